@@ -1,0 +1,1 @@
+"""nroy: not ruled out yet."""

@@ -1,0 +1,1 @@
+"""Bayes linear emulators of one output, over any number of levels. Arrays only."""

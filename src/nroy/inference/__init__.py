@@ -1,0 +1,1 @@
+"""Tuning, posteriors, forecasts and sensitivity."""

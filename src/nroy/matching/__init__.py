@@ -1,0 +1,1 @@
+"""Implausibility, waves, the region, and the compiled sweep."""

@@ -1,0 +1,1 @@
+"""Which simulator runs to make, and which experiment."""

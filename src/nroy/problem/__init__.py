@@ -1,0 +1,1 @@
+"""What the user states: inputs, levels, outputs, observations and discrepancy."""

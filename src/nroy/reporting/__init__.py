@@ -1,0 +1,1 @@
+"""Figures and the HTML report, drawn from an immutable snapshot."""

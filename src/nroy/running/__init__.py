@@ -1,0 +1,1 @@
+"""Calls simulators and yields their results."""

@@ -1,0 +1,1 @@
+"""One module per verb: each loads, calls the mathematics, and stores."""
