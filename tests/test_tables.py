@@ -19,7 +19,7 @@ SAVED = {
     "semicolons": "level;débit;y\nlow;1,5;-2000\nhigh;0,25;3\n".encode(),
     "quoted decimal commas": 'level,débit,y\nlow,"1,5",-2000\nhigh,"0,25",3\n'.encode(),
     "tabs": CLEAN.replace(",", "\t").encode(),
-    "aligned": "# y by débit\n# level  débit  y\n  low  1.5  -2000\n# so far\n high 0.25  3 ".encode(),
+    "aligned": "# y by débit\n# level  débit y\n low  1.5 -2000\n# ok\n high 0.25  3 ".encode(),
     "numpy header": f"# {CLEAN}".encode(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
