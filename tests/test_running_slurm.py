@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -16,6 +18,11 @@ pytestmark = pytest.mark.skipif(
     "SLURM_CONF" not in os.environ, reason="SLURM_CONF is unset; `.ci/slurm make test` starts Slurm"
 )
 SLURM = {"kind": "slurm"}
+LOOPBACK = {
+    "scheduler_options": {"host": "127.0.0.1"},
+    "worker_extra_args": ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"],
+}
+ONE_WORKER = {**SLURM, "workers": 1, "wait": 30, "options": LOOPBACK}
 
 
 def queued(study, field="%i"):
@@ -81,16 +88,30 @@ def test_a_refused_or_broken_job_script_fails_no_run(tmp_path):
 
 def test_short_runs_share_the_queues_jobs_through_dask(tmp_path):
     pytest.importorskip("dask_jobqueue")
-    loopback = {
-        "scheduler_options": {"host": "127.0.0.1"},
-        "worker_extra_args": ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"],
-    }
-    executor = {**SLURM, "workers": 1, "wait": 60, "options": loopback}
-    study = Scratch(tmp_path, ["ok"] * 6, executor, **FUNCTION)
+    study = Scratch(tmp_path, ["ok"] * 6, ONE_WORKER, **FUNCTION)
     study.jobs[5] = replace(study.jobs[5], level="high", resources=Resources(time="5"))
     results = study.run()
     assert [result.outputs["y"] for result in results] == [0, 2, 4, 6, 8, 10]
     assert len({result.provenance["slurm_job"] for result in results}) == 2
-    refused = {**executor, "resources": {"partition": "absent"}}
+    refused = {**ONE_WORKER, "resources": {"partition": "absent"}}
     with pytest.raises(StateError, match="partition"):
         Scratch(tmp_path, ["ok"] * 7, refused, **FUNCTION).run()
+
+
+def test_a_worker_whose_job_ends_is_replaced_and_its_run_does_not_fail(tmp_path):
+    pytest.importorskip("dask_jobqueue")
+    from dask import config
+
+    study = Scratch(tmp_path, ["ok", "wait"], ONE_WORKER, **COMMAND)
+    quickly = config.set({"distributed.deploy.lost-worker-timeout": "0.1s"})
+    with quickly, closing(study.execute()) as batch, ThreadPoolExecutor() as threads:
+        job = next(batch).provenance["slurm_job"]
+        second = threads.submit(next, batch)
+        try:
+            until(lambda: study.pids(1))
+            subprocess.run(["scancel", job], check=True)
+            until(lambda: study.calls() == [1, 2])
+        finally:
+            study.release()
+        assert second.result().error is None
+        assert second.result().provenance["slurm_job"] != job

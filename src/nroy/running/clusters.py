@@ -14,13 +14,13 @@ from nroy.arrays import Map
 from nroy.errors import InputError, StateError
 from nroy.problem.simulator import Executor, Resources
 from nroy.running.pools import carry_out, dismiss_workers
-from nroy.running.queues import cluster_options
+from nroy.running.queues import open_queue, submit_missing_jobs
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
 
 _DEFAULT_QUEUE_JOBS = 20
-_COUNT_SECONDS = 1
+_COUNT_SECONDS = 1.0
 
 
 @contextmanager
@@ -39,9 +39,10 @@ class _Cluster:
         if executor.kind == "local":
             raise InputError("study.toml names no cluster. Set kind under [executor].")
         self._executor = executor
+        self._queue: Any = None
         self._jobs = 0 if executor.address else executor.workers or _DEFAULT_QUEUE_JOBS
         self._jobs = min(self._jobs, most or self._jobs)
-        self._threads, self._counted, self._last_worker = 0, -_COUNT_SECONDS * 1.0, time.monotonic()
+        self._threads, self._counted, self._last_worker = 0, -_COUNT_SECONDS, time.monotonic()
         with ExitStack() as stack:
             try:
                 self.client = self._connect(resources, study, stack)
@@ -65,19 +66,10 @@ class _Cluster:
             return stack.enter_context(
                 Client(self._executor.address, set_as_default=False, **options)
             )
-        import dask_jobqueue
-
-        kind = getattr(dask_jobqueue, f"{self._executor.kind.upper()}Cluster")
-        cluster = stack.enter_context(kind(**cluster_options(self._executor, resources, study)))
-
-        async def submit_first_job() -> None:
-            cluster.scale(1)
-            await cluster  # Raises if the queue refuses it, which adaptive scaling would only log.
-
-        cluster.sync(submit_first_job)
-        # Adaptive scaling also replaces jobs that reach their time limit, and frees idle ones.
-        cluster.adapt(minimum=0, maximum=self._jobs, target_duration="1ms", wait_count=10)
-        return stack.enter_context(Client(cluster, set_as_default=False))
+        self._queue = stack.enter_context(open_queue(self._executor, resources, study))
+        submit_missing_jobs(self._queue, planned=1)  # Adaptive scaling would only log a refusal.
+        self._queue.adapt(minimum=0, maximum=self._jobs, target_duration="1ms", wait_count=10)
+        return stack.enter_context(Client(self._queue, set_as_default=False))
 
     def capacity(self) -> int:
         """How many tasks can run at once. Raises if there has long been no worker."""
@@ -87,6 +79,9 @@ class _Cluster:
                 self._threads, self._counted = sum(self.client.nthreads().values()), now
             except Exception as error:  # What a closed client raises depends on when it noticed.
                 raise StateError(f"The Dask scheduler is lost: {error}. Restart it.") from None
+            if self._queue and self._threads < self._jobs:
+                with suppress(RuntimeError):  # A queue at its limit; the jobs that we have go on.
+                    submit_missing_jobs(self._queue)
         if self._threads:
             self._last_worker = now
         elif now - self._last_worker > self._executor.wait:

@@ -66,6 +66,8 @@ def carry_out(order: str, batch: str) -> None:
             kind = InputError if reply["exit_code"] == InputError.exit_code else StateError
             raise kind(reply["message"])
         last_words = worker.communicate()[1].decode(errors="replace").strip()[-500:]
+        if worker.returncode == 0:  # It was told to stop, as when this node's job is ending.
+            return
     raise StateError(
         f"The process that makes {Path(order).parent.parent} {describe_exit(worker.returncode)}, "
         f"{_MAX_WORKER_DEATHS} times over. The run is still pending; check the machine's memory "

@@ -1,11 +1,40 @@
-"""Translates a level's resources into dask-jobqueue's options. A job is one worker, for one run."""
+"""Dask workers from a batch queue. Each job is one worker, which makes one run at a time."""
 
 import math
+import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
 from nroy.problem.simulator import Executor, Resources
 from nroy.running import slurm
+
+
+def open_queue(executor: Executor, resources: Resources, study: Path) -> Any:
+    """A dask-jobqueue cluster with no jobs yet."""
+    import dask_jobqueue
+    from distributed.core import Status
+
+    cluster = getattr(dask_jobqueue, f"{executor.kind.upper()}Cluster")
+
+    # Dask asserts on closing that its jobs say they are closed, which dask-jobqueue's never do.
+    async def close(job: Any) -> None:
+        await cluster.job_cls.close(job)
+        job.status = Status.closed
+
+    job_class = type(cluster.job_cls.__name__, (cluster.job_cls,), {"close": close})
+    return cluster(job_cls=job_class, **cluster_options(executor, resources, study))
+
+
+def submit_missing_jobs(cluster: Any, planned: int | None = None) -> None:
+    """Submit the jobs that are planned but absent, such as those that reached their time limit."""
+
+    async def settled() -> None:
+        if planned:
+            cluster.scale(planned)  # On the cluster's own loop, so that a refusal is raised here.
+        await cluster
+
+    cluster.sync(settled)
 
 
 def cluster_options(executor: Executor, resources: Resources, study: Path) -> dict[str, Any]:
@@ -15,7 +44,7 @@ def cluster_options(executor: Executor, resources: Resources, study: Path) -> di
         "cores": 1,
         "processes": 1,
         "memory": "0B",  # To Dask, no limit. The queue's limit is among the directives.
-        "nanny": False,
+        "python": f"exec {shlex.quote(sys.executable)}",  # No shell between it and the queue.
         "job_name": "nroy",
         "job_script_prologue": list(executor.setup),
         "log_directory": str(study / "queue"),

@@ -20,7 +20,9 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
     With no path, CSV goes to standard output. A file is replaced whole or not at all.
     """
     if path is None:
-        _write_csv(frame, sys.stdout)
+        sys.stdout.flush()
+        _write_csv(frame, getattr(sys.stdout, "buffer", sys.stdout))  # UTF-8 in any locale
+        sys.stdout.flush()
         return
     target = Path(path)
     try:
