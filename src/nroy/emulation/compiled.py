@@ -1,0 +1,146 @@
+"""The inner loops, compiled. They release the GIL, so a thread pool can run them on tiles.
+
+A correlation is a function of the scaled squared distance s. `power` selects it: MATERN for
+Matern 5/2, and otherwise exp(-s^(power / 2)).
+"""
+
+from collections.abc import Callable
+from math import factorial
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from nroy.arrays import Array
+
+MATERN = 0.0
+_BLOCK = 128  # points at a time, so that their distances to the runs stay in the cache
+_TAYLOR = tuple(1 / factorial(k) for k in range(12, -1, -1))
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which then sits in the low bits
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Compile once per installation. Sums are not reordered, which `_exp` relies on."""
+    flags = {"contract", "nnan", "ninf", "nsz"}
+    jit = numba.njit(nogil=True, cache=True, fastmath=flags, error_model="numpy")
+    return cast(Callable[_P, _R], jit(function))
+
+
+def _two_to_the_rounded(context: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        exponent = builder.add(builder.bitcast(arguments[0], word), word(1023))
+        return builder.bitcast(builder.shl(exponent, word(52)), ir.DoubleType())
+
+    return numba.float64(numba.float64), build
+
+
+_power_of_two: Any = intrinsic(_two_to_the_rounded)
+
+
+@compiled
+def _exp(x: float) -> float:
+    """exp(x) for x <= 0, to rounding error, in a form that the compiler vectorises."""
+    x = max(x, -200.0)
+    shifted = x * 1.4426950408889634 + _ROUNDER
+    whole = shifted - _ROUNDER
+    rest = x - whole * 0.6931471803691238 - whole * 1.9082149292705877e-10
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    return series * _power_of_two(shifted)  # type: ignore[no-any-return]
+
+
+@compiled
+def _correlate(s: Array, power: float) -> None:
+    """Replace each squared distance with its correlation."""
+    if power == 2.0:
+        for i in range(s.size):
+            s[i] = _exp(-max(s[i], 0.0))
+    elif power == MATERN:
+        for i in range(s.size):
+            r = np.sqrt(5.0 * max(s[i], 0.0))
+            s[i] = (1.0 + r + r * r * (1 / 3)) * _exp(-r)
+    elif power == 1.5:
+        for i in range(s.size):
+            r = np.sqrt(max(s[i] - 1e-13, 0.0))
+            s[i] = _exp(-r * np.sqrt(r))
+    else:
+        for i in range(s.size):
+            s[i] = _exp(-(max(s[i] - 1e-13, 0.0) ** (power / 2)))
+
+
+@compiled
+def correlate(squared: Array, power: float) -> Array:
+    """The correlations for a matrix of squared distances, which is overwritten."""
+    _correlate(squared.reshape(-1), power)
+    return squared
+
+
+@compiled
+def decay_rate(squared: Array, power: float) -> Array:
+    """-d log(correlation) / ds, for a matrix of squared distances."""
+    rate = np.empty_like(squared)
+    s, out = squared.reshape(-1), rate.reshape(-1)
+    if power == MATERN:
+        for i in range(s.size):
+            r = np.sqrt(5.0 * max(s[i], 0.0))
+            out[i] = (5 / 6) * (1.0 + r) / (1.0 + r + r * r * (1 / 3))
+    elif power == 1.5:
+        for i in range(s.size):
+            out[i] = 0.75 / np.sqrt(np.sqrt(max(s[i], 1e-12)))
+    else:
+        for i in range(s.size):
+            out[i] = power / 2 * max(s[i], 1e-12) ** (power / 2 - 1)
+    return rate
+
+
+@compiled
+def expand(
+    features: Array,
+    terms: Array,
+    coefficients: Array,
+    stretch: Array,
+    centres: Array,
+    weights: Array,
+    power: float,
+) -> Array:
+    """Sums of polynomial terms and of correlations with fixed centres, one row per weighting.
+
+    out[k, b] = sum_t coefficients[k, t] term_t(x_b) + sum_i weights[k, i] r(x_b, centre_i).
+    `centres` is in the form that `kernel.as_centres` gives.
+    """
+    count, width = features.shape
+    out = np.empty((len(weights), count))
+    raw = np.zeros((width, _BLOCK))
+    lifted = np.ones((width + 2, _BLOCK))
+    squared = np.empty((len(centres), _BLOCK))
+    total = np.empty(_BLOCK)
+    for start in range(0, count, _BLOCK):
+        size = min(_BLOCK, count - start)
+        for b in range(size):
+            for j in range(width):
+                raw[j, b] = features[start + b, j]
+        lifted[width] = 0.0
+        for j in range(width):
+            factor = stretch[j]
+            for b in range(_BLOCK):
+                value = raw[j, b] * factor
+                lifted[j, b] = value
+                lifted[width, b] += value * value
+        np.dot(centres, lifted, squared)
+        _correlate(squared.reshape(-1), power)
+        for k in range(len(weights)):
+            np.dot(weights[k], squared, total)
+            for t in range(len(terms)):
+                first, second, coefficient = raw[terms[t, 0]], raw[terms[t, 1]], coefficients[k, t]
+                for b in range(_BLOCK):
+                    total[b] += coefficient * first[b] * second[b]
+            for b in range(size):
+                out[k, start + b] = total[b]
+    return out

@@ -1,0 +1,176 @@
+"""The posterior of a covariance's hyperparameters.
+
+Every variance and precision is log-linear in one vector of independent normal parameters, so the
+cheapest level and the links between levels share one objective and one gradient.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from nroy.arrays import Array
+from nroy.emulation.adjustment import JITTER
+from nroy.emulation.compiled import correlate, decay_rate
+from nroy.emulation.kernel import Kernel, evaluate_terms, squared_distances
+
+Product = tuple[float, Sequence[int]]
+"""A constant times the exponentials of the parameters with these indices."""
+
+ZERO: Product = (0.0, ())
+
+
+@dataclass
+class Priors:
+    """The parameters, as they are declared one by one."""
+
+    means: list[float] = field(default_factory=list)
+    sds: list[float] = field(default_factory=list)
+
+    def add(self, mean: float, sd: float) -> int:
+        self.means.append(mean)
+        self.sds.append(sd)
+        return len(self.means) - 1
+
+    def products(self, products: Sequence[Product]) -> "LogLinear":
+        """Call this once every parameter has been added."""
+        exponents = np.zeros((len(products), len(self.means)))
+        for row, (_, indices) in enumerate(products):
+            for index in indices:
+                exponents[row, index] += 1
+        return LogLinear(np.array([constant for constant, _ in products], float), exponents)
+
+
+@dataclass(frozen=True, eq=False)
+class LogLinear:
+    """constants * exp(exponents . parameters)"""
+
+    constants: Array
+    exponents: Array
+
+    def __call__(self, parameters: Array) -> Array:
+        values: Array = self.constants * np.exp(self.exponents @ parameters)
+        return values
+
+    def __getitem__(self, rows: Array) -> "LogLinear":
+        return LogLinear(self.constants[rows], self.exponents[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """residuals ~ Normal(0, inherited + kernel + diag(known + sum of nuggets))"""
+
+    priors: Priors
+    terms: Array
+    term_variances: LogLinear
+    precisions: LogLinear
+    residual_variance: LogLinear
+    power: float
+    features: Array
+    residuals: Array
+    known: Array
+    nuggets: tuple[LogLinear, ...]
+    inherited: Array | None = None
+
+    def kernel(self, parameters: Array) -> Kernel:
+        variances = self.term_variances(parameters)
+        residual = float(self.residual_variance(parameters)[0])
+        return Kernel(self.terms, variances, self.precisions(parameters), residual, self.power)
+
+    def noise(self, parameters: Array) -> Array:
+        return sum((nugget(parameters) for nugget in self.nuggets), self.known)
+
+    def variance(self, parameters: Array) -> Array:
+        variance = self.kernel(parameters).matrix(self.features, self.features)
+        variance += np.diag(self.noise(parameters))
+        return variance if self.inherited is None else variance + self.inherited
+
+    def on(self, rows: Array) -> "Model":
+        return replace(
+            self,
+            features=self.features[rows],
+            residuals=self.residuals[rows],
+            known=self.known[rows],
+            nuggets=tuple(nugget[rows] for nugget in self.nuggets),
+            inherited=None if self.inherited is None else self.inherited[np.ix_(rows, rows)],
+        )
+
+    @cached_property
+    def _basis(self) -> Array:
+        return evaluate_terms(self.features, self.terms)
+
+    @cached_property
+    def prior_moments(self) -> tuple[Array, Array]:
+        return np.array(self.priors.means), np.array(self.priors.sds)
+
+    def objective(self, parameters: Array) -> tuple[float, Array]:
+        """Minus the log posterior, and its gradient -tr(W dK) / 2, W = a a^T - K^-1, a = K^-1 r."""
+        count = len(self.residuals)
+        kernel = self.kernel(parameters)
+        nuggets = [nugget(parameters) for nugget in self.nuggets]
+        stretched = self.features * np.sqrt(kernel.precisions)
+        squared = squared_distances(stretched, stretched)
+        rate = None if self.power == 2 else decay_rate(squared, self.power)
+        residual = correlate(squared, self.power)
+        residual *= kernel.residual_variance
+        variance = (self._basis * kernel.term_variances) @ self._basis.T
+        variance += residual
+        if self.inherited is not None:
+            variance += self.inherited
+        diagonal = variance.reshape(-1)[:: count + 1]
+        diagonal += sum(nuggets, self.known) + 10 * JITTER * diagonal
+
+        factor, failed = lapack.dpotrf(variance.T, lower=True, overwrite_a=True)
+        if failed:
+            return 1e12, np.zeros_like(parameters)
+        solved, _ = lapack.dpotrs(factor, self.residuals, lower=True)
+        value = self.residuals @ solved / 2 + np.log(factor.diagonal()).sum()
+        triangle, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+        weights = solved[:, None] * solved
+        weights -= triangle
+        weights -= triangle.T
+        on_diagonal = weights.reshape(-1)[:: count + 1]
+        on_diagonal += triangle.diagonal()
+
+        by_term = np.einsum("ij,ij->j", weights @ self._basis, self._basis)
+        trace = (by_term * kernel.term_variances) @ self.term_variances.exponents
+        for values, nugget in zip(nuggets, self.nuggets, strict=True):
+            trace += (on_diagonal * values) @ nugget.exponents
+        weights *= residual
+        trace += weights.sum() * self.residual_variance.exponents[0]
+        on_diagonal[:] = 0.0
+        if rate is not None:
+            weights *= rate
+        apart = weights.sum(axis=1)[:, None] * stretched - weights @ stretched
+        trace -= 2 * np.einsum("ij,ij->j", apart, stretched) @ self.precisions.exponents
+
+        means, sds = self.prior_moments
+        standard = (parameters - means) / sds
+        return float(value + standard @ standard / 2), standard / sds - trace / 2
+
+    def mode(self, start: Array, tolerance: float = 0.01) -> tuple[Array, float]:
+        """The posterior mode nearest to `start`, and minus its log density.
+
+        The search stops once five steps together gain less than `tolerance` in log density.
+        """
+        means, sds = self.prior_moments
+        history: list[float] = []
+
+        def stop_when_flat(intermediate_result: object) -> None:
+            history.append(getattr(intermediate_result, "fun"))  # noqa: B009
+            if len(history) > 5 and history[-6] - history[-1] < tolerance:
+                raise StopIteration
+
+        result = minimize(
+            self.objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=np.column_stack([means - 9 * sds, means + 6 * sds]),
+            callback=stop_when_flat,
+            options={"maxiter": 200, "gtol": 1e-3, "ftol": 1e-12, "maxls": 10, "maxcor": 20},
+        )
+        return result.x, float(result.fun)

@@ -1,0 +1,78 @@
+"""Variances that change across the inputs: the nugget, and a simulator's own noise."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from nroy.arrays import Array
+
+STATED_DEGREES = 20.0
+"""A stated sd counts as much as one measured with this many degrees of freedom."""
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """variance * exp(slopes . [x, mean / 2]), held within the range seen at the runs."""
+
+    variance: float
+    slopes: Array | None = None
+    lowest: float = 0.0
+    highest: float = 0.0
+
+    @classmethod
+    def sloped(cls, variance: float, slopes: Array, predictors: Array) -> "Noise":
+        seen = predictors @ slopes
+        return cls(variance, slopes, float(seen.min()), float(seen.max()))
+
+    def at(self, x: Array, mean: Array) -> Array:
+        if self.slopes is None:
+            return np.full(len(x), self.variance)
+        exponent = noise_predictors(x, mean) @ self.slopes
+        noise: Array = self.variance * np.exp(np.clip(exponent, self.lowest, self.highest))
+        return noise
+
+    def times(self, factor: float) -> "Noise":
+        return replace(self, variance=self.variance * factor)
+
+
+def noise_predictors(x: Array, mean: Array) -> Array:
+    return np.column_stack([x, mean / 2])
+
+
+def slope_sds(width: int) -> Array:
+    """Prior sds of the slopes. Noise most often follows the output itself, as counts do."""
+    return np.append(np.full(width, min(1.0, 3 / np.sqrt(width))), 3.0)
+
+
+def measured_noise(x: Array, mean: Array, variances: Array, degrees: Array, prior: Noise) -> Noise:
+    """The noise that replicates and stated sds show, by gamma regression.
+
+    With little evidence, `prior` is rescaled instead, and counts as two degrees of freedom.
+    """
+    known = degrees > 0
+    if not known.any():
+        return prior
+    x, mean, variances, degrees = x[known], mean[known], variances[known], degrees[known]
+    pooled = float(np.average(variances, weights=degrees))
+    if pooled == 0:
+        return Noise(0.0)
+    if len(x) < 8:
+        if prior.variance == 0:
+            return Noise(pooled)
+        ratios = variances / prior.at(x, mean)
+        return prior.times(float(2 + degrees @ ratios) / float(2 + degrees.sum()))
+
+    predictors = noise_predictors(x, mean)
+    precisions = slope_sds(x.shape[1]) ** -2 * 4
+    shares = np.maximum(variances / pooled, 1e-8)
+
+    def objective(values: Array) -> tuple[float, Array]:
+        logs = np.clip(values[0] + predictors @ values[1:], -50, 50)
+        ratios = shares * np.exp(-logs)
+        pull = degrees * (1 - ratios) / 2
+        value = degrees @ (logs + ratios) / 2 + precisions @ values[1:] ** 2 / 2
+        return value, np.append(pull.sum(), pull @ predictors + precisions * values[1:])
+
+    best = minimize(objective, np.zeros(predictors.shape[1] + 1), jac=True, method="L-BFGS-B").x
+    return Noise.sloped(pooled * float(np.exp(best[0])), best[1:], predictors)

@@ -1,0 +1,210 @@
+"""The emulator of one level, on top of those below it.
+
+    f_k(x) = E[f_k-1(x)] + gain (f_k-1(x) - E[f_k-1(x)]) + change_k(x)
+
+The expectations are those adjusted by the runs below level k, and the change is independent of
+everything below. The cheapest level is a change from nothing.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulation.adjustment import JITTER, Adjustment
+from nroy.emulation.compiled import expand
+from nroy.emulation.kernel import Kernel, as_centres, as_features, evaluate_terms
+from nroy.emulation.noise import Noise
+from nroy.emulation.validation import CrossValidation
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """Points at one level: their features for each stage up to it, and that stage's weight."""
+
+    kernels: tuple[Kernel, ...]
+    features: tuple[Array, ...]
+    gains: tuple[float, ...]
+
+    def __len__(self) -> int:
+        return len(self.features[0])
+
+    def covariance(self, other: "Sites") -> Array:
+        """The prior covariance, which comes from the stages that both levels have."""
+        kernels = min(self.kernels, other.kernels, key=len)
+        parts = (
+            kernel.times(self.gains[j] * other.gains[j]).matrix(self.features[j], other.features[j])
+            for j, kernel in enumerate(kernels)
+        )
+        return sum(parts, next(parts))
+
+    def variance(self) -> Array:
+        parts = zip(self.kernels, self.features, self.gains, strict=True)
+        return sum((gain**2 * kernel.diagonal(f) for kernel, f, gain in parts), np.zeros(len(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """What one stage's kernel adds to the mean of its own level and of each level above."""
+
+    kernel: Kernel
+    coefficients: Array
+    centres: Array
+    weights: Array
+
+    def __call__(self, features: Array) -> Array:
+        kernel = self.kernel
+        stretch = np.sqrt(kernel.precisions)
+        return expand(
+            features,
+            kernel.terms,
+            self.coefficients,
+            stretch,
+            self.centres,
+            self.weights,
+            kernel.power,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """All in scaled units. The variances here are not yet widened."""
+
+    below: "Stage | None"
+    gain: float
+    kernel: Kernel
+    x: Array
+    y: Array
+    noise: Array  # of each y
+    inactive: Noise
+    stochastic: Noise
+    validation: CrossValidation | None = None
+    inflation: float = 1.0  # on every variance, from cross-validation
+    tail: float = 1.0  # on the sd that more runs could remove, for having few runs
+    scale: float = 1.0  # the slope of this level on the one below
+    origin: str = "runs"  # or, with no runs: "stated", "borrowed" or "assumed"
+    pull_x: Array | None = None  # the mean gains Cov_D(f(x), f(pull_x)) . pull
+    pull: Array | None = None
+
+    @cached_property
+    def chain(self) -> tuple["Stage", ...]:
+        """Every stage below this one, cheapest first."""
+        return (*self.below.chain, self.below) if self.below else ()
+
+    @cached_property
+    def gains(self) -> tuple[float, ...]:
+        return (*(self.gain * gain for gain in (self.below.gains if self.below else ())), 1.0)
+
+    def _sites(self, features: list[Array]) -> Sites:
+        kernels = tuple(stage.kernel for stage in (*self.chain, self))
+        return Sites(kernels, tuple(features), self.gains)
+
+    def prior(self, x: Array) -> tuple[Sites, Array]:
+        """The sites at x, and the mean there before this level's own runs."""
+        if self.below is None:
+            return self._sites([as_features(x)]), np.zeros(len(x))
+        sites, mean = self.below.locate(x)
+        return self._sites([*sites.features, as_features(x, mean)]), mean
+
+    def locate(self, x: Array) -> tuple[Sites, Array]:
+        """The sites at x, and the adjusted mean there."""
+        steps = np.zeros((len(self.gains), len(x)))
+        mean = np.zeros(len(x))
+        features = []
+        for j, expansion in enumerate(self.expansions):
+            features.append(as_features(x, mean))
+            steps[j:] += expansion(features[j])
+            mean = mean + steps[j]
+        return self._sites(features), mean
+
+    def cross(self, sites: Sites) -> Array:
+        """Cov(D, f), for the runs D of this level and all below."""
+        parts = [block.covariance(sites) for block in self.blocks]
+        return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+    def whiten(self, sites: Sites) -> Array:
+        return self.adjustment.whiten(self.cross(sites))
+
+    def adjusted_variance(self, sites: Sites) -> Array:
+        whitened, prior = self.whiten(sites), sites.variance()
+        variance: Array = prior - np.einsum("ij,ij->j", whitened, whitened)
+        return np.maximum(variance, JITTER * prior)
+
+    def adjusted_covariance(self, sites: Sites) -> Array:
+        whitened = self.whiten(sites)
+        covariance: Array = sites.covariance(sites) - whitened.T @ whitened
+        return covariance
+
+    @cached_property
+    def _own(self) -> tuple[Sites, Array]:
+        return self.prior(self.x)
+
+    @cached_property
+    def blocks(self) -> tuple[Sites, ...]:
+        return (*(self.below.blocks if self.below else ()), self._own[0])
+
+    @cached_property
+    def adjustment(self) -> Adjustment:
+        sites = self.blocks[-1]
+        variance = sites.covariance(sites) + np.diag(self.noise)
+        if self.below is None:
+            return Adjustment(np.empty((0, 0))).extended(np.empty((0, len(sites))), variance)
+        return self.below.adjustment.extended(self.below.cross(sites), variance)
+
+    @cached_property
+    def step(self) -> dict[Sites, Array]:
+        """Weights w such that this level's mean is the one below plus sum Cov(f, sites) . w."""
+        surprise = np.zeros(len(self.adjustment.factor))
+        surprise[len(surprise) - len(self.y) :] = self.y - self._own[1]
+        pulled = {}
+        if self.pull_x is not None and self.pull is not None:
+            sites = self.prior(self.pull_x)[0]
+            surprise -= self.cross(sites) @ self.pull
+            pulled[sites] = self.pull
+        edges = np.cumsum([len(block) for block in self.blocks])[:-1]
+        weights = np.split(self.adjustment.solve(surprise), edges)
+        return dict(zip(self.blocks, weights, strict=True)) | pulled
+
+    @cached_property
+    def expansions(self) -> tuple[Expansion, ...]:
+        return tuple(self._expansions())
+
+    def _expansions(self) -> Iterator[Expansion]:
+        stages = (*self.chain, self)
+        sources = dict.fromkeys(sites for stage in stages for sites in stage.step)
+        for j, kernel in enumerate(stage.kernel for stage in stages):
+            reached = [sites for sites in sources if len(sites.gains) > j]
+            centres = np.vstack([sites.features[j] for sites in reached])
+            weights = np.array(
+                [
+                    stage.gains[j]
+                    * np.concatenate(
+                        [s.gains[j] * stage.step.get(s, np.zeros(len(s))) for s in reached]
+                    )
+                    for stage in stages[j:]
+                ]
+            )
+            coefficients = weights @ evaluate_terms(centres, kernel.terms) * kernel.term_variances
+            centres = as_centres(centres * np.sqrt(kernel.precisions))
+            weights = weights * kernel.residual_variance
+            if not len(centres):  # BLAS refuses empty matrices
+                centres, weights = np.zeros((1, centres.shape[1])), np.zeros((len(weights), 1))
+            yield Expansion(kernel, np.ascontiguousarray(coefficients), centres, weights)
+
+    def coefficient_moments(self, terms: Array) -> tuple[Array, Array]:
+        """The adjusted mean and variance of this level's coefficients of some terms in x."""
+        mean, prior = np.zeros(len(terms)), np.zeros(len(terms))
+        cross = [np.zeros((len(block), len(terms))) for block in self.blocks]
+        for j, expansion in enumerate(self.expansions):
+            kernel = expansion.kernel
+            same = (kernel.terms[:, None] == terms).all(axis=2)
+            mean += expansion.coefficients.sum(axis=0) @ same
+            variances = kernel.term_variances @ same
+            prior += self.gains[j] ** 2 * variances
+            for part, block in zip(cross[j:], self.blocks[j:], strict=True):
+                weights = self.gains[j] * block.gains[j] * variances
+                part += evaluate_terms(block.features[j], terms) * weights
+        resolved = (self.adjustment.whiten(np.vstack(cross)) ** 2).sum(axis=0)
+        return mean, np.maximum(prior - resolved, 0.0)

@@ -1,0 +1,58 @@
+"""A thread pool for compiled loops and small factorisations."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from nroy.arrays import Map
+
+_T = TypeVar("_T")
+_U = TypeVar("_U")
+
+
+def allowed_cores() -> int:
+    """The cores that this process may use, within any scheduler's allocation."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    granted = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS"))
+    return min([cores, *(int(value) for value in granted if value.isdigit() and int(value))])
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
+
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Threads inside BLAS would compete with the pool's, and make results depend on their number."""
+    limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
+    return limit
+
+
+def thread_map(jobs: int | None = None) -> Map:
+    """An ordered map that holds only a few items at a time, so `items` may be endless."""
+    workers = jobs if jobs and jobs > 0 else allowed_cores()
+
+    def mapped(function: Callable[[_T], _U], items: Iterable[_T], /) -> Iterator[_U]:
+        with single_threaded_blas(), ThreadPoolExecutor(workers) as pool:
+            pending: deque[Future[_U]] = deque()
+            try:
+                for item in items:
+                    pending.append(pool.submit(function, item))
+                    if len(pending) > 2 * workers:
+                        yield pending.popleft().result()
+                while pending:
+                    yield pending.popleft().result()
+            finally:
+                for future in pending:
+                    future.cancel()
+
+    return mapped
