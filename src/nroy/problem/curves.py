@@ -1,0 +1,33 @@
+"""Local polynomial fits along a curve."""
+
+import numpy as np
+
+from nroy.arrays import Array
+
+
+def local_fit(x: Array, at: Array, width: Array | float, derivative: int = 0) -> Array:
+    """The matrix that turns values at x into a smooth curve, or its slope, at `at`.
+
+    Each row is a quadratic fit under Gaussian weights of sd `width`.
+    """
+    degree = min(2, len(np.unique(x)) - 1)
+    matrix = np.zeros((len(at), len(x)))
+    if degree < derivative:
+        return matrix
+    for row, (centre, scale) in enumerate(zip(at, np.broadcast_to(width, len(at)), strict=True)):
+        offsets = (x - centre) / scale
+        root = np.exp(-np.minimum(offsets**2, 80) / 4)
+        design = np.vander(offsets, degree + 1, increasing=True) * root[:, None]
+        matrix[row] = np.linalg.pinv(design, rcond=1e-13)[derivative] * root / scale**derivative
+    return matrix
+
+
+def smooth_slopes(x: Array, values: Array) -> Array:
+    """The slope at each x, over a width that follows the spacing and is at least 5% of the span."""
+    distinct = np.unique(x)
+    if len(distinct) < 2:
+        return np.zeros(len(x))
+    gaps = np.sort(np.abs(x[:, None] - distinct), axis=1)
+    width = np.maximum(gaps[:, min(2, len(distinct) - 1)], 0.05 * np.ptp(x))
+    slopes: Array = local_fit(x, x, width, derivative=1) @ values
+    return slopes

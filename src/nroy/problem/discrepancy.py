@@ -1,0 +1,192 @@
+"""How the simulator differs from reality: y = f(x*) + eps, with eps a sum of named components."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from nroy.arrays import Array
+from nroy.errors import InputError, suggestion
+from nroy.problem.curves import smooth_slopes
+from nroy.problem.observations import Observations
+from nroy.problem.outputs import Output, select
+from nroy.problem.section import Section
+
+_NEEDS = {
+    "independent": {"sd"},
+    "vertical": {"sd"},
+    "horizontal": {"sd"},
+    "smooth": {"sd", "length"},
+    "matrix": {"file"},
+    "reference": {"file"},
+}
+
+
+class Discrepancy(Section):
+    name: str = Field(min_length=1)
+    kind: Literal["independent", "vertical", "horizontal", "smooth", "matrix", "reference"]
+    outputs: str | tuple[str, ...] | None = None
+    sd: NonNegativeFloat | dict[str, NonNegativeFloat] | None = None
+    mean: float | dict[str, float] = 0.0
+    relative: bool = False
+    length: PositiveFloat | None = None
+    file: str | None = None
+    levels: tuple[str, ...] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_kind(cls, table: object) -> object:
+        return {"name": table.get("kind", "discrepancy"), **table} if isinstance(table, dict) else table
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for key in ("sd", "length", "file"):
+            if getattr(self, key) is None and key in _NEEDS[self.kind]:
+                raise ValueError(f'kind "{self.kind}" needs {key}. Add it')
+            if getattr(self, key) is not None and key not in _NEEDS[self.kind]:
+                raise ValueError(f'kind "{self.kind}" does not use {key}. Remove it')
+        if self.relative and self.kind in ("horizontal", "reference"):
+            raise ValueError(f'kind "{self.kind}" cannot be relative. Remove relative')
+        return self
+
+    @property
+    def place(self) -> str:
+        return f'study.toml, discrepancy "{self.name}"'
+
+    def applies_at(self, level: str) -> bool:
+        return self.levels is None or level in self.levels
+
+    def members(self, outputs: Mapping[str, Output]) -> list[str]:
+        """The outputs that it covers, once it is clear that it can."""
+        for table in (self.sd, self.mean):
+            for name in table if isinstance(table, dict) else ():
+                if name not in outputs:
+                    raise InputError(
+                        f'{self.place}: there is no output "{name}". {suggestion(name, outputs)}'
+                    )
+        listed = list(self.sd) if isinstance(self.sd, dict) else None
+        members = select(self.outputs or listed, outputs, self.place)
+        for name in members:
+            if listed is not None and name not in listed:
+                raise InputError(f"{self.place}: the table of sds lacks {name}. Add it.")
+            if self.kind in ("horizontal", "smooth") and outputs[name].x is None:
+                raise InputError(
+                    f"{self.place}: {name} has no x. Give it one under [outputs], or leave it out."
+                )
+        return members
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """One component's moments, over all of the study's outputs in their order."""
+
+    name: str
+    mean: Array
+    covariance: Array
+
+
+def discrepancy_components(
+    statements: list[Discrepancy],
+    outputs: Mapping[str, Output],
+    observations: Observations,
+    files: Mapping[str, pd.DataFrame],
+    simulated: Mapping[str, float],
+) -> list[Component]:
+    """`files` holds each component's matrix or reference run, by the component's name.
+
+    `simulated` is each output's mean over the region. It stands in where none was observed.
+    """
+    names = list(outputs)
+    observed = observations.direct_values()
+    components: list[Component] = []
+    for statement in sorted(statements, key=lambda statement: statement.kind == "reference"):
+        members = statement.members(outputs)
+        scale = np.ones(len(members))
+        if statement.relative:
+            scale = np.array([observed.get(name, simulated.get(name, 0.0)) for name in members])
+        elif statement.kind == "horizontal":
+            scale = -_slopes(statement, members, outputs, observed, simulated)
+        rows = [names.index(name) for name in members]
+        mean, covariance = np.zeros(len(names)), np.zeros((len(names), len(names)))
+        mean[rows] = _by_output(statement.mean, members) * scale
+        if statement.kind == "reference":
+            others = [*components, Component("", mean, covariance)]
+            run = files[statement.name].iloc[0].reindex(names).to_numpy(float)
+            covariance = np.diag(_reconciling(run, rows, observations, names, others))
+        else:
+            scale = np.abs(scale) if statement.relative else scale
+            block = _covariance(statement, members, outputs, files) * np.outer(scale, scale)
+            covariance[np.ix_(rows, rows)] = block
+        components.append(Component(statement.name, mean, covariance))
+    return components
+
+
+def _by_output(value: float | Mapping[str, float] | None, members: list[str]) -> Array:
+    return np.array([value.get(m, 0.0) if isinstance(value, Mapping) else value for m in members])
+
+
+def _covariance(
+    statement: Discrepancy,
+    members: list[str],
+    outputs: Mapping[str, Output],
+    files: Mapping[str, pd.DataFrame],
+) -> Array:
+    if statement.kind == "matrix":
+        block = files[statement.name].reindex(index=members, columns=members, fill_value=0.0)
+        return np.array(block, float)
+    sd = _by_output(statement.sd, members)
+    if statement.kind == "independent":
+        return np.diag(sd**2)
+    covariance = np.outer(sd, sd)
+    if statement.kind == "smooth":
+        x = np.array([outputs[name].x for name in members], float)
+        curve = np.array([outputs[name].curve or "" for name in members])
+        covariance *= np.exp(-(((x[:, None] - x) / statement.length) ** 2))
+        covariance *= curve[:, None] == curve
+    return covariance
+
+
+def _slopes(
+    statement: Discrepancy,
+    members: list[str],
+    outputs: Mapping[str, Output],
+    observed: Mapping[str, float],
+    simulated: Mapping[str, float],
+) -> Array:
+    """Of a smooth fit to the observed curve, or to the simulated one where none is observed."""
+    slopes: dict[str, float] = {}
+    for curve in {outputs[name].curve for name in members}:
+        along = [n for n, output in outputs.items() if output.curve == curve and output.x is not None]
+        if len({outputs[name].x for name in along}) < 2:
+            raise InputError(
+                f"{statement.place}: {along[0]} is alone on its curve, which so has no slope. "
+                "Declare its neighbours under [outputs], or leave it out."
+            )
+        for values in (simulated, observed):
+            known = [name for name in along if name in values]
+            x = np.array([outputs[name].x for name in known], float)
+            if len(set(x)) >= 2:
+                fitted = smooth_slopes(x, np.array([values[name] for name in known]))
+                slopes.update(zip(known, fitted, strict=True))
+    return np.array([slopes.get(name, 0.0) for name in members])
+
+
+def _reconciling(
+    run: Array, rows: list[int], observations: Observations, names: list[str], others: list[Component]
+) -> Array:
+    """The least variance on each output that brings the run within 3 sd of every observation."""
+    incidence = observations.on_outputs(names)
+    predicted = incidence @ (np.nan_to_num(run) + sum(other.mean for other in others))
+    residual = np.clip(predicted, observations.lower, observations.upper) - predicted
+    error = np.where(residual > 0, observations.sd_below, observations.sd_above)
+    total = incidence @ sum(other.covariance for other in others)
+    lacking = residual**2 / 9 - error**2 - np.einsum("ij,ij->i", total, incidence)
+    lacking[(incidence != 0) @ np.isnan(run)] = 0.0
+    squares = incidence[:, rows] ** 2
+    each = np.maximum(lacking, 0) / np.maximum(squares.sum(axis=1), 1e-300)
+    added = np.zeros(len(names))
+    added[rows] = (each[:, None] * (squares > 0)).max(axis=0, initial=0.0)
+    return added

@@ -1,0 +1,220 @@
+"""The simulator's inputs, and the unit cube in which nroy works on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import model_validator
+
+from nroy.arrays import Array
+from nroy.errors import InputError, listing, suggestion
+from nroy.problem.section import Section
+from nroy.tables import Table
+
+Value: TypeAlias = int | float | str
+
+
+class Input(Section):
+    min: float | None = None
+    max: float | None = None
+    scale: Literal["linear", "log"] = "linear"
+    choices: tuple[Value, ...] | None = None
+    ordered: bool = False
+    default: Value | None = None
+    role: Literal["parameter", "uncertain", "control"] = "parameter"
+    observed_at: Value | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.choices is None:
+            self._check_range()
+        elif self.min is not None or self.max is not None:
+            raise ValueError("it has both choices and a range. Keep one of them")
+        elif len({_label(choice) for choice in self.choices}) < max(2, len(self.choices)):
+            raise ValueError("choices needs two or more values, all different. Correct the list")
+        if (self.role == "control") != (self.observed_at is not None):
+            raise ValueError(
+                'role = "control" and observed_at, its value when the observations were made, '
+                "go together. Give both or neither"
+            )
+        for key, value in (("default", self.default), ("observed_at", self.observed_at)):
+            if value is not None and np.isnan(self.to_unit([value])[0]):
+                raise ValueError(f"{key} is {value}, {self.why_not()}")
+        return self
+
+    def _check_range(self) -> None:
+        if self.min is None or self.max is None:
+            raise ValueError("it has no range. Give min and max, or choices")
+        if self.min >= self.max:
+            raise ValueError(f"min ({self.min:g}) is not below max ({self.max:g}). Correct them")
+        if self.scale == "log" and self.min <= 0:
+            raise ValueError(
+                f'min is {self.min:g}, but scale is "log". Raise min above 0, '
+                'or set scale = "linear"'
+            )
+
+    def why_not(self) -> str:
+        """Why `to_unit` gave NaN, and the remedy."""
+        if self.choices is not None:
+            return f"which is not one of its choices ({listing(self.choices)}). Correct either"
+        if self.scale == "log":
+            return 'but its scale is "log". Correct the value, or set scale = "linear"'
+        return "which is not a number. Correct the value"
+
+    @property
+    def _ends(self) -> Array:
+        ends = np.array([self.min, self.max], float)
+        return np.log(ends) if self.scale == "log" else ends
+
+    def to_unit(self, values: Any) -> Array:
+        """0 at min and 1 at max, or the middle of a choice's equal share. NaN if impossible."""
+        if self.choices is not None:
+            middles = {
+                _label(choice): (index + 0.5) / len(self.choices)
+                for index, choice in enumerate(self.choices)
+            }
+            return np.array([middles.get(_label(value), np.nan) for value in values], float)
+        numbers = np.asarray(values)
+        if numbers.dtype.kind not in "fiu":
+            numbers = pd.to_numeric(pd.Series(list(values), dtype=object), errors="coerce")
+        numbers = np.array(numbers, float)
+        if self.scale == "log":
+            numbers = np.log(np.where(numbers > 0, numbers, np.nan))
+        low, high = self._ends
+        unit: Array = (numbers - low) / (high - low)
+        return unit
+
+    def from_unit(self, unit: Array) -> Array:
+        if self.choices is not None:
+            choices: Array = pd.Series(self.choices).to_numpy()
+            return choices[self.index(unit)]  # type: ignore[no-any-return]
+        low, high = self._ends
+        values = low + unit * (high - low)
+        values = np.exp(values) if self.scale == "log" else values
+        return np.where((unit >= 0) & (unit <= 1), np.clip(values, self.min, self.max), values)
+
+    def index(self, unit: Array) -> Array:
+        """Which choice each unit coordinate stands for."""
+        count = len(self.choices or ())
+        return np.clip((unit * count).astype(int), 0, count - 1)
+
+    def features(self, unit: Array) -> Array:
+        """What an emulator sees: the coordinate, a step's place, or one indicator per category."""
+        if self.choices is None:
+            return unit[:, None]
+        count = len(self.choices)
+        if not self.ordered and count > 2:
+            return np.eye(count)[self.index(unit)]  # type: ignore[no-any-return]
+        places = np.arange(count, dtype=float)
+        if not any(isinstance(choice, str) for choice in self.choices):
+            places = np.array(self.choices, float)
+            places = np.log(places) if self.scale == "log" and places.min() > 0 else places
+        return ((places - places.min()) / np.ptp(places))[self.index(unit), None]  # type: ignore[no-any-return]
+
+
+def _label(value: Any) -> float | str:
+    """A choice as it is compared: 45, 45.0 and "45" are the same."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        return str(value).strip()
+    return number if np.isfinite(number) else str(value).strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Two kinds of unit array: `unit` has a column for every input, `points` omits controls."""
+
+    inputs: Mapping[str, Input]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.inputs)
+
+    @cached_property
+    def controls(self) -> list[str]:
+        return [name for name, spec in self.inputs.items() if spec.role == "control"]
+
+    @cached_property
+    def free(self) -> "Space":
+        """The dimensions of the region: every input but the controls."""
+        return Space({k: spec for k, spec in self.inputs.items() if spec.role != "control"})
+
+    @cached_property
+    def free_columns(self) -> list[int]:
+        return [self.names.index(name) for name in self.free.names]
+
+    @cached_property
+    def continuous(self) -> Array:
+        return np.array([spec.choices is None for spec in self.inputs.values()])
+
+    def control_setting(self, values: Mapping[str, Any] | None = None) -> tuple[float, ...]:
+        """The controls' unit coordinates: at `values`, and otherwise as they were observed."""
+        setting = []
+        for name in values or ():
+            if name not in self.controls:
+                raise InputError(f'"{name}" is not a control. {suggestion(name, self.controls)}')
+        for name in self.controls:
+            spec = self.inputs[name]
+            value = (values or {}).get(name, spec.observed_at)
+            setting.append(float(spec.to_unit([value])[0]))
+            if np.isnan(setting[-1]):
+                raise InputError(f"{name} is {value}, {spec.why_not()}.")
+        return tuple(setting)
+
+    def complete(self, points: Array, controls: tuple[float, ...] | Array) -> Array:
+        """`points` with the controls' columns filled in."""
+        if not self.controls:
+            return points
+        unit = np.empty((len(points), len(self.names)))
+        unit[:, self.free_columns] = points
+        unit[:, [self.names.index(name) for name in self.controls]] = controls
+        return unit
+
+    def snap(self, unit: Array) -> Array:
+        """Move each discrete coordinate to the middle of its choice."""
+        snapped = unit.copy()
+        for column, spec in enumerate(self.inputs.values()):
+            if spec.choices is not None:
+                snapped[:, column] = (spec.index(unit[:, column]) + 0.5) / len(spec.choices)
+        return snapped
+
+    def features(self, unit: Array) -> Array:
+        if self.continuous.all():
+            return unit
+        return np.hstack([spec.features(unit[:, i]) for i, spec in enumerate(self.inputs.values())])
+
+    @cached_property
+    def feature_inputs(self) -> Array:
+        """The input of each column of `features`."""
+        widths = [spec.features(np.zeros(1)).shape[1] for spec in self.inputs.values()]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def frame(self, unit: Array) -> pd.DataFrame:
+        """In the user's own units."""
+        specs = enumerate(self.inputs.items())
+        return pd.DataFrame({name: spec.from_unit(unit[:, i]) for i, (name, spec) in specs})
+
+    def read(self, table: Table, controls_optional: bool = False) -> Array:
+        """The unit coordinates of a table's rows. A column with a default may be left out."""
+        defaults = {
+            name: spec.observed_at if controls_optional and spec.role == "control" else spec.default
+            for name, spec in self.inputs.items()
+        }
+        table.require(name for name, default in defaults.items() if default is None)
+        unit = np.empty((len(table), len(self.names)))
+        for column, (name, spec) in enumerate(self.inputs.items()):
+            values: Any = [defaults[name]] * len(table)
+            if name in table and defaults[name] is None:
+                values = table.text(name) if spec.choices else table.numbers(name)
+            elif name in table:
+                given = table.text(name) if spec.choices else table.numbers(name, missing=True)
+                values = [v if v != "" and v == v else defaults[name] for v in given]
+            unit[:, column] = spec.to_unit(values)
+            for row in np.flatnonzero(~np.isfinite(unit[:, column]))[:1]:
+                shown = f'"{values[row]}"' if spec.choices else f"{values[row]:g}"
+                raise InputError(f"{table.place(row)}: {name} is {shown}, {spec.why_not()}.")
+        return unit

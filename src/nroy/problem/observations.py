@@ -1,0 +1,225 @@
+"""What was measured: z = M y + e."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.errors import InputError
+from nroy.problem.inputs import Space
+from nroy.problem.matrices import covariance_matrix, named_matrix
+from nroy.tables import Table
+
+COLUMNS = ("output", "name", "value", "sd", "variance", "err_lo", "err_hi", "min", "max")
+MOST_OBSERVATIONS = 5_000
+
+
+@dataclass(frozen=True, order=True)
+class Quantity:
+    """An output at one setting of the controls, given by their unit coordinates."""
+
+    output: str
+    controls: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """A value is an interval whose ends are equal. An open end is infinite."""
+
+    names: tuple[str, ...]
+    lower: Array
+    upper: Array
+    sd_below: Array  # the error bar below the value
+    sd_above: Array
+    covariance: Array  # with the mean of the two error bars
+    quantities: tuple[Quantity, ...]
+    incidence: Array  # a row for each observation, a column for each quantity
+
+    @classmethod
+    def none(cls) -> "Observations":
+        empty, square = np.empty(0), np.empty((0, 0))
+        return cls((), empty, empty, empty, empty, square, (), square)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        return list(dict.fromkeys(quantity.output for quantity in self.quantities))
+
+    @property
+    def is_interval(self) -> Array:
+        interval: Array = self.lower < self.upper
+        return interval
+
+    @property
+    def centres(self) -> Array:
+        """The value, the middle of the interval, or the one limit."""
+        lower = np.where(np.isfinite(self.lower), self.lower, self.upper)
+        return (lower + np.where(np.isfinite(self.upper), self.upper, lower)) / 2
+
+    def outputs_of(self, row: int) -> list[str]:
+        return [self.quantities[column].output for column in np.flatnonzero(self.incidence[row])]
+
+    def direct_values(self) -> dict[str, float]:
+        """The observed value of each output that is itself observed, at least between limits."""
+        values: dict[str, list[float]] = {}
+        for row, centre in enumerate(self.centres):
+            outputs = self.outputs_of(row)
+            if len(outputs) == 1 and np.isfinite(self.upper[row] - self.lower[row]):
+                values.setdefault(outputs[0], []).append(centre / self.incidence[row].sum())
+        return {name: float(np.mean(seen)) for name, seen in values.items()}
+
+    def on_outputs(self, outputs: list[str]) -> Array:
+        """The incidence matrix with a column for each of `outputs`, whatever its controls."""
+        matrix = np.zeros((len(self), len(outputs)))
+        position = {name: column for column, name in enumerate(outputs)}
+        for column, quantity in enumerate(self.quantities):
+            matrix[:, position[quantity.output]] += self.incidence[:, column]
+        return matrix
+
+    def only(self, rows: Iterable[int]) -> "Observations":
+        kept = np.fromiter(rows, int)
+        columns = np.flatnonzero(self.incidence[kept].any(axis=0))
+        return Observations(
+            tuple(self.names[row] for row in kept),
+            self.lower[kept],
+            self.upper[kept],
+            self.sd_below[kept],
+            self.sd_above[kept],
+            self.covariance[np.ix_(kept, kept)],
+            tuple(self.quantities[column] for column in columns),
+            self.incidence[np.ix_(kept, columns)],
+        )
+
+
+def control_settings(table: Table, space: Space) -> list[tuple[float, ...]]:
+    """Each row's own setting of the controls, which default to `observed_at`."""
+    if not space.controls:
+        return [()] * len(table)
+    controls = Space({name: space.inputs[name] for name in space.controls})
+    return [tuple(row) for row in controls.read(table, controls_optional=True).tolist()]
+
+
+def observation_names(table: Table, space: Space) -> list[str]:
+    """The `name` column, or else the output, with the controls and a count where it repeats."""
+    table.require(["output"])
+    if len(table) > MOST_OBSERVATIONS:
+        raise InputError(f"{table.source}: the limit is {MOST_OBSERVATIONS} observations. Bin them.")
+    given = table.text("name") if "name" in table else [""] * len(table)
+    controls = {name: table.text(name) for name in space.controls if name in table}
+    names: dict[str, None] = {}
+    for row, output in enumerate(table.text("output")):
+        if not output:
+            raise InputError(f"{table.place(row)}: output is empty. Name what was observed.")
+        if given[row] in names:
+            raise InputError(f'{table.place(row)}: the name "{given[row]}" is taken. Change it.')
+        name = stem = given[row] or output
+        setting = ", ".join(f"{key}={cells[row]}" for key, cells in controls.items() if cells[row])
+        if name in names and setting:
+            name = stem = f"{output} ({setting})"
+        count = 1
+        while name in names:
+            count += 1
+            name = f"{stem} #{count}"
+        names[name] = None
+    return list(names)
+
+
+def read_observations(
+    table: Table, space: Space, covariance: Table | None = None, incidence: Table | None = None
+) -> Observations:
+    names = observation_names(table, space)
+    lower, upper = _limits(table, names)
+    below, above = _error_bars(table, names)
+    matrix = np.diag(np.nan_to_num((below + above) / 2) ** 2)
+    if covariance is not None:
+        stated = covariance_matrix(covariance, names)
+        rows = np.array([names.index(name) for name in stated.index])
+        sd = np.sqrt(stated.to_numpy().diagonal())
+        for i in np.flatnonzero(np.abs((below + above)[rows] / 2 - sd) > 0.05 * sd)[:1]:
+            raise InputError(
+                f"{table.place(rows[i])}: the sd of {names[rows[i]]} is not the {sd[i]:g} that "
+                f"{covariance.source} gives it. Correct either, or leave the sd empty."
+            )
+        matrix[np.ix_(rows, rows)] = stated.to_numpy()
+        symmetric = ~(np.abs(below - above)[rows] > 0)
+        below[rows[symmetric]] = above[rows[symmetric]] = sd[symmetric]
+    for row in np.flatnonzero(np.isnan(below) & (lower == upper))[:1]:
+        raise InputError(
+            f"{table.place(row)}: {names[row]} has a value but no error. Give sd (0 if it is "
+            "exact), or err_lo and err_hi."
+        )
+    quantities, weights = _incidence(table, names, space, incidence)
+    below, above = np.nan_to_num(below), np.nan_to_num(above)
+    return Observations(tuple(names), lower, upper, below, above, matrix, quantities, weights)
+
+
+def _column(table: Table, name: str) -> Array:
+    return table.numbers(name, missing=True).copy() if name in table else np.full(len(table), np.nan)
+
+
+def _refuse(table: Table, names: list[str], faults: list[tuple[Array, str]]) -> None:
+    for wrong, message in faults:
+        for row in np.flatnonzero(wrong)[:1]:
+            raise InputError(f"{table.place(row)}: {names[row]} {message}.")
+
+
+def _limits(table: Table, names: list[str]) -> tuple[Array, Array]:
+    value, low, high = (_column(table, name) for name in ("value", "min", "max"))
+    limited = np.isfinite(low) | np.isfinite(high)
+    faults = [
+        (~np.isfinite(value) & ~limited, "has no value. Give value and sd, or min or max"),
+        (np.isfinite(value) & limited, "has both a value and a limit. Keep one of them"),
+        (low > high, "has min above max. Swap them"),
+    ]
+    _refuse(table, names, faults)
+    lower = np.where(limited, np.where(np.isfinite(low), low, -np.inf), value)
+    return lower, np.where(limited, np.where(np.isfinite(high), high, np.inf), value)
+
+
+def _error_bars(table: Table, names: list[str]) -> tuple[Array, Array]:
+    errors = {name: _column(table, name) for name in ("sd", "variance", "err_lo", "err_hi")}
+    sd, variance, below, above = errors.values()
+    _refuse(
+        table,
+        names,
+        [
+            ((values < 0) | np.isinf(values), f"has a negative or infinite {name}. Correct it")
+            for name, values in errors.items()
+        ]
+        + [
+            (np.isnan(below) != np.isnan(above), "has one of err_lo and err_hi. Give both"),
+            (np.abs(sd**2 - variance) > 0.1 * variance, "has sd and variance at odds. Keep one"),
+        ],
+    )
+    sd = np.where(np.isnan(sd), np.sqrt(variance), sd)
+    return np.where(np.isnan(below), sd, below), np.where(np.isnan(above), sd, above)
+
+
+def _incidence(
+    table: Table, names: list[str], space: Space, incidence: Table | None
+) -> tuple[tuple[Quantity, ...], Array]:
+    """An observation that has no row in the incidence table is of the output that it names."""
+    outputs = table.text("output")
+    stated = {}
+    if incidence is not None:
+        matrix = named_matrix(incidence, {*names, *outputs}, empty=0.0)
+        for position, (name, weights) in enumerate(matrix.iterrows()):
+            stated[name] = weights[weights != 0].to_dict()
+            if not stated[name]:
+                raise InputError(f"{incidence.place(position)}: {name} has no weights. Give one.")
+    columns: dict[Quantity, int] = {}
+    entries = [
+        (row, columns.setdefault(Quantity(output, controls), len(columns)), weight)
+        for row, controls in enumerate(control_settings(table, space))
+        for output, weight in stated.get(
+            names[row], stated.get(outputs[row], {outputs[row]: 1.0})
+        ).items()
+    ]
+    result = np.zeros((len(names), len(columns)))
+    for row, column, weight in entries:
+        result[row, column] = weight
+    return tuple(columns), result

@@ -1,0 +1,46 @@
+"""The study's runs as arrays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.problem.smoothing import smooth_runs
+from nroy.problem.statement import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class RunTable:
+    ids: Array
+    level: Array  # an index into the study's levels
+    unit: Array
+    y: Array  # a column for each output; NaN where it is missing or infinite
+    sd: Array  # NaN where none was stated
+    outputs: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Array | slice) -> "RunTable":
+        arrays = (self.ids, self.level, self.unit, self.y, self.sd)
+        ids, level, unit, y, sd = (values[rows] for values in arrays)
+        return RunTable(ids, level, unit, y, sd, self.outputs)
+
+    @property
+    def failed(self) -> Array:
+        return np.asarray(~np.isfinite(self.y).any(axis=1))
+
+    def column(self, output: str) -> Array:
+        return self.y[:, self.outputs.index(output)]
+
+    def smoothed(self, problem: Problem) -> "RunTable":
+        """With each curve that [runs] smooth names smoothed, level by level."""
+        y, sd = self.y.copy(), self.sd.copy()
+        specs = [problem.outputs[name] for name in self.outputs]
+        for curve, width in problem.settings.runs.smooth.items():
+            along = np.array([spec.curve == curve for spec in specs])
+            x = np.array([spec.x for spec in specs if spec.curve == curve], float)
+            for level in np.unique(self.level):
+                cells = np.ix_(self.level == level, along)
+                y[cells], sd[cells] = smooth_runs(x, y[cells], sd[cells], width)
+        return replace(self, y=y, sd=sd)

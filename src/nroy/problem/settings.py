@@ -1,0 +1,205 @@
+"""study.toml as a whole."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+from pydantic import (
+    BaseModel,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
+
+from nroy.errors import InputError, suggestion
+from nroy.problem.discrepancy import Discrepancy
+from nroy.problem.inputs import Input
+from nroy.problem.outputs import Output
+from nroy.problem.section import Section
+from nroy.problem.simulator import Executor, Resources, Simulator
+
+FORMAT = 1
+MOST_INPUTS, MOST_OUTPUTS, MOST_LEVELS, MOST_RUNS = 200, 5_000, 10, 200_000
+
+Rule: TypeAlias = Literal["maximum", "second", "third", "multivariate"]
+
+
+class LinkSettings(Section):
+    a_sd: NonNegativeFloat | None = None
+    b_sd: NonNegativeFloat | None = None
+    gamma: NonNegativeFloat | None = None
+    length: PositiveFloat | None = None
+
+
+class Level(Section):
+    name: str = Field(min_length=1)
+    cost: PositiveFloat | None = None
+    size: PositiveFloat | None = None
+    link: LinkSettings = LinkSettings()
+    resources: Resources | None = None
+    command: tuple[str, ...] | None = Field(None, min_length=1)
+
+
+class ObservationFiles(Section):
+    file: str
+    covariance: str | None = None
+    incidence: str | None = None
+    surveys: dict[str, str] = Field(default_factory=dict)  # by curve; for the report only
+
+
+class Matching(Section):
+    level: str | None = None
+    rules: tuple[Rule, ...] = Field(("maximum",), min_length=1)
+    cutoff: PositiveFloat | None = None
+    second_cutoff: PositiveFloat | None = None
+    third_cutoff: PositiveFloat | None = None
+    multivariate_cutoff: PositiveFloat | None = None
+
+
+class RunSettings(Section):
+    ignore: tuple[str, ...] = ()
+    stochastic: bool = False
+    smooth: dict[str, PositiveFloat] = Field(default_factory=dict)  # a width in x, by curve
+
+
+class Settings(Section):
+    format: int
+    seed: int = Field(1, ge=0)
+    title: str | None = None
+    inputs: dict[str, Input] = Field(min_length=1, max_length=MOST_INPUTS)
+    levels: tuple[Level, ...] = Field((), max_length=MOST_LEVELS)
+    outputs: dict[str, Output] = Field(default_factory=dict, max_length=MOST_OUTPUTS)
+    observations: ObservationFiles | None = None
+    discrepancy: tuple[Discrepancy, ...] = ()
+    matching: Matching = Matching()
+    runs: RunSettings = RunSettings()
+    simulator: Simulator | None = None
+    executor: Executor = Executor()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if all(spec.role == "control" for spec in self.inputs.values()):
+            raise ValueError("every input is a control, so there is nothing to match. Add an input")
+        _distinct("[[levels]]", self.level_names)
+        _distinct("[[discrepancy]]", [component.name for component in self.discrepancy])
+        costs = [level.cost for level in self.levels if level.cost is not None]
+        if costs != sorted(costs):
+            raise ValueError("[[levels]] fall in cost. List the cheapest first")
+        if self.levels and self.levels[0].link != LinkSettings():
+            raise ValueError("the cheapest level has a link, but none below it. Move the link up")
+        names = [level.name for level in self.levels]
+        _known("matching.level", [self.matching.level] if self.matching.level else [], names)
+        for component in self.discrepancy:
+            _known(f"discrepancy.{component.name}.levels", component.levels or (), names)
+        _known("runs.smooth", self.runs.smooth, {o.curve for o in self.outputs.values() if o.curve})
+        for name, output in self.outputs.items():
+            self._check_judgements(f"outputs.{name}", output)
+        return self
+
+    def _check_judgements(self, place: str, output: Output) -> None:
+        _known(place, output.named_inputs, self.inputs)
+        for name in output.monotone:
+            if self.inputs[name].choices and not self.inputs[name].ordered:
+                raise ValueError(f"{place}: {name} has no order. Set ordered = true on it")
+        if edge := output.boundary:
+            spec = self.inputs[edge.input]
+            if spec.choices or not abs(spec.to_unit([edge.at])[0] - 0.5) >= 0.5 - 1e-9:
+                raise ValueError(
+                    f"{place}: a boundary lies at or beyond an end of a continuous input's range, "
+                    f"and {edge.input} = {edge.at:g} does not. Correct it"
+                )
+
+    @property
+    def all_levels(self) -> tuple[Level, ...]:
+        """A study that lists no levels has one, of cost 1, with no name."""
+        return self.levels or (Level.model_construct(name="", cost=1.0),)
+
+    @property
+    def level_names(self) -> list[str]:
+        return [level.name for level in self.all_levels]
+
+    def level_index(self, name: str | None) -> int:
+        """By default the matched level."""
+        name = name or self.matching.level or self.level_names[-1]
+        if name not in self.level_names:
+            known = [level.name for level in self.levels]
+            raise InputError(f'study.toml has no level "{name}". {suggestion(name, known)}')
+        return self.level_names.index(name)
+
+
+def _distinct(place: str, names: list[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f'{place} uses the name "{name}" twice. Rename one')
+
+
+def _known(place: str, names: Iterable[str], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f'{place}: "{name}" is not declared. {suggestion(name, known)}')
+
+
+def check_names(inputs: Iterable[str], outputs: Iterable[str]) -> None:
+    """Refuse names that could not be told apart in a table of runs or of results."""
+    outputs = list(outputs)
+    derived = {name + ending for name in outputs for ending in ("_sd", "_mean")}
+    seen = set()
+    for name in (*inputs, *outputs):
+        if name in ("run", "level", "state", "implausibility") or name.startswith("ruled_out"):
+            cause = "is a column of nroy's own tables"
+        elif name in derived:
+            cause = "is the name of another output's sd or mean"
+        elif name in seen:
+            cause = "is both an input and an output"
+        elif not name or name != name.strip():
+            cause = "is empty, or starts or ends with a space"
+        else:
+            seen.add(name)
+            continue
+        raise InputError(f'study.toml: the name "{name}" {cause}. Rename it.')
+
+
+def parse_settings(document: Mapping[str, Any], source: str = "study.toml") -> Settings:
+    if document.get("format") != FORMAT:
+        if isinstance(document.get("format"), int) and document["format"] > FORMAT:
+            raise InputError(f"{source}: format {document['format']} is newer. Upgrade nroy.")
+        raise InputError(f"{source}: format is missing or unknown. Start with format = {FORMAT}.")
+    try:
+        return Settings.model_validate(document)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+        raise InputError(f"{source}{_explain(problems[0])}") from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    path = [part for part in problem["loc"] if not _is_union_member(part)]
+    place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
+    place = f", {place}" if place else ""
+    if problem["type"] == "extra_forbidden":
+        return f"{place}: unknown key. {suggestion(str(path[-1]), _keys(Settings, path[:-1]))}"
+    if problem["type"] == "missing":
+        return f"{place}: it is required, and missing. Add it."
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+        return f"{place}: {cause}{'' if cause[-1] in '.?' else '.'}"
+    if problem["type"] == "too_long":
+        limits = problem["ctx"]
+        return f"{place}: there are too many; the limit is {limits['max_length']}. Remove some."
+    cause = problem["msg"].replace("Input should", "it should")
+    return f"{place}: {cause[0].lower()}{cause[1:]}, and is {problem['input']!r:.60}. Correct it."
+
+
+def _is_union_member(part: str | int) -> bool:
+    names = ("int", "float", "str", "constrained-float", "constrained-str")
+    return part in names or str(part).startswith(("dict[", "tuple[", "list[", "function-"))
+
+
+def _keys(annotation: Any, path: list[Any]) -> list[str]:
+    """The keys allowed in the table at `path`."""
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for inner in get_args(annotation) for key in _keys(inner, path)]
+    for position, part in enumerate(path):
+        if part in annotation.model_fields:
+            return _keys(annotation.model_fields[part].annotation, path[position + 1 :])
+    return list(annotation.model_fields)
