@@ -1,0 +1,59 @@
+"""Where each observation's variance comes from, and whether more runs would reduce it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.matching.wave import Wave
+
+SETTLED = 0.02
+"""Runs have done their work once what they could remove is this small a share of the rest.
+
+With the margin, that leaves each implausibility within 2% of its final value.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """Variances in the user's units, averaged over the region, for each of a wave's observations."""
+
+    emulator: Array
+    nugget: Array  # not shown to be stochastic, so runs in a smaller region may yet remove it
+    noise: Array
+    discrepancy: dict[str, Array]
+    measurement: Array
+    tolerance: Array  # for an interval: the variance that its own width stands for
+
+    @property
+    def rest(self) -> Array:
+        """What no run can remove."""
+        total = sum(self.discrepancy.values(), self.noise + self.measurement + self.tolerance)
+        return np.maximum(total, 1e-300)
+
+    @property
+    def removable(self) -> Array:
+        """What more runs could remove, as a multiple of the rest."""
+        ratio: Array = np.minimum(self.emulator + self.nugget, 1e12 * self.rest) / self.rest
+        return ratio
+
+
+def variance_budget(wave: Wave, points: Array) -> Budget:
+    observations = wave.target.observations
+    parts = np.zeros((3, len(wave.quantities)))
+    centres = np.zeros((len(wave.quantities), len(points)))
+    for column, quantity in enumerate(wave.quantities):
+        p = wave.predict(column, points)
+        centres[column], total = wave.emulators[quantity.output].transform.moments(p.mean, p.variance)
+        shares = np.array([p.adjusted_variance, p.inactive, p.stochastic])
+        parts[:, column] = np.mean(shares / np.maximum(p.variance, 1e-300) * total, axis=1)
+    weighted = observations.incidence * np.sqrt(parts)[:, None]
+    emulator, nugget, noise = np.einsum("kij,kij->ki", weighted @ wave.correlation, weighted)
+
+    # An open interval is as wide as the predictions reach into it.
+    predicted = observations.incidence @ centres + wave.target.shift[:, None]
+    lower = np.where(np.isfinite(observations.lower), observations.lower, predicted.min(axis=1))
+    upper = np.where(np.isfinite(observations.upper), observations.upper, predicted.max(axis=1))
+    tolerance = (np.maximum(upper - lower, 0) / 6) ** 2
+    measurement = observations.covariance.diagonal()
+    return Budget(emulator, nugget, noise, wave.target.components, measurement, tolerance)

@@ -1,0 +1,195 @@
+"""Fitting a wave's emulators, and assembling the wave from those that pass."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nroy.arrays import Array, Map, Progress, Rng
+from nroy.emulation.fitting import TooFewRunsError, Training, fit_output
+from nroy.emulation.output import OutputEmulator
+from nroy.matching import checks
+from nroy.matching.encoding import Encoding
+from nroy.matching.explored import Explored
+from nroy.matching.rules import Rules, resolve_rules
+from nroy.matching.target import Target
+from nroy.matching.wave import Wave
+from nroy.problem.observations import Quantity
+from nroy.problem.run_table import RunTable
+
+_CEILING = 2.0
+"""The ceiling on a variance, over the largest that a search of the whole box finds."""
+
+
+def _fit(training: Training) -> OutputEmulator | str:
+    try:
+        return fit_output(training)
+    except TooFewRunsError as error:
+        return str(error)
+
+
+def fit_outputs(
+    encoding: Encoding,
+    outputs: Sequence[str],
+    runs: RunTable,
+    distance: Array,
+    domain: Array,
+    mapper: Map,
+    progress: Progress,
+) -> dict[str, OutputEmulator | str]:
+    """Each output's emulator, or why it has none. `domain` is a sample over all the inputs."""
+    trainings = (encoding.training(name, runs, distance, domain) for name in outputs)
+    fitted: dict[str, OutputEmulator | str] = {}
+    progress("Fitting emulators", 0, len(outputs))
+    for name, result in zip(outputs, mapper(_fit, trainings), strict=True):
+        fitted[name] = result
+        progress("Fitting emulators", len(fitted), len(outputs))
+    return fitted
+
+
+def assemble(
+    encoding: Encoding,
+    fitted: Mapping[str, OutputEmulator | str],
+    runs: RunTable,
+    target: Target,
+    rules: Sequence[str],
+    domain: Array,
+    explored: Explored,
+    rng: Rng,
+    mapper: Map,
+) -> tuple[Wave, dict[str, str]]:
+    """The wave, and why each output that it leaves out was set aside."""
+    problem = encoding.problem
+    level = problem.matched_level
+    emulators, rejected, set_aside = {}, {}, {}
+    for name, result in fitted.items():
+        if isinstance(result, str):
+            set_aside[name] = result
+        elif reason := checks.objection(result, level, problem.settings.level_names[level]):
+            set_aside[name], rejected[name] = reason, result
+        else:
+            emulators[name] = result
+    observations = target.observations
+    usable = (i for i in range(len(target)) if emulators.keys() >= set(observations.outputs_of(i)))
+    target = target.only(usable)
+    quantities = target.observations.quantities
+    counts = dict(zip(runs.outputs, np.isfinite(runs.y).sum(axis=0).tolist(), strict=True))
+    ceiling: dict[str, float] = {}
+    search = partial(_largest_variance, encoding, level, _probes(domain, rng))
+    found = mapper(search, ((quantity, emulators[quantity.output]) for quantity in quantities))
+    for quantity, largest in zip(quantities, found, strict=True):
+        ceiling[quantity.output] = max(ceiling.get(quantity.output, 0.0), _CEILING * largest)
+
+    wave = Wave(
+        encoding=encoding,
+        level=level,
+        emulators=emulators,
+        rejected=rejected,
+        runs=tuple(runs.ids),
+        target=target,
+        rules=Rules({}),
+        correlation=quantity_correlation(encoding, emulators, quantities, len(runs), level, domain),
+        caution={name: checks.caution(emulators[name], level, counts[name]) for name in ceiling},
+        ceiling=ceiling,
+        order=np.arange(len(target)),
+        screened=0,
+        explored=explored,
+        corrections={},
+    )
+    return (_with_rules(wave, rules, domain[:1000]) if len(target) else wave), set_aside
+
+
+def quantity_correlation(
+    encoding: Encoding,
+    emulators: Mapping[str, OutputEmulator],
+    quantities: Sequence[Quantity],
+    runs: int,
+    level: int,
+    points: Array,
+) -> Array:
+    """The correlation between outputs, times that between settings of the controls."""
+    outputs = list(dict.fromkeys(quantity.output for quantity in quantities))
+    settings = list(dict.fromkeys(quantity.controls for quantity in quantities))
+    by_output = checks.error_correlation([emulators[name] for name in outputs], runs, level)
+    by_setting = np.eye(len(settings)) * 1e-9
+    for name in outputs if len(settings) > 1 else ():
+        for point in points[:8]:
+            x = encoding.at(name, np.tile(point, (len(settings), 1)), np.array(settings))
+            prediction = emulators[name].predict(x, level)
+            covariance = emulators[name].covariance(x, level)
+            np.fill_diagonal(covariance, prediction.variance)
+            by_setting += covariance / max(prediction.variance.mean(), 1e-300)
+    by_setting /= np.sqrt(np.outer(by_setting.diagonal(), by_setting.diagonal()))
+    rows = np.array([outputs.index(quantity.output) for quantity in quantities], int)
+    columns = np.array([settings.index(quantity.controls) for quantity in quantities], int)
+    correlation: Array = by_output[np.ix_(rows, rows)] * by_setting[np.ix_(columns, columns)]
+    return correlation
+
+
+def _probes(domain: Array, rng: Rng) -> Array:
+    inside = rng.random((256, domain.shape[1]))
+    return np.vstack([domain[:128], inside, np.round(rng.random(inside.shape))])
+
+
+def _largest_variance(
+    encoding: Encoding, level: int, probes: Array, item: tuple[Quantity, OutputEmulator]
+) -> float:
+    """Climb from the worst probes, by moving one input at a time to an end of its range."""
+    quantity, emulator = item
+    width, largest = probes.shape[1], 0.0
+    for _ in range(width + 1):
+        x = encoding.at(quantity.output, probes, quantity.controls)
+        variances = emulator.cutting_variance(emulator.predict(x, level), level)
+        if variances.max() <= 1.001 * largest:
+            break
+        largest = float(variances.max())
+        probes = np.repeat(probes[np.argsort(variances)[-3:]], 2 * width, axis=0)
+        moves = np.arange(len(probes))
+        probes[moves, moves // 2 % width] = moves % 2
+    return largest
+
+
+def _with_rules(wave: Wave, rules: Sequence[str], points: Array) -> Wave:
+    """Set the cutoffs from a typical V, and order the observations by what they cut."""
+    target, problem = wave.target, wave.encoding.problem
+    predictions = [wave.predict(column, points) for column in range(len(wave.quantities))]
+    sds = []
+    for column, (quantity, p) in enumerate(zip(wave.quantities, predictions, strict=True)):
+        sides = wave.emulators[quantity.output].transform.reach(
+            p.mean, wave.cutting_variance(column, p)
+        )
+        sds.append(np.sqrt(np.median(np.maximum(*sides))))
+    weighted = target.observations.incidence * sds
+    typical = weighted @ wave.correlation @ weighted.T + target.fixed
+    resolved = resolve_rules(
+        problem.settings.matching,
+        rules,
+        len(problem.observations),
+        typical,
+        target.observations.is_interval,
+    )
+    limit = max([*resolved.ranked(0).values()] or [resolved.multivariate(0) or np.inf])
+    limit = resolved.ranked(0).get(1, limit)
+    exact = wave.assess_predictions(points, predictions).implausibilities
+    least = np.abs(
+        [
+            wave.standardised(
+                row,
+                [predictions[column].mean for column in columns],
+                [wave.cutting_variance(column) for column in columns],
+            )
+            for row, columns in enumerate(target.columns)
+        ]
+    )
+    screened = list(_best_cutters(least > limit))
+    rest = np.argsort(-np.mean(exact > limit, axis=1), kind="stable")
+    order = dict.fromkeys([*screened, *_best_cutters(exact > limit), *rest])
+    return replace(wave, rules=resolved, order=np.array(list(order)), screened=len(screened))
+
+
+def _best_cutters(cuts: Array) -> Iterable[int]:
+    """Greedily, each observation that cuts a worthwhile share of what those before it leave."""
+    while cuts.size and (shares := cuts.mean(axis=1)).max() > 0.1:
+        yield int(shares.argmax())
+        cuts = cuts[:, ~cuts[shares.argmax()]]

@@ -1,0 +1,67 @@
+"""Whether an emulator is good enough to cut with, and how much caution it needs."""
+
+import numpy as np
+from scipy.special import bdtrc
+
+from nroy.arrays import Array
+from nroy.emulation.output import MARGIN, OutputEmulator
+from nroy.emulation.stage import Stage
+from nroy.emulation.validation import CrossValidation
+
+SAFELY_CONSTANT = 300
+"""When this many runs agree, under 1% of the domain differs, with 95% confidence."""
+
+_MOST_INFLATION = 100.0
+_USUAL_MISSES = 0.03
+
+
+def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, CrossValidation]]:
+    """The validated stages up to `level`, from the highest that has runs enough to show a tail."""
+    stages = [(s, s.validation) for k, s in emulator.stages.items() if k <= level and s.validation]
+    ample = [index for index, (stage, _) in enumerate(stages) if len(stage.y) >= 20]
+    return stages[max(ample, default=0) :]
+
+
+def objection(emulator: OutputEmulator, level: int, level_name: str) -> str | None:
+    """Why the emulator must be set aside, if it must."""
+    if not emulator.reaches(level):
+        return f'it has too few runs at level "{level_name}", and no stated link'
+    for stage, held in _informative(emulator, level):
+        errors = np.abs(held.standardised[held.checked])
+        if stage.inflation > _MOST_INFLATION:
+            times = np.sqrt(stage.inflation)
+            return f"its cross-validation errors are {times:.0f} times what its variance allows"
+        misses = int((errors > 3 * np.sqrt(stage.inflation)).sum())
+        if misses and bdtrc(misses - 1, len(errors), _USUAL_MISSES) < 0.01:
+            return f"{misses} of {len(errors)} cross-validated runs lie outside 3 sd"
+    return None
+
+
+def caution(emulator: OutputEmulator, level: int, runs: int) -> float:
+    """The factor on the cutting sd that holds 99.5% of the cross-validated runs within 3 of it.
+
+    It is 1 for normal errors, and grows with the heavy tails that a step or a ridge leaves.
+    """
+    if emulator.constant:
+        return 1.0 if runs >= SAFELY_CONSTANT else np.inf
+    factor = 1.0
+    for stage, held in _informative(emulator, level):
+        variance = (held.variance * max(MARGIN, stage.tail) ** 2 + held.noise) * stage.inflation
+        errors = (np.abs(held.errors) / np.sqrt(variance))[held.checked]
+        factor = max(factor, float(np.quantile(errors, 0.995, method="higher")) / 3)
+    return factor
+
+
+def error_correlation(emulators: list[OutputEmulator], runs: int, level: int) -> Array:
+    """Between outputs, from their cross-validation errors, shrunk as Schafer and Strimmer do."""
+    errors = np.zeros((runs, len(emulators)))
+    for column, emulator in enumerate(emulators):
+        for stage, held in _informative(emulator, level):
+            errors[held.source, column] = np.clip(held.standardised / stage.inflation**0.5, -4, 4)
+    errors /= np.maximum(np.linalg.norm(errors, axis=0), 1e-300)
+    correlation = errors.T @ errors
+    apart = ~np.eye(len(emulators), dtype=bool)
+    count = max(1, int(errors.any(axis=1).sum()))
+    uncertainty = (errors.T**2 @ errors**2 - correlation**2 / count)[apart].sum()
+    shrinkage = np.clip(uncertainty / max((correlation[apart] ** 2).sum(), 1e-300), 0.02, 1.0)
+    return np.where(apart, (1 - shrinkage) * correlation, 1.0)

@@ -1,0 +1,60 @@
+"""The part of the box that a wave's runs have explored. The wave cuts nothing outside it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.problem.inputs import Space
+
+_CHANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Explored:
+    """Intervals of unit coordinates that no run has reached: rows of column, from, to."""
+
+    gaps: Array
+
+    @classmethod
+    def by(
+        cls, runs: Array, domain: Array, space: Space, before: Mapping[str, tuple[float, float]]
+    ) -> "Explored":
+        """An end of a range is unexplored if runs spread over `domain` could not have missed it.
+
+        So is what a range has gained since `before`, until a run is made there.
+        """
+        gaps = []
+        for column, (name, spec) in enumerate(space.inputs.items()):
+            values, sample = runs[:, column], domain[:, column]
+            if spec.choices is not None:
+                unseen = np.setdiff1d(spec.index(sample), spec.index(values))
+                if spec.ordered:
+                    seen = spec.index(values)
+                    unseen = unseen[(unseen < seen.min()) | (unseen > seen.max())]
+                count = len(spec.choices)
+                gaps += [(column, k / count - 1e-12, (k + 1) / count + 1e-12) for k in unseen]
+                continue
+            reach = np.ptp(values) / len(values)
+            low, high = values.min() - reach, values.max() + reach
+            old_low, old_high = before.get(name, (0.0, 1.0))
+            if np.mean(sample >= low) ** len(values) < _CHANCE or not reach:
+                gaps.append((column, -np.inf, low))
+            elif sample.min() < old_low <= values.min() + 1e-9:
+                gaps.append((column, -np.inf, old_low - 1e-9))
+            if np.mean(sample <= high) ** len(values) < _CHANCE or not reach:
+                gaps.append((column, high, np.inf))
+            elif sample.max() > old_high >= values.max() - 1e-9:
+                gaps.append((column, old_high + 1e-9, np.inf))
+        return cls(np.array(gaps, float).reshape(-1, 3))
+
+    def contains(self, points: Array) -> Array:
+        inside = np.ones(len(points), bool)
+        for column, start, end in self.gaps:
+            values = points[:, int(column)]
+            inside &= (values <= start) | (values >= end)
+        return inside
+
+    def inputs(self, space: Space) -> list[str]:
+        return [space.names[column] for column in np.unique(self.gaps[:, 0]).astype(int)]

@@ -1,0 +1,88 @@
+"""The observations as the simulator should meet them: V(x) = M (Psi(x) + Sigma) M^T + D."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.problem.discrepancy import Component
+from nroy.problem.observations import Observations
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    observations: Observations
+    shift: Array  # M E[eps]
+    discrepancy: Array  # M Sigma M^T
+    components: dict[str, Array]  # each component's part of that diagonal
+
+    @classmethod
+    def of(
+        cls, observations: Observations, components: list[Component], outputs: list[str]
+    ) -> "Target":
+        incidence = observations.on_outputs(outputs)
+        shift, total = np.zeros(len(observations)), np.zeros((len(observations),) * 2)
+        variances = {}
+        for component in components:
+            covariance = incidence @ component.covariance @ incidence.T
+            shift += incidence @ component.mean
+            total += covariance
+            variances[component.name] = covariance.diagonal().copy()
+        return cls(observations, shift, total, variances)
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def only(self, rows: Iterable[int]) -> "Target":
+        kept = np.fromiter(rows, int)
+        return Target(
+            self.observations.only(kept),
+            self.shift[kept],
+            self.discrepancy[np.ix_(kept, kept)],
+            {name: variances[kept] for name, variances in self.components.items()},
+        )
+
+    def with_variance(self, variances: Array) -> "Target":
+        """With further independent variance on each observation."""
+        return replace(self, discrepancy=self.discrepancy + np.diag(variances))
+
+    @cached_property
+    def fixed(self) -> Array:
+        """M Sigma M^T + D: the part of V that no run can change."""
+        fixed: Array = self.discrepancy + self.observations.covariance
+        return fixed
+
+    @cached_property
+    def columns(self) -> list[Array]:
+        """The quantities that each observation is made of."""
+        return [np.flatnonzero(row) for row in self.observations.incidence]
+
+    def residual(self, row: int, centres: Array) -> Array:
+        """r_i, given a row of values for each of the observation's quantities."""
+        observations = self.observations
+        predicted = observations.incidence[row, self.columns[row]] @ centres + self.shift[row]
+        lower, upper = observations.lower[row], observations.upper[row]
+        residual: Array = (lower if lower == upper else predicted.clip(lower, upper)) - predicted
+        return residual
+
+    def fixed_variance(self, row: int, residual: Array) -> Array | float:
+        """The diagonal of `fixed`, with the error bar that faces the prediction."""
+        below, above = self.observations.sd_below[row], self.observations.sd_above[row]
+        error = below if below == above else np.where(residual > 0, below, above)
+        # Rounding error alone must not rule out a point that meets an exact observation.
+        rounding = 1e-13 * abs(self._centres[row]) + 1e-150
+        return self.discrepancy[row, row] + error**2 + rounding**2  # type: ignore[no-any-return]
+
+    @cached_property
+    def _centres(self) -> Array:
+        return self.observations.centres
+
+    def standardised_runs(self, y: Array) -> Array:
+        """Signed implausibilities of the simulator's own values, a row for each quantity."""
+        signed = np.empty((len(self), y.shape[1]))
+        for row, columns in enumerate(self.columns):
+            residual = self.residual(row, y[columns])
+            signed[row] = residual / np.sqrt(self.fixed_variance(row, residual))
+        return signed
