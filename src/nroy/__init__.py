@@ -1,1 +1,26 @@
-"""nroy: not ruled out yet."""
+"""nroy ("not ruled out yet"): Bayes linear emulation and history matching for slow simulators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nroy.emulation.estimator import Emulator
+    from nroy.errors import InputError, NroyError, StateError
+    from nroy.study import Study
+
+__all__ = ["Emulator", "InputError", "NroyError", "StateError", "Study"]
+
+_HOMES = {"Emulator": "emulation.estimator", "Study": "study"}
+
+
+def __getattr__(name: str) -> Any:
+    """Load each public name on first use, so that the command starts quickly."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("nroy")
+    if name not in __all__:
+        raise AttributeError(f"module 'nroy' has no attribute {name!r}")
+    return getattr(import_module(f"nroy.{_HOMES.get(name, 'errors')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,1 +1,21 @@
-"""The built-in simulators and their studies."""
+"""The built-in simulators and their studies.
+
+Each example is a module with `create(path, seed, **options) -> Study` and `play(study)`. Worker
+processes import the simulators, so these modules import nroy's heavier parts only when used.
+"""
+
+from importlib import import_module
+from pathlib import Path
+
+from nroy.errors import InputError, suggestion
+
+EXAMPLES = ("growth", "curve", "curve2")
+
+
+def demonstrate(name: str, path: Path, jobs: int | None = None) -> None:
+    if name not in EXAMPLES:
+        raise InputError(f'There is no example "{name}". {suggestion(name, EXAMPLES)}')
+    example = import_module(f"nroy.examples.{name}")
+    study = example.create(path, jobs=jobs)
+    example.play(study)
+    print(repr(study.status()))

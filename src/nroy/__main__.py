@@ -1,0 +1,5 @@
+"""`python -m nroy`."""
+
+from nroy.cli import main
+
+main()

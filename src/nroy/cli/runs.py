@@ -1,0 +1,63 @@
+"""The commands that propose, make, store and list runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nroy.cli.app import Folder, Jobs, Out, app, emit, study
+
+Detach = Annotated[bool, typer.Option("--detach", help="Submit to the queue, and return at once.")]
+
+
+@app.command()
+def design(
+    folder: Folder,
+    n: Annotated[int | None, typer.Option("-n", help="How many runs.")] = None,
+    level: Annotated[str | None, typer.Option(help="Their level. Default: the cheapest.")] = None,
+    budget: Annotated[float | None, typer.Option(help="Further spending, at any levels.")] = None,
+    acceptable: Annotated[
+        bool, typer.Option("--acceptable", help="Draw runs that should match, at the matched level.")
+    ] = False,
+    screening: Annotated[
+        bool, typer.Option("--screening", help="About two runs per input, to see which matter.")
+    ] = False,
+    out: Out = None,
+    jobs: Jobs = None,
+) -> None:
+    """Propose runs in the current region, and record them as pending."""
+    emit(study(folder, jobs).design(n, level, budget, acceptable, screening), out)
+
+
+@app.command()
+def run(folder: Folder, detach: Detach = False, jobs: Jobs = None) -> None:
+    """Run the simulator on what is pending."""
+    study(folder, jobs).run(detach)
+
+
+@app.command()
+def add(folder: Folder, files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> None:
+    """Store runs that were made elsewhere."""
+    study(folder).add(*files)
+
+
+@app.command()
+def withdraw(
+    folder: Folder,
+    ids: Annotated[list[str], typer.Argument(metavar="RUN...")],
+    restore: Annotated[bool, typer.Option("--restore", help="Take them back.")] = False,
+) -> None:
+    """Set aside faulty runs, or cancel pending ones."""
+    study(folder).withdraw(ids, restore)
+
+
+@app.command()
+def runs(
+    folder: Folder,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add seeds, errors, provenance and other columns.")
+    ] = False,
+    out: Out = None,
+) -> None:
+    """List the stored runs."""
+    emit(study(folder).runs(details), out)

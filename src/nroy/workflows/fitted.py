@@ -1,0 +1,182 @@
+"""A study's stored fits, loaded for use."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from nroy.arrays import Array, Rng
+from nroy.emulation.output import OutputEmulator
+from nroy.emulation.transforms import TRANSFORMS
+from nroy.errors import InputError, StateError, listing
+from nroy.matching.building import fit_outputs
+from nroy.matching.encoding import Encoding
+from nroy.matching.prediction import Predictor
+from nroy.matching.region import Region
+from nroy.matching.search import POPULATION, Exploration, sample
+from nroy.matching.selection import blow_ups
+from nroy.matching.target import Target
+from nroy.matching.wave import Wave
+from nroy.problem.run_table import RunTable
+from nroy.storage.archive import pack, unpack
+from nroy.workflows.staleness import digest, fingerprints
+from nroy.workflows.workspace import Workspace
+
+FAR_OUTSIDE = 1.0
+"""A run further than this many ranges outside the box is kept, but not fitted to."""
+
+
+class Fitted:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.encoding = Encoding(workspace.problem)
+        self.mapper = workspace.mapper
+        self.dimension = len(workspace.space.free.names)
+
+    def stored(self, number: int) -> tuple[Wave, Exploration]:
+        """A wave, counted from 1, and the region as it left it. It is not checked for staleness."""
+        workspace = self.workspace
+        name = f"waves/{workspace.wave_names[number - 1]}"
+        if name not in workspace.loaded:
+            workspace.loaded[name] = unpack(workspace.folder.path / name, encoding=self.encoding)
+        wave, found = workspace.loaded[name]
+        return replace(wave, encoding=self.encoding), found
+
+    def after(self, count: int) -> tuple[Region, Exploration]:
+        """The region that the first `count` waves leave."""
+        stored = [self.stored(number) for number in range(1, count + 1)]
+        region = Region(tuple(wave for wave, _ in stored), self.dimension)
+        if stored:
+            return region, stored[-1][1]
+        points = self.workspace.rng("box").random((2 * POPULATION, self.dimension))
+        return region, Exploration(1.0, 0.0, points, points[:0])
+
+    @cached_property
+    def _current(self) -> tuple[Region, Exploration]:
+        self.workspace.require_fresh()
+        return self.after(len(self.workspace.wave_names))
+
+    @property
+    def region(self) -> Region:
+        return self._current[0]
+
+    @property
+    def found(self) -> Exploration:
+        """The region's volume and some 2,000 uniform points of it. It must not be empty."""
+        if self._current[1].empty:
+            conflict = self.workspace.summaries[-1].conflict or {}
+            raise StateError(
+                f"The region is empty: no input meets {listing(conflict['observations'])} "
+                "together. `nroy status` says how much more discrepancy would reconcile them."
+            )
+        return self._current[1]
+
+    def sample(self, count: int, rng: Rng) -> Array:
+        """Distinct points of the region's cube."""
+        progress = self.workspace.console.progress
+        return sample(self.region, self.found, count, rng, self.mapper, progress)
+
+    def with_controls(self, points: Array, rng: Rng) -> Array:
+        """Points over all the inputs, with the controls varied across their ranges."""
+        space = self.workspace.space
+        return space.snap(space.complete(points, rng.random((len(points), len(space.controls)))))
+
+    def target(self, level: int, simulated: dict[str, float] | None = None) -> Target:
+        """All of the study's observations. `simulated` is by default that of the last wave."""
+        problem = self.workspace.problem
+        components = problem.discrepancy(level, self.simulated if simulated is None else simulated)
+        return Target.of(problem.observations, components, list(problem.outputs))
+
+    @property
+    def simulated(self) -> dict[str, float]:
+        """Each output's typical value, for discrepancies where nothing is observed."""
+        summaries = self.workspace.summaries
+        return typical_values(self.runs) | (summaries[-1].simulated if summaries else {})
+
+    @cached_property
+    def runs(self) -> RunTable:
+        return self.usable(self.workspace.completed())[0]
+
+    def usable(self, runs: RunTable) -> tuple[RunTable, list[str]]:
+        """The runs that emulators can learn from, smoothed as asked, and notes on the others."""
+        runs, notes = runs[~runs.failed], []
+        self._require_transformable(runs)
+        far = (np.abs(runs.unit - 0.5) > 0.5 + FAR_OUTSIDE).any(axis=1)
+        if far.any():
+            notes.append(f"Left out {listing(runs.ids[far])}: far outside the declared ranges.")
+        runs = runs[~far]
+        blown = blow_ups(runs, self.workspace.problem)
+        for row in np.flatnonzero(blown.any(axis=1)):
+            column = blown[row].argmax()
+            notes.append(
+                f"Set aside run {runs.ids[row]}: it blew up, with {runs.outputs[column]} = "
+                f"{runs.y[row, column]:.3g}."
+            )
+        runs = runs[~blown.any(axis=1)].smoothed(self.workspace.problem)
+        self._require_transformable(runs, " after smoothing")
+        return runs, notes
+
+    def _require_transformable(self, runs: RunTable, when: str = "") -> None:
+        for name, spec in self.workspace.problem.outputs.items():
+            values, transform = runs.column(name), TRANSFORMS[spec.transform]
+            for row in np.flatnonzero(np.isfinite(values) & ~transform.takes(values))[:1]:
+                raise InputError(
+                    f"Run {runs.ids[row]}: {name} is {values[row]:g}{when}, but its transform "
+                    f'"{spec.transform}" needs values {transform.needs}. Change the transform, '
+                    "or withdraw the run."
+                )
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.encoding, self.region, self.whole_box)
+
+    def whole_box(self, outputs: Sequence[str], level: int) -> dict[str, OutputEmulator]:
+        """Emulators fitted to every run, which must reach `level`."""
+        fitted = self.whole_box_fits(outputs)
+        level_name = self.workspace.settings.level_names[level]
+        emulators = {}
+        for name, result in fitted.items():
+            if isinstance(result, str):
+                raise StateError(f"{name} cannot be emulated: {result}. Add runs.")
+            if not result.reaches(level):
+                raise StateError(
+                    f'{name} has too few runs at level "{level_name}". Add runs there, or state '
+                    "the level's link in study.toml."
+                )
+            emulators[name] = result
+        return emulators
+
+    def whole_box_fits(self, outputs: Sequence[str]) -> dict[str, OutputEmulator | str]:
+        """Each emulator, or why there is none. They are kept in cache/, which may be deleted."""
+        workspace, runs = self.workspace, self.runs
+        names = {name: f"cache/{self._key(name)}" for name in outputs}
+        for name in names.values():
+            if name not in workspace.loaded and (workspace.folder.path / name).exists():
+                workspace.loaded[name] = unpack(workspace.folder.path / name)
+        missing = [output for output, name in names.items() if name not in workspace.loaded]
+        rng = workspace.rng("whole box")
+        domain = self.with_controls(rng.random((512, self.dimension)), rng)
+        progress, distance = workspace.console.progress, np.zeros(len(runs))
+        mapper = workspace.bulk_mapper if missing else map
+        fits = fit_outputs(self.encoding, missing, runs, distance, domain, mapper, progress)
+        for output, result in fits.items():
+            workspace.loaded[names[output]] = result
+            try:
+                workspace.folder.write(names[output], pack(result))
+            except StateError:  # a read-only study, or another command stored the same fit
+                continue
+        return {output: workspace.loaded[name] for output, name in names.items()}
+
+    def _key(self, output: str) -> str:
+        workspace, runs = self.workspace, self.runs
+        column = runs.outputs.index(output)
+        values = np.column_stack([runs.unit, runs.level, runs.y[:, column], runs.sd[:, column]])
+        stated = fingerprints(workspace.problem, workspace.ledger, {output}, ())
+        return digest([stated, values.tobytes().hex(), workspace.settings.seed])
+
+
+def typical_values(runs: RunTable) -> dict[str, float]:
+    """Each output's median over the runs."""
+    columns = zip(runs.outputs, runs.y.T, strict=True)
+    return {name: float(np.nanmedian(y)) for name, y in columns if np.isfinite(y).any()}

@@ -1,0 +1,120 @@
+"""`predict`, `check` and `sample`, and the region in the user's own units."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array
+from nroy.errors import InputError, StateError, listing
+from nroy.matching.region import Region
+from nroy.tables import Table, TableSource, read_table
+from nroy.workflows.fitted import Fitted
+from nroy.workflows.workspace import Workspace
+
+MOST_SAMPLES = 10_000_000
+
+
+def read_points(workspace: Workspace, source: TableSource | Array) -> tuple[Table, Array]:
+    """The table, and its unit coordinates. An array has the inputs that are not controls."""
+    space = workspace.space
+    if not isinstance(source, pd.DataFrame | str) and not hasattr(source, "__fspath__"):
+        values: Any = source if isinstance(source, np.ndarray) else np.array(source, object)
+        width = len(space.free.names)
+        values = values.reshape(-1, width) if values.ndim == 1 and width in (1, len(values)) else values
+        if values.ndim != 2 or values.shape[1] != width:
+            raise InputError(
+                f"The points have the shape {values.shape}. Give a row for each point, and a "
+                f"column for each of {listing(space.free.names)}."
+            )
+        source = pd.DataFrame(values, columns=space.free.names).infer_objects()
+    table = read_table(source, space.names, "the points")  # type: ignore[arg-type]
+    return table, space.read(table, controls_optional=True)
+
+
+def in_box(points: Array) -> Array:
+    """To within the rounding of a printed range."""
+    return np.asarray((np.abs(points - 0.5) <= 0.5 + 1e-4).all(axis=1))
+
+
+def _beside(table: Table, columns: dict[str, Any]) -> pd.DataFrame:
+    frame = table.frame().drop(columns=list(columns), errors="ignore")
+    return pd.concat([frame, pd.DataFrame(columns).set_axis(frame.index)], axis=1)
+
+
+def predict(workspace: Workspace, source: TableSource | Array, level: str | None = None) -> pd.DataFrame:
+    index = workspace.settings.level_index(level)
+    table, unit = read_points(workspace, source)
+    fitted = Fitted(workspace)
+    runs = fitted.runs
+    outputs = [o for o in runs.outputs if np.isfinite(runs.column(o)[runs.level <= index]).any()]
+    if not outputs:
+        raise StateError("No output has runs at or below that level. Add runs first.")
+    if lacking := [name for name in runs.outputs if name not in outputs]:
+        workspace.console.say(f"There are no runs to predict {listing(lacking)} from at that level.")
+    moments = fitted.predictor.moments_at(outputs, unit, index, fitted.mapper)
+    columns = {f"{name}_{part}": np.full(len(unit), np.nan) for name in runs.outputs for part in ("mean", "sd")}
+    for name, mean, variance in zip(outputs, moments.mean.T, moments.variance.T, strict=True):
+        columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, np.sqrt(variance)
+    return _beside(table, columns)
+
+
+def region_at(fitted: Fitted, level: int) -> Region:
+    """The region as the same emulators would cut it, were it matched at another level."""
+    region = fitted.region
+    if level == fitted.workspace.problem.matched_level:
+        return region
+    pairs = zip(region.waves, fitted.workspace.summaries, strict=True)
+    waves = (wave.at_level(level, fitted.target(level, summary.simulated)) for wave, summary in pairs)
+    return replace(region, waves=tuple(waves))
+
+
+def check(
+    workspace: Workspace,
+    source: TableSource | Array,
+    level: str | None = None,
+    each: bool = False,
+    emulator_variance: bool = True,
+) -> pd.DataFrame:
+    index = workspace.settings.level_index(level)
+    table, unit = read_points(workspace, source)
+    fitted, points = Fitted(workspace), unit[:, workspace.space.free_columns]
+    region = region_at(fitted, index)
+    if not region.waves:
+        workspace.console.say("There is no wave yet, so nothing is ruled out.")
+    judged, inside = region.judge(points, fitted.mapper, emulator_variance), in_box(points)
+    if not inside.all():
+        place = table.place(int(inside.argmin()))
+        workspace.console.say(f"{place} lies outside the declared ranges, where no wave cuts.")
+    out = inside & (judged.ruled_out_in > 0)
+    columns = {
+        "implausibility": judged.implausibility,
+        "ruled_out": out,
+        "ruled_out_in": pd.Series(judged.ruled_out_in, dtype="Int64").where(out),
+        "ruled_out_by": pd.Series(judged.ruled_out_by).where(out),
+    }
+    if each:
+        found = region.implausibilities(points, fitted.mapper, emulator_variance)
+        columns |= {f"implausibility_{name}": values for name, values in found.items()}
+    return _beside(table, columns)
+
+
+def contains(workspace: Workspace, source: TableSource | Array) -> Array:
+    points = read_points(workspace, source)[1][:, workspace.space.free_columns]
+    fitted = Fitted(workspace)
+    inside: Array = in_box(points) & fitted.region.contains(points, fitted.mapper)
+    return inside
+
+
+def sample(workspace: Workspace, n: int, seed: int | None = None) -> pd.DataFrame:
+    if not 1 <= n <= MOST_SAMPLES:
+        raise InputError(f"-n is {n}. Ask for 1 to {MOST_SAMPLES:,} points.")
+    fitted, space = Fitted(workspace), workspace.space.free
+    rng = workspace.rng("sample", len(workspace.wave_names), seed)
+    if space.continuous.any():
+        return space.frame(fitted.sample(n, rng))
+    settings = space.frame(fitted.sample(20 * n + 2000, rng)).drop_duplicates(ignore_index=True)
+    if len(settings) < n:
+        raise StateError(f"The region has only {len(settings)} distinct points. Ask for fewer.")
+    return settings.head(n)

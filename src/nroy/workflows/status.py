@@ -1,0 +1,128 @@
+"""`status`: where the study stands, and what to do next. It reads summaries, never fits."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from nroy.errors import listing
+from nroy.matching.target import Target
+from nroy.storage.waves import Summary
+from nroy.workflows.workspace import Workspace
+
+_PRIVATE = ("fingerprints", "run_ids", "ranges", "event", "simulated", "emulated")
+BUDGET_FILE = "budget.json"
+
+
+def status(workspace: Workspace) -> dict[str, Any]:
+    last = workspace.summaries[-1] if workspace.summaries else None
+    runs = workspace.ledger.runs.values()
+    states = {run.id: workspace.state(run) for run in runs}
+    totals = Counter(states.values())
+    done = Counter(workspace.level_of(run) for run in runs if states[run.id] == "done")
+    names = [name or "default" for name in workspace.settings.level_names]
+    result = {
+        "verdict": verdict(workspace),
+        "volume": last.volume if last else 1.0,
+        "volume_se": last.volume_se if last else 0.0,
+        "cost": workspace.cost,
+        "runs": {name: done[level] for level, name in enumerate(names)},
+        "failed": totals["failed"],
+        "pending": totals["pending"],
+        "withdrawn": totals["withdrawn"],
+        "unused": len(workspace.unused()),
+        "stale": [f"wave {k}: {what}" for k, changed in workspace.stale.items() for what in changed],
+        "acceptable": _acceptable(workspace),
+        "more_runs": _more_runs(workspace),
+        "waves": [public(summary) for summary in workspace.summaries],
+    }
+    return result | {"next": _next_step(workspace, result)}
+
+
+def public(summary: Summary) -> dict[str, Any]:
+    return {key: value for key, value in asdict(summary).items() if key not in _PRIVATE}
+
+
+def budget_marker(workspace: Workspace) -> dict[str, Any]:
+    """The state in which `match` ran out of budget. The verdict lasts while that state does."""
+    return {"waves": workspace.wave_names, "runs": len(workspace.ledger.runs)}
+
+
+def verdict(workspace: Workspace) -> str:
+    if workspace.stale:
+        return "stale"
+    last = workspace.summaries[-1] if workspace.summaries else None
+    found = last.verdict if last else "continue"
+    if last and found == "converged" and len(last.observations) < len(workspace.problem.observations):
+        found = "continue"
+    if found == "continue" and workspace.folder.read_json(BUDGET_FILE) == budget_marker(workspace):
+        return "budget"
+    return found
+
+
+def _more_runs(workspace: Workspace) -> str | None:
+    """What the variance budget says of further runs."""
+    if workspace.stale or not workspace.summaries or not workspace.summaries[-1].removable:
+        return None
+    last = workspace.summaries[-1]
+    ranked = sorted(last.removable, key=lambda name: -last.removable[name])
+    ratio = last.removable[ranked[0]]
+    share = f"{ratio / (1 + ratio):.0%} of the variance of {ranked[0]}"
+    if ratio <= 0.1:
+        return f"More runs would help little: the emulators add at most {share}."
+    sources = last.budget[ranked[0]]
+    if sources["nugget"] > 2 * sources["emulator"]:
+        return (
+            f"More runs would help only if the simulator is not noisy: {share} is the emulator's, "
+            "mostly scatter between nearby runs. If it is noisy, make replicates, or set "
+            "stochastic = true under [runs]."
+        )
+    return f"More runs would help: the emulators add {share}."
+
+
+def _acceptable(workspace: Workspace) -> dict[str, int] | None:
+    """Of the finished runs that were drawn as acceptable, how many met every observation."""
+    stored = workspace.ledger.runs.values()
+    drawn = [r for r in stored if r.purpose == "acceptable" and r.settled and not r.withdrawn]
+    problem = workspace.problem
+    if not drawn or workspace.stale or not workspace.summaries or not len(problem.observations):
+        return None
+    last, runs = workspace.summaries[-1], workspace.table(drawn).smoothed(problem)
+    components = problem.discrepancy(problem.matched_level, last.simulated)
+    target = Target.of(problem.observations, components, list(problem.outputs))
+    noise = [last.budget.get(name, {}).get("noise", 0.0) for name in problem.observations.names]
+    y = np.array([runs.column(quantity.output) for quantity in problem.observations.quantities])
+    signed = target.with_variance(np.array(noise)).standardised_runs(y)
+    matched = np.abs(signed).max(axis=0) <= last.cutoffs.get("maximum", 3.0)
+    return {"runs": len(drawn), "matched": int(matched.sum())}
+
+
+def _next_step(workspace: Workspace, found: dict[str, Any]) -> str:
+    if found["stale"]:
+        return "Run `nroy redo` to refit the stale waves from the stored runs."
+    if found["pending"]:
+        how = "`nroy run`" if workspace.settings.simulator else "your simulator, and then `nroy add`"
+        return f"Make the {found['pending']} pending runs with {how}."
+    if found["verdict"] == "empty":
+        return "Revisit the discrepancy, the observations or the ranges, and then run `nroy redo`."
+    if found["verdict"] == "converged":
+        return "Use the region: `nroy report`, `sample`, `calibrate`, or `design --acceptable`."
+    if found["unused"]:
+        return f"Run `nroy wave`: {found['unused']} runs have not been used yet."
+    if not workspace.summaries:
+        return "Propose runs with `nroy design`, or store your own with `nroy add`."
+    observations = workspace.problem.observations
+    if not len(observations):
+        return "Add [observations] to study.toml to match, or use `nroy predict` and `validate`."
+    last = workspace.summaries[-1]
+    unused = [
+        name
+        for row, name in enumerate(observations.names)
+        if name not in last.observations and not last.set_aside.keys() & observations.outputs_of(row)
+    ]
+    if unused:
+        return f"Run `nroy wave`: the last wave did not use {listing(unused)}."
+    if found["verdict"] == "budget":
+        return "The budget is spent. See `nroy report`, or run `nroy match` with a larger one."
+    return "Propose more runs in the region with `nroy design`, or let `nroy match` carry on."

@@ -1,0 +1,196 @@
+"""One command's view of a study: what is stated and what is stored, each read once.
+
+Nothing here imports SciPy or numba, so that `status` and `runs` start quickly.
+"""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array, Map, Rng
+from nroy.errors import InputError, StateError, listing
+from nroy.problem.inputs import Space
+from nroy.problem.run_table import RunTable
+from nroy.problem.settings import Settings
+from nroy.problem.statement import Problem
+from nroy.running.functions import load_function
+from nroy.storage.folder import Folder
+from nroy.storage.ledger import Ledger, Run
+from nroy.storage.statement import read_problem
+from nroy.storage.waves import Summary, read_summary, standing
+from nroy.workflows.console import Console
+from nroy.workflows.staleness import changes
+
+
+@dataclass(frozen=True)
+class UserFunctions:
+    """The functions that study.toml names. None is loaded until it is called."""
+
+    study: Path
+
+    def __call__(self, reference: str, inputs: pd.DataFrame) -> Array:
+        function = load_function(reference, self.study)
+        try:
+            result = function({name: column.to_numpy() for name, column in inputs.items()})
+            values = np.broadcast_to(np.asarray(result, float), len(inputs)).copy()
+            if np.isfinite(values).all():
+                return values
+            cause = "it returned values that are not finite"
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+        raise InputError(
+            f"study.toml, {reference}: {cause}. It gets a dict of arrays, one for each input, "
+            "and must return a finite number for each row."
+        )
+
+
+class Workspace(ExitStack):
+    def __init__(
+        self,
+        path: Path,
+        console: Console,
+        jobs: int | None = None,
+        loaded: dict[str, Any] | None = None,
+    ) -> None:
+        """`loaded` keeps stored fits, which never change, from one command to the next."""
+        super().__init__()
+        self.folder, self.console, self.jobs = Folder(path), console, jobs
+        self.loaded = {} if loaded is None else loaded
+        self.callback(console.close)
+
+    def again(self) -> Self:
+        """A fresh view, after the study has changed."""
+        return type(self)(self.folder.path, self.console, self.jobs, self.loaded)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return read_problem(self.folder, UserFunctions(self.folder.path))
+
+    @property
+    def settings(self) -> Settings:
+        return self.problem.settings
+
+    @property
+    def space(self) -> Space:
+        return self.problem.space
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.folder)
+
+    @cached_property
+    def wave_names(self) -> list[str]:
+        return standing(self.folder)
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        return [read_summary(self.folder, name) for name in self.wave_names]
+
+    @cached_property
+    def stale(self) -> dict[int, list[str]]:
+        """By wave, what has changed of the things that it used."""
+        found = {s.number: changes(s, self.problem, self.ledger) for s in self.summaries}
+        return {number: changed for number, changed in found.items() if changed}
+
+    def require_fresh(self) -> None:
+        for number, changed in self.stale.items():
+            raise StateError(
+                f"Wave {number} is stale: {listing(changed)}. Run `nroy redo` to refit it from "
+                "the stored runs, or take the change back."
+            )
+
+    def rng(self, *purpose: object) -> Rng:
+        """The same generator for the same seed and purpose, so that resumed work repeats."""
+        return np.random.default_rng([self.settings.seed, *(crc32(str(p).encode()) for p in purpose)])
+
+    @cached_property
+    def mapper(self) -> Map:
+        from nroy.emulation.threads import single_threaded_blas, thread_map
+
+        self.enter_context(single_threaded_blas())
+        return thread_map(self.jobs)
+
+    @cached_property
+    def bulk_mapper(self) -> Map:
+        """For fits and sweeps: the study's cluster, if it is to be used for them."""
+        local = self.mapper
+        if not self.settings.executor.analysis:
+            return local
+        from nroy.running.clusters import cluster_map
+
+        return self.enter_context(cluster_map(self.settings.executor, self.folder.path))
+
+    def level_of(self, run: Run) -> int:
+        names = self.settings.level_names
+        if run.level in names:
+            return names.index(run.level)
+        if not run.level:  # stored before the study had levels: it is the simulator itself
+            return len(names) - 1
+        raise InputError(
+            f'study.toml has no level "{run.level}", at which run {run.id} was made. '
+            "Declare it under [[levels]] again."
+        )
+
+    @property
+    def cost(self) -> float | None:
+        """Of every run, be it pending, failed or withdrawn. None if a level's cost is unstated."""
+        costs = [self.settings.all_levels[self.level_of(r)].cost for r in self.ledger.runs.values()]
+        return None if None in costs else round(sum(filter(None, costs), 0.0), 10)
+
+    def state(self, run: Run) -> str:
+        if run.withdrawn or run.pending:
+            return "withdrawn" if run.withdrawn else "pending"
+        outputs = self.problem.outputs or run.values.keys() - self.settings.inputs.keys()
+        return "done" if any(np.isfinite(run.number(name)) for name in outputs) else "failed"
+
+    def table(self, runs: list[Run]) -> RunTable:
+        outputs = tuple(self.problem.outputs)
+        y, sd = (
+            np.array([[run.number(name + ending) for name in outputs] for run in runs])
+            for ending in ("", "_sd")
+        )
+        shape = len(runs), len(outputs)
+        return RunTable(
+            np.array([run.id for run in runs], object),
+            np.array([self.level_of(run) for run in runs], int),
+            np.column_stack([self._unit(name, runs) for name in self.space.names]),
+            np.where(np.isfinite(y), y, np.nan).reshape(shape),
+            np.where(np.isfinite(sd), np.abs(sd), np.nan).reshape(shape),
+            outputs,
+        )
+
+    def _unit(self, name: str, runs: list[Run]) -> Array:
+        spec = self.settings.inputs[name]
+        values = [run.values.get(name, spec.default) for run in runs]
+        unit = spec.to_unit(values)
+        for row in np.flatnonzero(np.isnan(unit))[:1]:
+            if values[row] is None:
+                raise InputError(
+                    f"study.toml, inputs.{name}: run {runs[row].id} was stored without it. "
+                    "Give the value that older runs had, as default = ..."
+                )
+            raise InputError(
+                f"Run {runs[row].id}: {name} is {values[row]}, {spec.why_not()}, or withdraw it."
+            )
+        return unit
+
+    def completed(self, until: int | None = None) -> RunTable:
+        """The runs that have finished, by event `until`, and stand. Failed ones are among them."""
+        last = self.ledger.events if until is None else until
+        stored = self.ledger.runs.values()
+        return self.table([run for run in stored if 0 < run.settled <= last and not run.withdrawn])
+
+    def pending(self) -> list[Run]:
+        return [run for run in self.ledger.runs.values() if run.pending]
+
+    def unused(self) -> list[Run]:
+        """The completed runs that have arrived, or gained outputs, since the last wave."""
+        seen = self.summaries[-1].event if self.summaries else 0
+        stored = self.ledger.runs.values()
+        return [run for run in stored if run.changed > seen and self.state(run) == "done"]
