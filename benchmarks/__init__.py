@@ -1,0 +1,1 @@
+"""Slow studies and timings. `python -m benchmarks` runs them all."""
