@@ -7,7 +7,17 @@ from nroy.cli.app import app
 from nroy.errors import NroyError
 
 # Each registers its commands, in the order in which --help lists them.
-for _module in ("starting", "runs", "waves", "points"):
+_MODULES = (
+    "starting",
+    "surveys",
+    "runs",
+    "waves",
+    "points",
+    "inference",
+    "experiments",
+    "reporting",
+)
+for _module in _MODULES:
     import_module(f"nroy.cli.{_module}")
 
 
@@ -19,5 +29,8 @@ def main() -> None:
         sys.exit(error.exit_code)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"nroy: {place}{error.strerror or error}. Put that right, and try again.", file=sys.stderr)
+        print(
+            f"nroy: {place}{error.strerror or error}. Put that right, and try again.",
+            file=sys.stderr,
+        )
         sys.exit(1)

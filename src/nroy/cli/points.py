@@ -12,7 +12,9 @@ Level = Annotated[str | None, typer.Option(help="Default: the matched level.")]
 
 
 @app.command()
-def predict(folder: Folder, points: Points, level: Level = None, out: Out = None, jobs: Jobs = None) -> None:
+def predict(
+    folder: Folder, points: Points, level: Level = None, out: Out = None, jobs: Jobs = None
+) -> None:
     """Add each output's mean, and the sd of one new run."""
     emit(study(folder, jobs).predict(points, level), out)
 

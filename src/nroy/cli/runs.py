@@ -17,7 +17,8 @@ def design(
     level: Annotated[str | None, typer.Option(help="Their level. Default: the cheapest.")] = None,
     budget: Annotated[float | None, typer.Option(help="Further spending, at any levels.")] = None,
     acceptable: Annotated[
-        bool, typer.Option("--acceptable", help="Draw runs that should match, at the matched level.")
+        bool,
+        typer.Option("--acceptable", help="Draw runs that should match, at the matched level."),
     ] = False,
     screening: Annotated[
         bool, typer.Option("--screening", help="About two runs per input, to see which matter.")

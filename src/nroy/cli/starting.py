@@ -18,7 +18,8 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def options(
     version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
     pass
@@ -26,7 +27,9 @@ def options(
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new folder.")] = Path("nroy-demo"),
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new folder.")] = Path(
+        "nroy-demo"
+    ),
     example: Annotated[str, typer.Option(metavar="NAME", help="Which built-in study.")] = "curve2",
     jobs: Jobs = None,
 ) -> None:
@@ -40,7 +43,9 @@ def demo(
 def init(
     folder: Folder,
     inputs: Annotated[Path, typer.Option(help="A table: name, min, max, and scale or choices.")],
-    outputs: Annotated[Path | None, typer.Option(help="A table: name, and x along a curve.")] = None,
+    outputs: Annotated[
+        Path | None, typer.Option(help="A table: name, and x along a curve.")
+    ] = None,
     observations: Annotated[
         Path | None, typer.Option(help="A table: output, then value and sd, or min and max.")
     ] = None,

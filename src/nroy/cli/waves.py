@@ -14,7 +14,8 @@ from nroy.cli.runs import Detach
 def wave(
     folder: Folder,
     outputs: Annotated[
-        list[str] | None, typer.Option("--outputs", help="Use only these: a name or pattern. Repeatable.")
+        list[str] | None,
+        typer.Option("--outputs", help="Use only these: a name or pattern. Repeatable."),
     ] = None,
     rules: Annotated[
         list[str] | None,

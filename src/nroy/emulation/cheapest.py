@@ -114,7 +114,9 @@ def _first_fit(runs: Runs, known: Array, structure: Structure) -> _Fit:
     start[_NUGGET] = -5.0
     searched = max(_SEARCHED_RUNS, 10 * len(active))
     if len(runs) > 1.5 * searched:
-        start = _Fit.of(model.on(np.linspace(0, len(runs) - 1, searched).astype(int)), start).parameters
+        start = _Fit.of(
+            model.on(np.linspace(0, len(runs) - 1, searched).astype(int)), start
+        ).parameters
     fit = _Fit.of(model, start)
     if not screening:
         return fit

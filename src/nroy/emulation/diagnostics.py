@@ -33,7 +33,9 @@ def cross_validated(emulator: OutputEmulator, level: int, x: Array) -> Tested | 
     offset, factor = emulator.scaling.y(x[rows])
     actual = offset + factor * stage.y[held.checked]
     errors = factor * held.errors[held.checked]
-    variance = (held.variance * stage.tail**2 + held.noise)[held.checked] * stage.inflation * factor**2
+    variance = (
+        (held.variance * stage.tail**2 + held.noise)[held.checked] * stage.inflation * factor**2
+    )
     mean, total = emulator.transform.moments(actual - errors, variance)
     standardised = errors / np.sqrt(variance)
     return Tested(rows, emulator.transform.backward(actual), mean, np.sqrt(total), standardised)
@@ -71,7 +73,9 @@ def better_transform(training: Training) -> str | None:
             emulator = fit_output(plain)
             assert (held := emulator.top.validation) is not None
             variance = (held.variance + held.noise) * held.inflation
-            density = -(held.errors**2 / variance + np.log(variance * emulator.scaling.y_scale**2)) / 2
+            density = (
+                -(held.errors**2 / variance + np.log(variance * emulator.scaling.y_scale**2)) / 2
+            )
             gains = density + np.log(transform.slope(y[held.source]))
             scores[name] = gains[np.argsort(held.source)]
     current = training.judgements.transform

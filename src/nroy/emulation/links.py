@@ -178,7 +178,7 @@ def _slope(model: Model, parameters: Array) -> float:
     up, down = model.features + step, model.features - step
     cross = (kernel.matrix(model.features, up) - kernel.matrix(model.features, down)) / 0.2
     slopes = 1 + adjustment.solve(model.residuals) @ cross
-    prior = (kernel.diagonal(up) + kernel.diagonal(down) - 2 * kernel.matrix(up, down).diagonal())
+    prior = kernel.diagonal(up) + kernel.diagonal(down) - 2 * kernel.matrix(up, down).diagonal()
     unresolved = np.maximum(prior / 0.04 - (adjustment.whiten(cross) ** 2).sum(axis=0), 0)
     return float(np.copysign(np.sqrt(np.mean(slopes**2 + unresolved)), slopes.mean()))
 

@@ -158,5 +158,7 @@ class OutputEmulator:
             moved = first.copy()
             moved[:, columns] = second[:, columns]
             change = np.mean((stage.locate(moved)[1] - mean) ** 2) / 2
-            shares[i] = change / max(mean.var(), 1e-300) if np.ptp(x[:, columns], 0).any() else np.nan
+            shares[i] = (
+                change / max(mean.var(), 1e-300) if np.ptp(x[:, columns], 0).any() else np.nan
+            )
         return shares

@@ -44,7 +44,9 @@ def variance_budget(wave: Wave, points: Array) -> Budget:
     centres = np.zeros((len(wave.quantities), len(points)))
     for column, quantity in enumerate(wave.quantities):
         p = wave.predict(column, points)
-        centres[column], total = wave.emulators[quantity.output].transform.moments(p.mean, p.variance)
+        centres[column], total = wave.emulators[quantity.output].transform.moments(
+            p.mean, p.variance
+        )
         shares = np.array([p.adjusted_variance, p.inactive, p.stochastic])
         parts[:, column] = np.mean(shares / np.maximum(p.variance, 1e-300) * total, axis=1)
     weighted = observations.incidence * np.sqrt(parts)[:, None]

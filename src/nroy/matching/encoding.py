@@ -43,7 +43,9 @@ class Encoding:
         """A value or function that the user states, on the output's transformed scale."""
         if value is None:
             return np.zeros(len(unit))
-        values = self._evaluate(value, unit) if isinstance(value, str) else np.full(len(unit), value)
+        values = (
+            self._evaluate(value, unit) if isinstance(value, str) else np.full(len(unit), value)
+        )
         name = self.problem.outputs[output].transform
         if not TRANSFORMS[name].takes(values).all():
             raise InputError(

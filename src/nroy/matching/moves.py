@@ -38,7 +38,9 @@ class Mixture:
         shares = np.array([len(group) for group in groups], float)
         shares[-1] *= 0.1  # a broad component, so that nowhere in the set is out of reach
         roots = [np.linalg.cholesky(_covariance(group) * (1 + 0.5 / width)) for group in groups]
-        return cls(shares / shares.sum(), np.array([g.mean(axis=0) for g in groups]), np.array(roots))
+        return cls(
+            shares / shares.sum(), np.array([g.mean(axis=0) for g in groups]), np.array(roots)
+        )
 
     def draw(self, count: int, rng: Rng) -> Array:
         labels = rng.choice(len(self.shares), count, p=self.shares)
@@ -68,7 +70,9 @@ def _covariance(z: Array) -> Array:
     return covariance + np.diag(1e-10 * covariance.diagonal() + 1e-30)
 
 
-def mix(points: Array, contains: Callable[[Array], Array], rng: Rng, memory: float, most: int) -> Array:
+def mix(
+    points: Array, contains: Callable[[Array], Array], rng: Rng, memory: float, most: int
+) -> Array:
     """Move the population until its correlation with where it began is below `memory`.
 
     Three moves take turns. A draw from a mixture fitted to the population jumps anywhere, between

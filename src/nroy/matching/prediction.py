@@ -58,7 +58,9 @@ class Predictor:
         pairs = [(quantity.output, completed[quantity.controls]) for quantity in quantities]
         return self._moments(pairs, points, level, mapper)
 
-    def moments_at(self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map) -> Moments:
+    def moments_at(
+        self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map
+    ) -> Moments:
         """At points that each carry their own controls."""
         points = unit[:, self.encoding.problem.space.free_columns]
         return self._moments([(name, unit) for name in outputs], points, level, mapper)
@@ -68,7 +70,9 @@ class Predictor:
     ) -> Moments:
         judged = self.region.domains(points, mapper)
         sources = [list(self._sources(output, level, judged)) for output, _ in pairs]
-        lacking = (o for (o, _), found in zip(pairs, sources, strict=True) if found and not found[-1][0])
+        lacking = (
+            o for (o, _), found in zip(pairs, sources, strict=True) if found and not found[-1][0]
+        )
         wanted = list(dict.fromkeys(lacking))
         fallback = self.whole_box(wanted, level) if wanted else {}
         parts = [
@@ -78,7 +82,12 @@ class Predictor:
             if len(rows)
         ]
         tasks = (
-            (emulator, self.encoding.columns(pairs[column][0], pairs[column][1][rows]), level, factor)
+            (
+                emulator,
+                self.encoding.columns(pairs[column][0], pairs[column][1][rows]),
+                level,
+                factor,
+            )
             for column, emulator, rows, factor in parts
         )
         values = np.empty((3, len(points), len(pairs)))

@@ -134,7 +134,9 @@ class Region:
                 assessment = wave.assess(points[rows], emulator_variance)
                 out = assessment.excess > self.slack
                 explored = wave.explored.contains(points[rows])
-                largest[number, rows] = np.where(explored, assessment.implausibilities.max(0), np.nan)
+                largest[number, rows] = np.where(
+                    explored, assessment.implausibilities.max(0), np.nan
+                )
                 ruled_out_in[rows] = np.where(out, number, 0)
                 by[rows] = np.where(out, _culprits(wave, assessment), "")
 

@@ -122,7 +122,9 @@ def _split(region: Region, rng: Rng, mapper: Map, progress: Progress) -> Explora
         progress("Searching the region", int(99 * done), 100)
 
     # Chan and Lai's estimator: the variance follows from how unevenly the ancestors prospered.
-    relative_variance += max(0.0, ((np.bincount(ancestors) / len(points)) ** 2).sum() - 1 / POPULATION)
+    relative_variance += max(
+        0.0, ((np.bincount(ancestors) / len(points)) ** 2).sum() - 1 / POPULATION
+    )
     return Exploration(volume, volume * float(np.sqrt(relative_variance)), points, points[:0])
 
 

@@ -60,7 +60,8 @@ class Wave:
         target = target.only(
             row
             for row, name in enumerate(observations.names)
-            if name in self.target.observations.names and reached >= set(observations.outputs_of(row))
+            if name in self.target.observations.names
+            and reached >= set(observations.outputs_of(row))
         )
         kept = np.array([self.quantities.index(q) for q in target.observations.quantities], int)
         return replace(
@@ -136,7 +137,9 @@ class Wave:
         """Without `emulator_variance`, only the simulator's own noise is left in Psi."""
         means = [prediction.mean for prediction in predictions]
         variances = [
-            self.cutting_variance(column, prediction) if emulator_variance else prediction.stochastic
+            self.cutting_variance(column, prediction)
+            if emulator_variance
+            else prediction.stochastic
             for column, prediction in enumerate(predictions)
         ]
         signed = np.empty((len(self.target), len(points)))

@@ -43,13 +43,17 @@ class Allocation:
 
     def __init__(self, aims: Sequence[Aim], pool: Pool, matched: int, replicates: bool) -> None:
         rows = {
-            level: np.concatenate([pool.made.get(level, []), pool.candidates.get(level, [])]).astype(int)
+            level: np.concatenate(
+                [pool.made.get(level, []), pool.candidates.get(level, [])]
+            ).astype(int)
             for level in sorted({*pool.candidates, *pool.made})
         }
         rows = {level: found for level, found in rows.items() if len(found)}
         white = pool.unit @ whitening(pool.unit[np.concatenate(list(pool.candidates.values()))])
         nearness = np.exp(-cdist(white, white, "sqeuclidean") / white.shape[1])
-        self._views = [Lookahead(a.emulator, a.x, REFERENCES, matched, rows, nearness) for a in aims]
+        self._views = [
+            Lookahead(a.emulator, a.x, REFERENCES, matched, rows, nearness) for a in aims
+        ]
         self._removable = np.array([aim.removable for aim in aims]) * MARGIN**2
         self._levels = np.repeat(list(rows), [len(found) for found in rows.values()])
         self._rows = np.concatenate(list(rows.values()))
@@ -76,7 +80,9 @@ class Allocation:
         """Add the run that gains most per unit cost, among these levels. Its level, if any."""
         price = np.array([costs.get(level, np.inf) for level in range(self._levels.max() + 1)])
         weights = self._removable / (1 + self._removable * self._left())
-        gains = sum(weight * view.gains() for weight, view in zip(weights, self._views, strict=True))
+        gains = sum(
+            weight * view.gains() for weight, view in zip(weights, self._views, strict=True)
+        )
         scores = (gains + 1e-100) * self._worth / price[self._levels]
         best = int(scores.argmax())
         if not scores[best] > 0:

@@ -10,7 +10,9 @@ from nroy.arrays import Array, Rng
 def latin_hypercube(count: int, dimension: int, rng: Rng) -> Array:
     """Optimised for centred discrepancy, while that is affordable."""
     optimisation = "random-cd" if count <= 2000 else None
-    return np.asarray(qmc.LatinHypercube(dimension, optimization=optimisation, rng=rng).random(count))
+    return np.asarray(
+        qmc.LatinHypercube(dimension, optimization=optimisation, rng=rng).random(count)
+    )
 
 
 def whitening(sample: Array) -> Array:
@@ -42,7 +44,9 @@ def screening_design(dimension: int) -> Array:
     effect is then orthogonal to the others and to all second-order effects.
     """
     prime = next(
-        q for q in range(max(3, dimension - 1), 2 * dimension + 4) if all(q % k for k in range(2, q))
+        q
+        for q in range(max(3, dimension - 1), 2 * dimension + 4)
+        if all(q % k for k in range(2, q))
     )
     character = -np.ones(prime)
     character[np.arange(prime) ** 2 % prime] = 1.0

@@ -39,7 +39,11 @@ class Discrepancy(Section):
     @model_validator(mode="before")
     @classmethod
     def _named_after_its_kind(cls, table: object) -> object:
-        return {"name": table.get("kind", "discrepancy"), **table} if isinstance(table, dict) else table
+        return (
+            {"name": table.get("kind", "discrepancy"), **table}
+            if isinstance(table, dict)
+            else table
+        )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -159,7 +163,9 @@ def _slopes(
     """Of a smooth fit to the observed curve, or to the simulated one where none is observed."""
     slopes: dict[str, float] = {}
     for curve in {outputs[name].curve for name in members}:
-        along = [n for n, output in outputs.items() if output.curve == curve and output.x is not None]
+        along = [
+            n for n, output in outputs.items() if output.curve == curve and output.x is not None
+        ]
         if len({outputs[name].x for name in along}) < 2:
             raise InputError(
                 f"{statement.place}: {along[0]} is alone on its curve, which so has no slope. "
@@ -175,7 +181,11 @@ def _slopes(
 
 
 def _reconciling(
-    run: Array, rows: list[int], observations: Observations, names: list[str], others: list[Component]
+    run: Array,
+    rows: list[int],
+    observations: Observations,
+    names: list[str],
+    others: list[Component],
 ) -> Array:
     """The least variance on each output that brings the run within 3 sd of every observation."""
     incidence = observations.on_outputs(names)

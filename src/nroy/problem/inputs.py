@@ -90,16 +90,17 @@ class Input(Section):
     def from_unit(self, unit: Array) -> Array:
         if self.choices is not None:
             choices: Array = pd.Series(self.choices).to_numpy()
-            return choices[self.index(unit)]  # type: ignore[no-any-return]
+            return choices[self.index(unit)]
         low, high = self._ends
         values = low + unit * (high - low)
         values = np.exp(values) if self.scale == "log" else values
-        return np.where((unit >= 0) & (unit <= 1), np.clip(values, self.min, self.max), values)
+        inside = (unit >= 0) & (unit <= 1)
+        return np.asarray(np.where(inside, np.clip(values, self.min, self.max), values))
 
     def index(self, unit: Array) -> Array:
         """Which choice each unit coordinate stands for."""
         count = len(self.choices or ())
-        return np.clip((unit * count).astype(int), 0, count - 1)
+        return np.asarray(np.clip((unit * count).astype(int), 0, count - 1))
 
     def features(self, unit: Array) -> Array:
         """What an emulator sees: the coordinate, a step's place, or one indicator per category."""
@@ -107,7 +108,7 @@ class Input(Section):
             return unit[:, None]
         count = len(self.choices)
         if not self.ordered and count > 2:
-            return np.eye(count)[self.index(unit)]  # type: ignore[no-any-return]
+            return np.eye(count)[self.index(unit)]
         places = np.arange(count, dtype=float)
         if not any(isinstance(choice, str) for choice in self.choices):
             places = np.array(self.choices, float)

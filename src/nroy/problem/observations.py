@@ -107,7 +107,9 @@ def observation_names(table: Table, space: Space) -> list[str]:
     """The `name` column, or else the output, with the controls and a count where it repeats."""
     table.require(["output"])
     if len(table) > MOST_OBSERVATIONS:
-        raise InputError(f"{table.source}: the limit is {MOST_OBSERVATIONS} observations. Bin them.")
+        raise InputError(
+            f"{table.source}: the limit is {MOST_OBSERVATIONS} observations. Bin them."
+        )
     given = table.text("name") if "name" in table else [""] * len(table)
     controls = {name: table.text(name) for name in space.controls if name in table}
     names: dict[str, None] = {}
@@ -158,7 +160,9 @@ def read_observations(
 
 
 def _column(table: Table, name: str) -> Array:
-    return table.numbers(name, missing=True).copy() if name in table else np.full(len(table), np.nan)
+    return (
+        table.numbers(name, missing=True).copy() if name in table else np.full(len(table), np.nan)
+    )
 
 
 def _refuse(table: Table, names: list[str], faults: list[tuple[Array, str]]) -> None:

@@ -24,9 +24,9 @@ class Output(Section):
     description: str | None = None
     transform: Literal["none", "log", "sqrt", "logit"] = "none"
     covariance: Literal["auto", "gaussian", "matern52", "power"] = "auto"
-    power: float | None = Field(None, gt=0, le=2)
+    power: float | None = Field(default=None, gt=0, le=2)
     lengths: dict[str, PositiveFloat] = Field(default_factory=dict)
-    active: tuple[str, ...] | None = Field(None, min_length=1)
+    active: tuple[str, ...] | None = Field(default=None, min_length=1)
     interactions: tuple[tuple[str, str], ...] | None = None
     basis: tuple[str, ...] = ()
     mean: str | None = None
@@ -58,6 +58,8 @@ def select(patterns: str | Iterable[str] | None, names: Iterable[str], place: st
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         matched = [pattern] if pattern in known else [n for n in known if fnmatchcase(n, pattern)]
         if not matched:
-            raise InputError(f'{place}: no output matches "{pattern}". {suggestion(pattern, known)}')
+            raise InputError(
+                f'{place}: no output matches "{pattern}". {suggestion(pattern, known)}'
+            )
         chosen.update(matched)
     return [name for name in known if name in chosen]

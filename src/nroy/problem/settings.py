@@ -50,7 +50,7 @@ class ObservationFiles(Section):
 
 class Matching(Section):
     level: str | None = None
-    rules: tuple[Rule, ...] = Field(("maximum",), min_length=1)
+    rules: tuple[Rule, ...] = Field(default=("maximum",), min_length=1)
     cutoff: PositiveFloat | None = None
     second_cutoff: PositiveFloat | None = None
     third_cutoff: PositiveFloat | None = None

@@ -96,6 +96,8 @@ def _reference(
             "for each output. Keep one."
         )
     table.require(observed)
-    values = {name: table.numbers(name, missing=name not in observed) for name in outputs if name in table}
+    values = {
+        name: table.numbers(name, missing=name not in observed) for name in outputs if name in table
+    }
     inputs = {name: table.text(name) for name in settings.inputs if name in table}
     return pd.DataFrame(inputs | values)

@@ -52,7 +52,9 @@ def standing(folder: Folder) -> list[str]:
 def read_summary(folder: Folder, name: str) -> Summary:
     summary = folder.read_json(f"waves/{name}/summary.json")
     if summary is None:
-        raise InputError(f"{folder.path / 'waves' / name} is missing. Restore it, or undo that wave.")
+        raise InputError(
+            f"{folder.path / 'waves' / name} is missing. Restore it, or undo that wave."
+        )
     return Summary(**summary)
 
 

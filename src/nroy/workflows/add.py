@@ -80,7 +80,9 @@ def read_levels(workspace: Workspace, table: Table) -> list[str]:
     for row, level in enumerate(levels):
         levels[row] = by_case.get(level) or by_case.get(level.casefold(), "")
         if not levels[row]:
-            raise InputError(f'{table.place(row)}: level "{level}" is unknown. {suggestion(level, names)}')
+            raise InputError(
+                f'{table.place(row)}: level "{level}" is unknown. {suggestion(level, names)}'
+            )
     return levels
 
 
@@ -107,7 +109,9 @@ def read_outputs(workspace: Workspace, table: Table) -> dict[str, Array]:
 def _rows(workspace: Workspace, table: Table, notes: list[str]) -> Iterator[Row]:
     ids = table.text("run") if "run" in table else [""] * len(table)
     by_id = all(run in workspace.ledger.runs for run in ids)
-    columns: dict[str, list[Any]] = {k: v.tolist() for k, v in read_outputs(workspace, table).items()}
+    columns: dict[str, list[Any]] = {
+        k: v.tolist() for k, v in read_outputs(workspace, table).items()
+    }
     outputs = list(columns)
     if not by_id or any(name in table for name in workspace.space.names):
         columns |= _inputs(workspace, table, notes)
@@ -144,7 +148,11 @@ def _inputs(workspace: Workspace, table: Table, notes: list[str]) -> dict[str, l
     unit, columns = workspace.space.read(table), {}
     for column, (name, spec) in enumerate(workspace.space.inputs.items()):
         if spec.choices or name not in table:
-            values = spec.from_unit(unit[:, column]) if spec.choices else np.full(len(unit), spec.default)
+            values = (
+                spec.from_unit(unit[:, column])
+                if spec.choices
+                else np.full(len(unit), spec.default)
+            )
         else:
             values = table.numbers(name, missing=True)
             values = np.where(np.isnan(values), float(spec.default or 0), values)
@@ -169,6 +177,8 @@ def _outside(table: Table, name: str, spec: Input, values: Array, outside: Array
             "the range is that of its log10": np.log10(values),
             "the range is that of its natural log": np.log(values),
         }
-    fitting = (k for k, guess in guesses.items() if (abs(spec.to_unit(guess[outside]) - 0.5) < 0.51).all())
+    fitting = (
+        k for k, guess in guesses.items() if (abs(spec.to_unit(guess[outside]) - 0.5) < 0.51).all()
+    )
     cause = next(fitting, "the units differ, or one of the two is in logs")
     return f"{note} That is too far out to be fitted to. Perhaps {cause}."

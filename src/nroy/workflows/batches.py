@@ -34,7 +34,9 @@ class Planner:
         self.space, self.matched = self.workspace.space, self.workspace.problem.matched_level
         self.rng = self.workspace.rng("design", len(self.workspace.ledger.runs))
         self.found = fitted.found
-        self.runs = self.workspace.table([r for r in self.workspace.ledger.runs.values() if not r.withdrawn])
+        self.runs = self.workspace.table(
+            [r for r in self.workspace.ledger.runs.values() if not r.withdrawn]
+        )
         self.completed = self.workspace.completed()
 
     @property
@@ -43,14 +45,18 @@ class Planner:
         levels = self.workspace.settings.all_levels
         for level in levels:
             if level.cost is None:
-                raise InputError(f'study.toml: a budget needs the cost of level "{level.name}". Add it.')
+                raise InputError(
+                    f'study.toml: a budget needs the cost of level "{level.name}". Add it.'
+                )
         return {k: level.cost or 0.0 for k, level in enumerate(levels) if k <= self.matched}
 
     def at_level(self, count: int, level: int) -> Batch:
         if not len(self.runs) and self.found.volume == 1:
             return Batch([level] * count, self._hypercube(count))
         if count > _MOST_CHOSEN or level > self.matched:
-            return Batch([level] * count, self._spread(count, self.runs.unit[self.runs.level == level]))
+            return Batch(
+                [level] * count, self._spread(count, self.runs.unit[self.runs.level == level])
+            )
         allocation, pool = self._allocation([level], {})
         while len(allocation.chosen) < count and allocation.add({level: 1.0}) is not None:
             pass
@@ -70,11 +76,15 @@ class Planner:
             return Batch([], np.empty((0, width)))
         if len(costs) == 1 and (aim is None or not len(self.runs)):
             count = int(budget / costs[0] + 1e-9)
-            return self.at_level(count if aim is None else min(count, most, round(aim / costs[0])), 0)
+            return self.at_level(
+                count if aim is None else min(count, most, round(aim / costs[0])), 0
+            )
 
         first: dict[int, Array] = {}
         if not len(self.runs):
-            count = max(min(10 * width + 2, int(share / 2 / costs[0])), min(3, int(budget / costs[0])))
+            count = max(
+                min(10 * width + 2, int(share / 2 / costs[0])), min(3, int(budget / costs[0]))
+            )
             first[0] = self._hypercube(count)
         elif len(costs) > 1:
             first[0] = self._replicates(int(0.05 * share / costs[0]))
@@ -155,7 +165,9 @@ class Planner:
             observed = np.resize(sorted(settings), (REFERENCES // 2, len(self.space.controls)))
             references[::2] = self.space.complete(points[::2], observed)
         unit = np.vstack([references, candidates, unseen.unit, *first.values()])
-        made_levels = np.concatenate([unseen.level, *(np.full(len(u), k) for k, u in first.items())])
+        made_levels = np.concatenate(
+            [unseen.level, *(np.full(len(u), k) for k, u in first.items())]
+        )
         offset = REFERENCES + len(candidates)
         pool = Pool(
             unit,
@@ -194,6 +206,8 @@ class Planner:
         chosen = sorted(allocation.chosen, key=lambda choice: choice[0])
         levels = [level for level, unit in first.items() for _ in unit] + [k for k, _ in chosen]
         unit = np.vstack([*first.values(), pool.unit[[row for _, row in chosen]]])
-        basis = "the emulators' variance" if self.workspace.summaries else "a typical prior variance"
+        basis = (
+            "the emulators' variance" if self.workspace.summaries else "a typical prior variance"
+        )
         expected = f"They should remove about {allocation.reduction:.0%} of {basis} in the region."
         return Batch(levels, unit, expected)

@@ -9,8 +9,8 @@ import numpy as np
 import tomlkit
 
 from nroy.errors import InputError, listing
-from nroy.problem.observations import COLUMNS, read_observations
 from nroy.problem.inputs import Space
+from nroy.problem.observations import COLUMNS, read_observations
 from nroy.problem.settings import FORMAT, parse_settings
 from nroy.storage.folder import Folder
 from nroy.storage.statement import read_problem
@@ -18,7 +18,17 @@ from nroy.tables import Table, TableSource, read_table, write_table
 from nroy.workflows.console import Console
 from nroy.workflows.workspace import UserFunctions
 
-_INPUT_COLUMNS = ("name", "min", "max", "scale", "choices", "ordered", "role", "observed_at", "default")
+_INPUT_COLUMNS = (
+    "name",
+    "min",
+    "max",
+    "scale",
+    "choices",
+    "ordered",
+    "role",
+    "observed_at",
+    "default",
+)
 _OUTPUT_COLUMNS = ("name", "curve", "x", "transform", "description")
 
 _COMMENTS = {
@@ -109,7 +119,9 @@ def _value(text: str) -> int | float | str:
     return text if not np.isfinite(number) else int(number) if number.is_integer() else number
 
 
-def _entries(table: Table, columns: Sequence[str], numeric: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _entries(
+    table: Table, columns: Sequence[str], numeric: Sequence[str]
+) -> dict[str, dict[str, Any]]:
     """Each row's filled cells, by its name."""
     table.require(["name"])
     cells: dict[str, list[Any]] = {
@@ -120,7 +132,9 @@ def _entries(table: Table, columns: Sequence[str], numeric: Sequence[str]) -> di
     entries: dict[str, dict[str, Any]] = {}
     for row, name in enumerate(table.text("name")):
         if not name or name in entries:
-            raise InputError(f'{table.place(row)}: the name "{name}" is empty or repeated. Change it.')
+            raise InputError(
+                f'{table.place(row)}: the name "{name}" is empty or repeated. Change it.'
+            )
         entries[name] = {k: v[row] for k, v in cells.items() if v[row] != "" and v[row] == v[row]}
     return entries
 
@@ -128,7 +142,9 @@ def _entries(table: Table, columns: Sequence[str], numeric: Sequence[str]) -> di
 def _inputs(source: TableSource | Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
     if isinstance(source, Mapping):
         return {
-            name: dict(zip(("min", "max"), spec, strict=False)) if isinstance(spec, tuple | list) else spec
+            name: dict(zip(("min", "max"), spec, strict=False))
+            if isinstance(spec, tuple | list)
+            else spec
             for name, spec in source.items()
         }
     table = read_table(source, _INPUT_COLUMNS, "the inputs")
@@ -142,14 +158,20 @@ def _inputs(source: TableSource | Mapping[str, Any], notes: list[str]) -> dict[s
             entry["choices"] = "|".join(map(str, range(int(entry["min"]), int(entry["max"]) + 1)))
         if "choices" in entry:
             entry["choices"] = [_value(choice.strip()) for choice in entry["choices"].split("|")]
-            stepped = entry.pop("ordered", str(scale in ("linear", "log"))).lower() in ("true", "1", "yes")
+            stepped = entry.pop("ordered", str(scale in ("linear", "log"))).lower() in (
+                "true",
+                "1",
+                "yes",
+            )
             entry |= {"ordered": True} if stepped else {}
             entry.pop("min", None), entry.pop("max", None)
         entry |= {key: _value(entry[key]) for key in ("default", "observed_at") if key in entry}
     return entries
 
 
-def _outputs(source: TableSource | Mapping[str, Any] | Sequence[str] | None, notes: list[str]) -> Any:
+def _outputs(
+    source: TableSource | Mapping[str, Any] | Sequence[str] | None, notes: list[str]
+) -> Any:
     if source is None or isinstance(source, Mapping):
         return dict(source or {})
     if isinstance(source, Sequence) and not isinstance(source, str):
@@ -165,7 +187,9 @@ def _outputs(source: TableSource | Mapping[str, Any] | Sequence[str] | None, not
 
 def _levels(source: str | Mapping[str, float | None] | Sequence[Any]) -> list[dict[str, Any]]:
     if isinstance(source, Mapping):
-        return [{"name": k} | ({} if cost is None else {"cost": cost}) for k, cost in source.items()]
+        return [
+            {"name": k} | ({} if cost is None else {"cost": cost}) for k, cost in source.items()
+        ]
     if not isinstance(source, str):
         return [{"name": level} if isinstance(level, str) else dict(level) for level in source]
     levels: list[dict[str, Any]] = []

@@ -31,7 +31,7 @@ def design(
     if n is not None and not 1 <= n <= MOST_RUNS - len(workspace.ledger.runs):
         raise InputError(f"-n is {n}. Ask for at least 1 run, and {MOST_RUNS:,} in all at most.")
     settings = workspace.settings
-    index = settings.level_index(level) if level and settings.levels or acceptable else 0
+    index = settings.level_index(level) if (level and settings.levels) or acceptable else 0
     if level not in (None, "default") and not settings.levels:
         settings.level_index(level)
 

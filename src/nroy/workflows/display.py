@@ -23,11 +23,15 @@ class _Shown(dict[str, Any]):
 
     def __repr__(self) -> str:
         parts = self._parts()
-        return "\n".join(p if isinstance(p, str) else f"\n{p.to_string(index=False)}\n" for p in parts)
+        return "\n".join(
+            p if isinstance(p, str) else f"\n{p.to_string(index=False)}\n" for p in parts
+        )
 
     def _repr_html_(self) -> str:
         parts = self._parts()
-        return "".join(f"<p>{escape(p)}</p>" if isinstance(p, str) else p.to_html(index=False) for p in parts)
+        return "".join(
+            f"<p>{escape(p)}</p>" if isinstance(p, str) else p.to_html(index=False) for p in parts
+        )
 
 
 class WaveResult(_Shown):
@@ -44,7 +48,9 @@ class Status(_Shown):
     def variance_budget(self) -> pd.DataFrame:
         """The last wave's variance from each source, for each observation, over the region."""
         budget = self["waves"][-1]["budget"] if self["waves"] else {}
-        return pd.DataFrame.from_dict(budget, orient="index").rename_axis("observation").reset_index()
+        return (
+            pd.DataFrame.from_dict(budget, orient="index").rename_axis("observation").reset_index()
+        )
 
     def _parts(self) -> list[str | pd.DataFrame]:
         counts = {"" if name == "default" else name: n for name, n in self["runs"].items()}
@@ -70,7 +76,9 @@ def _waves(waves: list[Any]) -> pd.DataFrame:
             "fitted to": count_by_level(wave["runs"]),
             "observations": len(wave["observations"]),
             "volume left": f"{wave['volume']:.3g}",
-            "best cutter": max(wave["cuts"], key=wave["cuts"].get) if any(wave["cuts"].values()) else "",
+            "best cutter": max(wave["cuts"], key=wave["cuts"].get)
+            if any(wave["cuts"].values())
+            else "",
             "verdict": wave["verdict"],
         }
         for wave in waves

@@ -29,7 +29,9 @@ def match(workspace: Workspace, budget: float, detach: bool = False) -> None:
     if not 0 < budget < float("inf"):
         raise InputError(f"--budget is {budget:g}. Give a positive cost.")
     if not len(workspace.problem.observations):
-        raise InputError("study.toml has no [observations], so there is nothing to match. Add them.")
+        raise InputError(
+            "study.toml has no [observations], so there is nothing to match. Add them."
+        )
     require_simulator(workspace)
     while True:
         with workspace.again() as current, suppress(OvertakenError):
@@ -71,5 +73,7 @@ def _can_fit(workspace: Workspace) -> bool:
     base = next((level for level in range(matched + 1) if levels.count(level) >= 3), None)
     if base is None or base == matched:
         return base is not None
-    stated = any(any(link.stated) for link in Fitted(workspace).encoding.links[base + 1 : matched + 1])
+    stated = any(
+        any(link.stated) for link in Fitted(workspace).encoding.links[base + 1 : matched + 1]
+    )
     return stated or any(level > base for level in levels)

@@ -60,7 +60,13 @@ def next_wave(
     outputs = options["outputs"] or list(problem.outputs)
     spread = fitted.with_controls(found.points[:512], rng)
     fits = fit_outputs(
-        fitted.encoding, outputs, runs[chosen], distance[chosen], spread, workspace.bulk_mapper, progress
+        fitted.encoding,
+        outputs,
+        runs[chosen],
+        distance[chosen],
+        spread,
+        workspace.bulk_mapper,
+        progress,
     )
     _require_an_emulator(fitted, fits)
     simulated = typical_values(runs[chosen]) | _emulated_means(fitted, fits, found.points[:200])
@@ -73,10 +79,20 @@ def next_wave(
     explored = Explored.by(points[chosen], found.points, space.free, before)
     rules = options["rules"] or problem.settings.matching.rules
     wave, set_aside = assemble(
-        fitted.encoding, fits, runs[chosen], target, rules, found.points, explored, rng, fitted.mapper
+        fitted.encoding,
+        fits,
+        runs[chosen],
+        target,
+        rules,
+        found.points,
+        explored,
+        rng,
+        fitted.mapper,
     )
     wave = replace(wave, corrections=domain.waves[-1].corrections if findings else {})
-    wave, own = audit.corrected(earlier, wave, [], audit.matching_runs(runs, target, wave, space), space)
+    wave, own = audit.corrected(
+        earlier, wave, [], audit.matching_runs(runs, target, wave, space), space
+    )
 
     region = replace(earlier, waves=(*earlier.waves, wave))
     if wave.rules.cutoffs or own:
@@ -184,7 +200,9 @@ def _cautions(wave: Wave, fitted: Fitted) -> list[str]:
     return notes
 
 
-def _outcome(fitted: Fitted, region: Region, domain: Exploration, left: Exploration) -> dict[str, Any]:
+def _outcome(
+    fitted: Fitted, region: Region, domain: Exploration, left: Exploration
+) -> dict[str, Any]:
     """The verdict, and the figures behind it."""
     workspace, wave = fitted.workspace, region.waves[-1]
     names = wave.target.observations.names

@@ -22,7 +22,9 @@ def read_points(workspace: Workspace, source: TableSource | Array) -> tuple[Tabl
     if not isinstance(source, pd.DataFrame | str) and not hasattr(source, "__fspath__"):
         values: Any = source if isinstance(source, np.ndarray) else np.array(source, object)
         width = len(space.free.names)
-        values = values.reshape(-1, width) if values.ndim == 1 and width in (1, len(values)) else values
+        values = (
+            values.reshape(-1, width) if values.ndim == 1 and width in (1, len(values)) else values
+        )
         if values.ndim != 2 or values.shape[1] != width:
             raise InputError(
                 f"The points have the shape {values.shape}. Give a row for each point, and a "
@@ -43,7 +45,9 @@ def _beside(table: Table, columns: dict[str, Any]) -> pd.DataFrame:
     return pd.concat([frame, pd.DataFrame(columns).set_axis(frame.index)], axis=1)
 
 
-def predict(workspace: Workspace, source: TableSource | Array, level: str | None = None) -> pd.DataFrame:
+def predict(
+    workspace: Workspace, source: TableSource | Array, level: str | None = None
+) -> pd.DataFrame:
     index = workspace.settings.level_index(level)
     table, unit = read_points(workspace, source)
     fitted = Fitted(workspace)
@@ -52,9 +56,15 @@ def predict(workspace: Workspace, source: TableSource | Array, level: str | None
     if not outputs:
         raise StateError("No output has runs at or below that level. Add runs first.")
     if lacking := [name for name in runs.outputs if name not in outputs]:
-        workspace.console.say(f"There are no runs to predict {listing(lacking)} from at that level.")
+        workspace.console.say(
+            f"There are no runs to predict {listing(lacking)} from at that level."
+        )
     moments = fitted.predictor.moments_at(outputs, unit, index, fitted.mapper)
-    columns = {f"{name}_{part}": np.full(len(unit), np.nan) for name in runs.outputs for part in ("mean", "sd")}
+    columns = {
+        f"{name}_{part}": np.full(len(unit), np.nan)
+        for name in runs.outputs
+        for part in ("mean", "sd")
+    }
     for name, mean, variance in zip(outputs, moments.mean.T, moments.variance.T, strict=True):
         columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, np.sqrt(variance)
     return _beside(table, columns)
@@ -66,7 +76,9 @@ def region_at(fitted: Fitted, level: int) -> Region:
     if level == fitted.workspace.problem.matched_level:
         return region
     pairs = zip(region.waves, fitted.workspace.summaries, strict=True)
-    waves = (wave.at_level(level, fitted.target(level, summary.simulated)) for wave, summary in pairs)
+    waves = (
+        wave.at_level(level, fitted.target(level, summary.simulated)) for wave, summary in pairs
+    )
     return replace(region, waves=tuple(waves))
 
 

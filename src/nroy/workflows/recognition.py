@@ -62,7 +62,9 @@ class Recogniser:
         finished, pending = defaultdict(list), []
         for run in self.runs.values():
             if run.id not in named and run.settled:
-                finished[_place_key(self.workspace, self.workspace.level_of(run), run.values)].append(run)
+                finished[
+                    _place_key(self.workspace, self.workspace.level_of(run), run.values)
+                ].append(run)
             elif run.id not in named and run.pending:
                 pending.append(run)
         for row in rows:
@@ -85,7 +87,9 @@ class Recogniser:
         """Nothing that both hold differs, and if the row is a failure then so is the run."""
         if self.workspace.state(run) == "done" and self._outputs and not self._finite(row):
             return False
-        return all(_same(run.values[k], row.values[k]) for k in run.values.keys() & row.values.keys())
+        return all(
+            _same(run.values[k], row.values[k]) for k in run.values.keys() & row.values.keys()
+        )
 
     def _finite(self, row: Row) -> list[str]:
         return [name for name in self._outputs if math.isfinite(row.values.get(name, math.nan))]

@@ -1,5 +1,7 @@
 """`run`: calling the simulator on what is pending, and storing each result as it arrives."""
 
+from contextlib import closing
+
 from nroy.emulation.threads import allowed_cores
 from nroy.errors import InputError
 from nroy.problem.simulator import Simulator
@@ -37,13 +39,14 @@ def run(workspace: Workspace, detach: bool = False) -> int:
     )
     finished = failed = 0
     console.progress("Running the simulator", 0, len(jobs))
-    for result in results:
-        _store(workspace, result)
-        finished += 1
-        if workspace.state(workspace.ledger.runs[result.run]) == "failed":
-            failed += 1
-            console.say(f"Run {result.run} failed: {result.error or 'no output is finite'}")
-        console.progress("Running the simulator", finished, len(jobs))
+    with closing(results):
+        for result in results:
+            _store(workspace, result)
+            finished += 1
+            if workspace.state(workspace.ledger.runs[result.run]) == "failed":
+                failed += 1
+                console.say(f"Run {result.run} failed: {result.error or 'no output is finite'}")
+            console.progress("Running the simulator", finished, len(jobs))
     workspace.ledger.refresh()
     waiting = len(workspace.pending())
     parts = [f"Finished {finished} runs"]
@@ -59,7 +62,9 @@ def _job(workspace: Workspace, pending: Run) -> Job:
     specs = workspace.settings.inputs.items()
     inputs = {name: pending.values.get(name, spec.default) for name, spec in specs}
     folder = workspace.folder.run_folder(pending.id)
-    return Job(pending.id, level.name, inputs, pending.seed or 0, folder, level.command, level.resources)
+    return Job(
+        pending.id, level.name, inputs, pending.seed or 0, folder, level.command, level.resources
+    )
 
 
 def _store(workspace: Workspace, result: Result) -> None:

@@ -28,7 +28,9 @@ def list_runs(workspace: Workspace, details: bool = False) -> pd.DataFrame:
     runs = list(workspace.ledger.runs.values())
     frame = inputs_frame(workspace, runs)
     states = [
-        "running" if run.pending and is_running(workspace.folder.run_folder(run.id)) else workspace.state(run)
+        "running"
+        if run.pending and is_running(workspace.folder.run_folder(run.id))
+        else workspace.state(run)
         for run in runs
     ]
     frame.insert(2, "state", states)
@@ -54,7 +56,9 @@ def withdraw(workspace: Workspace, ids: Sequence[str], restore: bool = False) ->
                 raise InputError(f'There is no run "{run}"; `nroy runs` lists them. {remedy}')
         changing = [run for run in dict.fromkeys(ids) if ledger.runs[run].withdrawn == restore]
         if changing:
-            ledger.append("restoration" if restore else "withdrawal", [{"run": r} for r in changing])
+            ledger.append(
+                "restoration" if restore else "withdrawal", [{"run": r} for r in changing]
+            )
     for run in changing:
         folder = workspace.folder.run_folder(run)
         if not restore and not ledger.runs[run].settled and is_running(folder):

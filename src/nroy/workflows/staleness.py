@@ -39,7 +39,10 @@ def fingerprints(
         entry.model_dump(include={"name", "size", "link"}, exclude_defaults=True)
         for entry in settings.all_levels
     ]
-    parts["[matching]"] = [level, settings.matching.model_dump(exclude={"level"}, exclude_defaults=True)]
+    parts["[matching]"] = [
+        level,
+        settings.matching.model_dump(exclude={"level"}, exclude_defaults=True),
+    ]
     for name in outputs & problem.outputs.keys():
         parts[f"output {name}"] = _output(problem, ledger, name)
     parts |= dict(_observations(problem, observations))
@@ -62,11 +65,15 @@ def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
 
 def _observations(problem: Problem, names: Collection[str]) -> Iterator[tuple[str, Any]]:
     every = problem.observations
-    rows = sorted((row for row, name in enumerate(every.names) if name in names), key=every.names.__getitem__)
+    rows = sorted(
+        (row for row, name in enumerate(every.names) if name in names), key=every.names.__getitem__
+    )
     used = every.only(rows)
     for row, name in enumerate(used.names):
         weights = {
-            f"{used.quantities[c].output} {digest(used.quantities[c].controls)}": used.incidence[row, c]
+            f"{used.quantities[c].output} {digest(used.quantities[c].controls)}": used.incidence[
+                row, c
+            ]
             for c in np.flatnonzero(used.incidence[row])
         }
         limits = [used.lower[row], used.upper[row], used.sd_below[row], used.sd_above[row]]

@@ -32,7 +32,9 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "pending": totals["pending"],
         "withdrawn": totals["withdrawn"],
         "unused": len(workspace.unused()),
-        "stale": [f"wave {k}: {what}" for k, changed in workspace.stale.items() for what in changed],
+        "stale": [
+            f"wave {k}: {what}" for k, changed in workspace.stale.items() for what in changed
+        ],
         "acceptable": _acceptable(workspace),
         "more_runs": _more_runs(workspace),
         "waves": [public(summary) for summary in workspace.summaries],
@@ -54,7 +56,11 @@ def verdict(workspace: Workspace) -> str:
         return "stale"
     last = workspace.summaries[-1] if workspace.summaries else None
     found = last.verdict if last else "continue"
-    if last and found == "converged" and len(last.observations) < len(workspace.problem.observations):
+    if (
+        last
+        and found == "converged"
+        and len(last.observations) < len(workspace.problem.observations)
+    ):
         found = "continue"
     if found == "continue" and workspace.folder.read_json(BUDGET_FILE) == budget_marker(workspace):
         return "budget"
@@ -102,7 +108,9 @@ def _next_step(workspace: Workspace, found: dict[str, Any]) -> str:
     if found["stale"]:
         return "Run `nroy redo` to refit the stale waves from the stored runs."
     if found["pending"]:
-        how = "`nroy run`" if workspace.settings.simulator else "your simulator, and then `nroy add`"
+        how = (
+            "`nroy run`" if workspace.settings.simulator else "your simulator, and then `nroy add`"
+        )
         return f"Make the {found['pending']} pending runs with {how}."
     if found["verdict"] == "empty":
         return "Revisit the discrepancy, the observations or the ranges, and then run `nroy redo`."
@@ -119,7 +127,8 @@ def _next_step(workspace: Workspace, found: dict[str, Any]) -> str:
     unused = [
         name
         for row, name in enumerate(observations.names)
-        if name not in last.observations and not last.set_aside.keys() & observations.outputs_of(row)
+        if name not in last.observations
+        and not last.set_aside.keys() & observations.outputs_of(row)
     ]
     if unused:
         return f"Run `nroy wave`: the last wave did not use {listing(unused)}."

@@ -47,20 +47,34 @@ def validate(
             continue
         x = fitted.encoding.columns(name, runs.unit)
         for level in filter(emulator.reaches, emulator.stages):
-            tested = tests.get((name, level)) if held_out is not None else cross_validated(emulator, level, x)
+            tested = (
+                tests.get((name, level))
+                if held_out is not None
+                else cross_validated(emulator, level, x)
+            )
             if tested is None and held_out is not None:
                 continue
             active = np.array(workspace.space.names)[emulator.active(level)]
             reason = objection(emulator, level, names[level])
             rows.append(
                 {"output": name, "level": names[level] or "default"}
-                | (_scores(tested, runs.ids if held_out is None else held_out.ids) if tested else {"runs": 0})
+                | (
+                    _scores(tested, runs.ids if held_out is None else held_out.ids)
+                    if tested
+                    else {"runs": 0}
+                )
                 | {"active": "; ".join(active), **structure(emulator, level)}
-                | {"suggested_transform": suggestions.get(name), "valid": not reason, "note": reason}
+                | {
+                    "suggested_transform": suggestions.get(name),
+                    "valid": not reason,
+                    "note": reason,
+                }
             )
     for transform in sorted(set(suggestions.values())):
         better = [name for name, found in suggestions.items() if found == transform]
-        workspace.console.say(f'transform = "{transform}" would validate better for {listing(better, 20)}.')
+        workspace.console.say(
+            f'transform = "{transform}" would validate better for {listing(better, 20)}.'
+        )
     return pd.DataFrame(rows)
 
 
@@ -68,7 +82,9 @@ def _scores(tested: Tested, ids: Array) -> dict[str, Any]:
     errors = tested.actual - tested.mean
     size = np.abs(tested.standardised)
     rmse, spread = float(np.sqrt(np.mean(errors**2))), float(tested.actual.std())
-    worst = (f"{ids[tested.rows[i]]} ({tested.standardised[i]:+.1f})" for i in np.argsort(-size)[:3])
+    worst = (
+        f"{ids[tested.rows[i]]} ({tested.standardised[i]:+.1f})" for i in np.argsort(-size)[:3]
+    )
     return {
         "runs": len(errors),
         "rmse": rmse,
@@ -88,7 +104,9 @@ def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
         levels = np.array([names.index(level) for level in read_levels(workspace, table)])
     places = np.array([table.place(row).rpartition(", ")[2] for row in range(len(table))])
     y = np.where(np.isfinite(y), y, np.nan)
-    runs = RunTable(places, levels, workspace.space.read(table), y, np.full(y.shape, np.nan), outputs)
+    runs = RunTable(
+        places, levels, workspace.space.read(table), y, np.full(y.shape, np.nan), outputs
+    )
     return runs.smoothed(workspace.problem)
 
 
@@ -121,7 +139,9 @@ def _suggestions(
     zero = np.zeros(len(runs))
     trainings = (fitted.encoding.training(name, runs, zero, runs.unit) for name in free)
     found = {}
-    for done, (name, better) in enumerate(zip(free, fitted.mapper(better_transform, trainings), strict=True)):
+    for done, (name, better) in enumerate(
+        zip(free, fitted.mapper(better_transform, trainings), strict=True)
+    ):
         progress("Trying transforms", done + 1, len(free))
         if better is not None:
             found[name] = better

@@ -26,7 +26,9 @@ def describe_wave(summary: Summary) -> str:
         lines = [f"{head}: {left} is left. Verdict: {summary.verdict}."]
     else:
         fitted = len(summary.emulated) - len(summary.set_aside)
-        lines = [f"{head}: {fitted} outputs are emulated. No observation is used, so nothing is cut."]
+        lines = [
+            f"{head}: {fitted} outputs are emulated. No observation is used, so nothing is cut."
+        ]
     reasons: dict[str, list[str]] = {}
     for name, reason in summary.set_aside.items():
         reasons.setdefault(reason, []).append(name)
@@ -37,7 +39,10 @@ def describe_wave(summary: Summary) -> str:
 def describe_conflict(conflict: dict[str, Any] | None) -> list[str]:
     if conflict is None:
         return []
-    closest = (f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in conflict["closest"].items())
+    closest = (
+        f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}"
+        for k, v in conflict["closest"].items()
+    )
     extra = sorted(conflict["extra_sd"].items(), key=lambda item: -item[1])
     together = " together" if len(conflict["observations"]) > 1 else ""
     return [

@@ -107,7 +107,9 @@ class Workspace(ExitStack):
 
     def rng(self, *purpose: object) -> Rng:
         """The same generator for the same seed and purpose, so that resumed work repeats."""
-        return np.random.default_rng([self.settings.seed, *(crc32(str(p).encode()) for p in purpose)])
+        return np.random.default_rng(
+            [self.settings.seed, *(crc32(str(p).encode()) for p in purpose)]
+        )
 
     @cached_property
     def mapper(self) -> Map:

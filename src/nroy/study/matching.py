@@ -1,68 +1,16 @@
-"""The Python interface to a study folder. Each method is one of the command's verbs.
+"""The verbs that make runs, cut the region and ask about it."""
 
-The workflows are imported where they are used, so that light verbs do not load SciPy or numba.
-"""
-
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Sequence
 
 import pandas as pd
 
 from nroy.arrays import Array
-from nroy.errors import InputError
+from nroy.study.folder import StudyFolder
 from nroy.tables import TableSource
-from nroy.workflows.console import Console
 from nroy.workflows.display import Status, WaveResult
-from nroy.workflows.workspace import Workspace
 
 
-class Study:
-    """A folder with a study.toml. Every call reads the folder afresh, so edits take effect."""
-
-    def __init__(self, path: str | PathLike[str], jobs: int | None = None, quiet: bool = False):
-        """`jobs` limits the threads and local runs at a time. `quiet` hides all messages."""
-        if jobs is not None and jobs < 1:
-            raise InputError(f"jobs is {jobs}. Give 1 or more.")
-        self.path = Path(path).absolute()
-        self._jobs, self._console = jobs, Console(quiet)
-        self._loaded: dict[str, Any] = {}
-
-    def workspace(self) -> Workspace:
-        """The view that the workflows take. It is not part of the public interface."""
-        return Workspace(self.path, self._console, self._jobs, self._loaded)
-
-    @classmethod
-    def open(cls, path: str | PathLike[str], jobs: int | None = None, quiet: bool = False) -> Self:
-        """An existing study. Its study.toml is checked now."""
-        study = cls(path, jobs, quiet)
-        study.workspace().problem  # noqa: B018
-        return study
-
-    @classmethod
-    def create(
-        cls,
-        path: str | PathLike[str],
-        inputs: TableSource | Mapping[str, Any],
-        outputs: TableSource | Mapping[str, Any] | Sequence[str] | None = None,
-        observations: TableSource | None = None,
-        levels: str | Mapping[str, float | None] | Sequence[Any] | None = None,
-        jobs: int | None = None,
-        quiet: bool = False,
-        **sections: Any,
-    ) -> Self:
-        """A new study, from tables or from dicts shaped like study.toml.
-
-        An input may be just `(min, max)`, the outputs a list of names, and the levels a dict of
-        costs. Any other key of study.toml, such as `seed` or `discrepancy`, is a keyword.
-        """
-        from nroy.workflows.create import create
-
-        study = cls(path, jobs, quiet)
-        create(Path(path), study._console, inputs, outputs, observations, levels, **sections)
-        return study
-
+class MatchingVerbs(StudyFolder):
     def design(
         self,
         n: int | None = None,
@@ -112,7 +60,9 @@ class Study:
         from nroy.workflows.wave import wave
 
         with self.workspace() as workspace:
-            return WaveResult.of(wave(workspace, outputs, [rules] if isinstance(rules, str) else rules))
+            return WaveResult.of(
+                wave(workspace, outputs, [rules] if isinstance(rules, str) else rules)
+            )
 
     def match(self, budget: float, detach: bool = False) -> Status:
         """Design, run and wave until a verdict. `budget` caps the study's total cost."""
@@ -191,7 +141,7 @@ class Study:
 class StudyRegion:
     """The inputs that no wave has ruled out."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: MatchingVerbs) -> None:
         self._study = study
         self.sample = study.sample
 

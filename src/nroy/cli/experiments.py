@@ -1,0 +1,1 @@
+"""The command that chooses the next measurement."""

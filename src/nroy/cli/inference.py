@@ -1,0 +1,1 @@
+"""The commands that give posteriors, forecasts and sensitivities."""

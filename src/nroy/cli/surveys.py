@@ -1,0 +1,1 @@
+"""The command that merges surveys into observations."""

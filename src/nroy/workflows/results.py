@@ -1,0 +1,52 @@
+"""The latest posterior, forecast and the like, kept for later commands and for the report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from nroy.storage.folder import as_json
+from nroy.workflows.staleness import digest, fingerprints
+from nroy.workflows.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    tables: dict[str, pd.DataFrame]
+    details: dict[str, Any]
+    stale: list[str]  # what has changed since, of the things that it rests on
+
+
+def keep(
+    workspace: Workspace, name: str, tables: Mapping[str, pd.DataFrame], **details: Any
+) -> None:
+    """Replace results/<name>.json."""
+    plain = {
+        key: table.astype(object).where(table.notna(), None).to_dict("list")
+        for key, table in tables.items()
+    }
+    content = {"rests_on": _basis(workspace), "details": details, "tables": plain}
+    workspace.folder.write(f"results/{name}.json", as_json(content, indent=None))
+
+
+def recall(workspace: Workspace, name: str) -> Kept | None:
+    if (stored := workspace.folder.read_json(f"results/{name}.json")) is None:
+        return None
+    then, now = stored["rests_on"], _basis(workspace)
+    stale = [f"{what} changed" for what in then | now if then.get(what) != now.get(what)]
+    stale += [f"wave {number} is stale" for number in workspace.stale]
+    tables = {key: pd.DataFrame(columns) for key, columns in stored["tables"].items()}
+    return Kept(tables, stored["details"], stale)
+
+
+def _basis(workspace: Workspace) -> dict[str, str]:
+    problem = workspace.problem
+    observed = problem.observations
+    basis = fingerprints(problem, workspace.ledger, set(observed.outputs), set(observed.names))
+    for name, spec in problem.settings.inputs.items():
+        stated = spec.model_dump(include={"prior", "role"}, exclude_defaults=True)
+        basis[f"the prior of {name}"] = digest(stated)
+    if workspace.wave_names:
+        return basis | {"the list of waves": digest(workspace.wave_names)}
+    return basis | {"the list of runs": digest(workspace.completed().ids)}
