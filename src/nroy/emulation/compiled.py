@@ -1,4 +1,4 @@
-"""The inner loops, compiled. They release the GIL, so a thread pool can run them on tiles.
+"""Correlation functions, compiled. Compiled code releases the GIL, so threads can share it.
 
 A correlation is a function of the scaled squared distance s. `power` selects it: MATERN for
 Matern 5/2, and otherwise exp(-s^(power / 2)).
@@ -16,7 +16,6 @@ from numba.extending import intrinsic
 from nroy.arrays import Array
 
 MATERN = 0.0
-_BLOCK = 128  # points at a time, so that their distances to the runs stay in the cache
 _TAYLOR = tuple(1 / factorial(k) for k in range(12, -1, -1))
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which then sits in the low bits
 
@@ -57,7 +56,7 @@ def _exp(x: float) -> float:
 
 
 @compiled
-def _correlate(s: Array, power: float) -> None:
+def correlate_in_place(s: Array, power: float) -> None:
     """Replace each squared distance with its correlation."""
     if power == 2.0:
         for i in range(s.size):
@@ -78,7 +77,7 @@ def _correlate(s: Array, power: float) -> None:
 @compiled
 def correlate(squared: Array, power: float) -> Array:
     """The correlations for a matrix of squared distances, which is overwritten."""
-    _correlate(squared.reshape(-1), power)
+    correlate_in_place(squared.reshape(-1), power)
     return squared
 
 
@@ -98,49 +97,3 @@ def decay_rate(squared: Array, power: float) -> Array:
         for i in range(s.size):
             out[i] = power / 2 * max(s[i], 1e-12) ** (power / 2 - 1)
     return rate
-
-
-@compiled
-def expand(
-    features: Array,
-    terms: Array,
-    coefficients: Array,
-    stretch: Array,
-    centres: Array,
-    weights: Array,
-    power: float,
-) -> Array:
-    """Sums of polynomial terms and of correlations with fixed centres, one row per weighting.
-
-    out[k, b] = sum_t coefficients[k, t] term_t(x_b) + sum_i weights[k, i] r(x_b, centre_i).
-    `centres` is in the form that `kernel.as_centres` gives.
-    """
-    count, width = features.shape
-    out = np.empty((len(weights), count))
-    raw = np.zeros((width, _BLOCK))
-    lifted = np.ones((width + 2, _BLOCK))
-    squared = np.empty((len(centres), _BLOCK))
-    total = np.empty(_BLOCK)
-    for start in range(0, count, _BLOCK):
-        size = min(_BLOCK, count - start)
-        for b in range(size):
-            for j in range(width):
-                raw[j, b] = features[start + b, j]
-        lifted[width] = 0.0
-        for j in range(width):
-            factor = stretch[j]
-            for b in range(_BLOCK):
-                value = raw[j, b] * factor
-                lifted[j, b] = value
-                lifted[width, b] += value * value
-        np.dot(centres, lifted, squared)
-        _correlate(squared.reshape(-1), power)
-        for k in range(len(weights)):
-            np.dot(weights[k], squared, total)
-            for t in range(len(terms)):
-                first, second, coefficient = raw[terms[t, 0]], raw[terms[t, 1]], coefficients[k, t]
-                for b in range(_BLOCK):
-                    total[b] += coefficient * first[b] * second[b]
-            for b in range(size):
-                out[k, start + b] = total[b]
-    return out

@@ -9,13 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.optimize import minimize
 
 from nroy.arrays import Array
-from nroy.emulation.adjustment import JITTER
-from nroy.emulation.compiled import correlate, decay_rate
-from nroy.emulation.kernel import Kernel, evaluate_terms, squared_distances
+from nroy.emulation.kernel import Kernel, evaluate_terms
+from nroy.emulation.likelihood import misfit
 
 Product = tuple[float, Sequence[int]]
 """A constant times the exponentials of the parameters with these indices."""
@@ -75,10 +73,16 @@ class Model:
     nuggets: tuple[LogLinear, ...]
     inherited: Array | None = None
 
+    @cached_property
+    def _distinct_terms(self) -> tuple[Array, Array]:
+        terms, places = np.unique(self.terms, axis=0, return_inverse=True)
+        return terms, places.ravel()
+
     def kernel(self, parameters: Array) -> Kernel:
-        variances = self.term_variances(parameters)
+        terms, places = self._distinct_terms
+        variances = np.bincount(places, self.term_variances(parameters))
         residual = float(self.residual_variance(parameters)[0])
-        return Kernel(self.terms, variances, self.precisions(parameters), residual, self.power)
+        return Kernel(terms, variances, self.precisions(parameters), residual, self.power)
 
     def noise(self, parameters: Array) -> Array:
         return sum((nugget(parameters) for nugget in self.nuggets), self.known)
@@ -99,57 +103,37 @@ class Model:
         )
 
     @cached_property
-    def _basis(self) -> Array:
-        return evaluate_terms(self.features, self.terms)
+    def _likelihood(self) -> tuple[LogLinear, tuple[Array, Array, float, Array, Array, Array]]:
+        """The arguments of `misfit`: first those that depend on the parameters."""
+        parts = (self.term_variances, self.precisions, self.residual_variance, *self.nuggets)
+        values = LogLinear(
+            np.concatenate([part.constants for part in parts]),
+            np.vstack([part.exponents for part in parts]),
+        )
+        inherited = np.empty((0, 0)) if self.inherited is None else self.inherited
+        basis, features, residuals, known, inherited = map(
+            np.ascontiguousarray,
+            (
+                evaluate_terms(self.features, self.terms),
+                self.features,
+                self.residuals,
+                self.known,
+                inherited,
+            ),
+        )
+        return values, (basis, features, float(self.power), residuals, known, inherited)
 
     @cached_property
     def prior_moments(self) -> tuple[Array, Array]:
         return np.array(self.priors.means), np.array(self.priors.sds)
 
     def objective(self, parameters: Array) -> tuple[float, Array]:
-        """Minus the log posterior, and its gradient -tr(W dK) / 2, W = a a^T - K^-1, a = K^-1 r."""
-        count = len(self.residuals)
-        kernel = self.kernel(parameters)
-        nuggets = [nugget(parameters) for nugget in self.nuggets]
-        stretched = self.features * np.sqrt(kernel.precisions)
-        squared = squared_distances(stretched, stretched)
-        rate = None if self.power == 2 else decay_rate(squared, self.power)
-        residual = correlate(squared, self.power)
-        residual *= kernel.residual_variance
-        variance = (self._basis * kernel.term_variances) @ self._basis.T
-        variance += residual
-        if self.inherited is not None:
-            variance += self.inherited
-        diagonal = variance.reshape(-1)[:: count + 1]
-        diagonal += sum(nuggets, self.known) + 10 * JITTER * diagonal
-
-        factor, failed = lapack.dpotrf(variance.T, lower=True, overwrite_a=True)
-        if failed:
-            return 1e12, np.zeros_like(parameters)
-        solved, _ = lapack.dpotrs(factor, self.residuals, lower=True)
-        value = self.residuals @ solved / 2 + np.log(factor.diagonal()).sum()
-        triangle, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
-        weights = solved[:, None] * solved
-        weights -= triangle
-        weights -= triangle.T
-        on_diagonal = weights.reshape(-1)[:: count + 1]
-        on_diagonal += triangle.diagonal()
-
-        by_term = np.einsum("ij,ij->j", weights @ self._basis, self._basis)
-        trace = (by_term * kernel.term_variances) @ self.term_variances.exponents
-        for values, nugget in zip(nuggets, self.nuggets, strict=True):
-            trace += (on_diagonal * values) @ nugget.exponents
-        weights *= residual
-        trace += weights.sum() * self.residual_variance.exponents[0]
-        on_diagonal[:] = 0.0
-        if rate is not None:
-            weights *= rate
-        apart = weights.sum(axis=1)[:, None] * stretched - weights @ stretched
-        trace -= 2 * np.einsum("ij,ij->j", apart, stretched) @ self.precisions.exponents
-
+        """Minus the log posterior, and its gradient."""
+        values, data = self._likelihood
+        value, gradient = misfit(values(parameters), *data)
         means, sds = self.prior_moments
         standard = (parameters - means) / sds
-        return float(value + standard @ standard / 2), standard / sds - trace / 2
+        return value + standard @ standard / 2, gradient @ values.exponents + standard / sds
 
     def mode(self, start: Array, tolerance: float = 0.01) -> tuple[Array, float]:
         """The posterior mode nearest to `start`, and minus its log density.

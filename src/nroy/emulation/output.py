@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.emulation.expansion import evaluate
 from nroy.emulation.stage import Sites, Stage
 from nroy.emulation.transforms import TRANSFORMS, Transform
 
 MARGIN = 1.5
 """When cutting, the sd that more runs could remove is widened by this, the t factor included."""
-
-_CELLS = 2**19  # of Cov(D, f) held at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +77,17 @@ class OutputEmulator:
     def mean(self, x: Array, level: int) -> Array:
         """The adjusted mean on the transformed scale: the cheap half of a prediction."""
         offset, factor = self.scaling.y(x)
-        mean: Array = offset + factor * self.stages[level].locate(self.scaling.x(x))[1]
+        mean: Array = offset + factor * self._evaluate(x, level, with_variance=False)[0]
         return mean
 
     def predict(self, x: Array, level: int) -> Prediction:
-        stage, scaled = self.stages[level], self.scaling.x(x)
-        mean, variance = np.empty((2, len(x)))
-        size = max(256, _CELLS // (1 + len(stage.adjustment.factor)))
-        for start in range(0, len(x), size):
-            tile = slice(start, start + size)
-            sites, mean[tile] = stage.locate(scaled[tile])
-            variance[tile] = stage.adjusted_variance(sites)
-        return self._prediction(x, stage, mean, variance)
+        return self._prediction(x, self.stages[level], *self._evaluate(x, level, True))
+
+    def _evaluate(self, x: Array, level: int, with_variance: bool) -> tuple[Array, Array]:
+        expansion, scaling = self.stages[level].expansion, self.scaling
+        x = np.require(x, float, "CW")  # one type of array, so one compilation
+        means, variance = evaluate(expansion, x, scaling.x_centre, scaling.x_stretch, with_variance)
+        return means[-1], variance
 
     def cutting_variance(self, prediction: Prediction, level: int) -> Array:
         margin = max(1.0, MARGIN / self.stages[level].tail)

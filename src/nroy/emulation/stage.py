@@ -6,7 +6,6 @@ The expectations are those adjusted by the runs below level k, and the change is
 everything below. The cheapest level is a change from nothing.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulation.adjustment import JITTER, Adjustment
-from nroy.emulation.compiled import expand
+from nroy.emulation.expansion import Expansion, evaluate
 from nroy.emulation.kernel import Kernel, as_centres, as_features, evaluate_terms
 from nroy.emulation.noise import Noise
 from nroy.emulation.validation import CrossValidation
@@ -43,29 +42,6 @@ class Sites:
     def variance(self) -> Array:
         parts = zip(self.kernels, self.features, self.gains, strict=True)
         return sum((gain**2 * kernel.diagonal(f) for kernel, f, gain in parts), np.zeros(len(self)))
-
-
-@dataclass(frozen=True, eq=False)
-class Expansion:
-    """What one stage's kernel adds to the mean of its own level and of each level above."""
-
-    kernel: Kernel
-    coefficients: Array
-    centres: Array
-    weights: Array
-
-    def __call__(self, features: Array) -> Array:
-        kernel = self.kernel
-        stretch = np.sqrt(kernel.precisions)
-        return expand(
-            features,
-            kernel.terms,
-            self.coefficients,
-            stretch,
-            self.centres,
-            self.weights,
-            kernel.power,
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,14 +86,9 @@ class Stage:
 
     def locate(self, x: Array) -> tuple[Sites, Array]:
         """The sites at x, and the adjusted mean there."""
-        steps = np.zeros((len(self.gains), len(x)))
-        mean = np.zeros(len(x))
-        features = []
-        for j, expansion in enumerate(self.expansions):
-            features.append(as_features(x, mean))
-            steps[j:] += expansion(features[j])
-            mean = mean + steps[j]
-        return self._sites(features), mean
+        plain = np.zeros(x.shape[1]), np.ones(x.shape[1])
+        means, _ = evaluate(self.expansion, np.ascontiguousarray(x), *plain, False)
+        return self._sites([as_features(x, below) for below in (0.0, *means[:-1])]), means[-1]
 
     def cross(self, sites: Sites) -> Array:
         """Cov(D, f), for the runs D of this level and all below."""
@@ -168,40 +139,63 @@ class Stage:
         return dict(zip(self.blocks, weights, strict=True)) | pulled
 
     @cached_property
-    def expansions(self) -> tuple[Expansion, ...]:
-        return tuple(self._expansions())
-
-    def _expansions(self) -> Iterator[Expansion]:
+    def expansion(self) -> Expansion:
         stages = (*self.chain, self)
-        sources = dict.fromkeys(sites for stage in stages for sites in stage.step)
-        for j, kernel in enumerate(stage.kernel for stage in stages):
-            reached = [sites for sites in sources if len(sites.gains) > j]
-            centres = np.vstack([sites.features[j] for sites in reached])
-            weights = np.array(
-                [
-                    stage.gains[j]
-                    * np.concatenate(
-                        [s.gains[j] * stage.step.get(s, np.zeros(len(s))) for s in reached]
-                    )
-                    for stage in stages[j:]
-                ]
-            )
-            coefficients = weights @ evaluate_terms(centres, kernel.terms) * kernel.term_variances
-            centres = as_centres(centres * np.sqrt(kernel.precisions))
-            weights = weights * kernel.residual_variance
-            if not len(centres):  # BLAS refuses empty matrices
-                centres, weights = np.zeros((1, centres.shape[1])), np.zeros((len(weights), 1))
-            yield Expansion(kernel, np.ascontiguousarray(coefficients), centres, weights)
+        kernels = [stage.kernel for stage in stages]
+        parts = zip(*(self._expansion_part(j) for j in range(len(stages))), strict=True)
+        centres, coefficients, weights, loadings, runs, shares = parts
+        priors = [kernel.times(gain**2) for kernel, gain in zip(kernels, self.gains, strict=True)]
+        return Expansion(
+            stretches=np.sqrt([kernel.precisions for kernel in kernels]),
+            powers=np.array([kernel.power for kernel in kernels], float),
+            term_edges=np.cumsum([0, *(len(kernel.terms) for kernel in kernels)]),
+            terms=np.vstack([kernel.terms for kernel in kernels]),
+            coefficients=np.hstack(coefficients),
+            centre_edges=np.cumsum([0, *map(len, centres)]),
+            centres=np.vstack(centres),
+            weights=np.hstack(weights),
+            term_variances=np.concatenate([prior.term_variances for prior in priors]),
+            residual_variance=float(sum(prior.residual_variance for prior in priors)),
+            loadings=np.hstack(loadings),
+            runs=np.concatenate(runs),
+            shares=np.concatenate(shares),
+            factor=np.ascontiguousarray(self.adjustment.factor),
+        )
+
+    def _expansion_part(self, j: int) -> tuple[Array, ...]:
+        """Stage j's centres are the runs at its level and above, and then any pulls."""
+        stages = (*self.chain, self)
+        kernel, total = stages[j].kernel, len(self.adjustment.factor)
+        pulls = [sites for stage in stages[j:] for sites in stage.step if sites not in self.blocks]
+        reached = [*self.blocks[j:], *pulls]
+        features = np.vstack([sites.features[j] for sites in reached])
+        gains = np.concatenate([np.full(len(sites), sites.gains[j]) for sites in reached])
+        weights = np.zeros((len(stages), len(features)))
+        for row, stage in zip(weights[j:], stages[j:], strict=True):
+            steps = [stage.step.get(sites, np.zeros(len(sites))) for sites in reached]
+            row[:] = stage.gains[j] * gains * np.concatenate(steps)
+
+        terms = evaluate_terms(features, kernel.terms) * kernel.term_variances
+        count = sum(map(len, self.blocks[j:]))
+        shares = np.where(np.arange(len(features)) < count, gains * self.gains[j], 0.0)
+        loadings = np.zeros((total, len(kernel.terms)))
+        loadings[total - count :] = (terms * shares[:, None])[:count]
+        return (
+            as_centres(features * np.sqrt(kernel.precisions)),
+            weights @ terms,
+            weights * kernel.residual_variance,
+            loadings,
+            np.minimum(total - count + np.arange(len(features)), total - 1),
+            shares * kernel.residual_variance,
+        )
 
     def coefficient_moments(self, terms: Array) -> tuple[Array, Array]:
         """The adjusted mean and variance of this level's coefficients of some terms in x."""
-        mean, prior = np.zeros(len(terms)), np.zeros(len(terms))
+        same = (self.expansion.terms[:, None] == terms).all(axis=2)
+        mean, prior = self.expansion.coefficients.sum(axis=0) @ same, np.zeros(len(terms))
         cross = [np.zeros((len(block), len(terms))) for block in self.blocks]
-        for j, expansion in enumerate(self.expansions):
-            kernel = expansion.kernel
-            same = (kernel.terms[:, None] == terms).all(axis=2)
-            mean += expansion.coefficients.sum(axis=0) @ same
-            variances = kernel.term_variances @ same
+        for j, kernel in enumerate(stage.kernel for stage in (*self.chain, self)):
+            variances = kernel.term_variances @ (kernel.terms[:, None] == terms).all(axis=2)
             prior += self.gains[j] ** 2 * variances
             for part, block in zip(cross[j:], self.blocks[j:], strict=True):
                 weights = self.gains[j] * block.gains[j] * variances
