@@ -1,0 +1,98 @@
+"""The candidates' outputs over a sample of the region, each with what is unknown about it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nroy.arrays import Array, Map, Progress, Rng, silent
+from nroy.emulation.output import OutputEmulator
+from nroy.matching import checks
+from nroy.matching.building import quantity_correlation
+from nroy.matching.encoding import Encoding
+from nroy.problem.observations import Quantity
+
+_NO_CUT = 1e100  # a variance that rules nothing out
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What a wave would compare with a measurement: a row per quantity, a column per point."""
+
+    centre: Array
+    below: Array  # the cutting variance, for a measurement below the centre
+    above: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Emulated:
+    """Quantities in the user's units."""
+
+    quantities: Sequence[Quantity]
+    correlation: Array  # between the emulators' errors
+    now: View
+    exact: View  # as if runs had removed the emulators' error; its centre is a draw of f(x)
+    run: Array  # that draw, with the simulator's own noise
+
+
+@dataclass(frozen=True, eq=False)
+class Emulators:
+    """Fits at the matched level, all made from one table of `runs` runs."""
+
+    encoding: Encoding
+    fits: Mapping[str, OutputEmulator]
+    runs: int
+
+    def over(
+        self,
+        quantities: Sequence[Quantity],
+        points: Array,
+        rng: Rng,
+        mapper: Map = map,
+        progress: Progress = silent,
+    ) -> Emulated:
+        level = self.encoding.problem.matched_level
+        correlation = quantity_correlation(
+            self.encoding, self.fits, quantities, self.runs, level, points
+        )
+        errors, noises = (normal_draws(correlation, len(points), rng) for _ in range(2))
+        parts = np.empty((7, len(quantities), len(points)))
+        results = mapper(
+            lambda row: self._predict(quantities[row], points, errors[row], noises[row]),
+            range(len(quantities)),
+        )
+        for row, result in enumerate(results):
+            parts[:, row] = result
+            progress("Predicting the candidates", row + 1, len(quantities))
+        return Emulated(quantities, correlation, View(*parts[:3]), View(*parts[3:6]), parts[6])
+
+    def _predict(self, quantity: Quantity, points: Array, error: Array, noise: Array) -> Array:
+        level, emulator = self.encoding.problem.matched_level, self.fits[quantity.output]
+        x = self.encoding.at(quantity.output, points, quantity.controls)
+        prediction, transform = emulator.predict(x, level), emulator.transform
+        caution = checks.caution(emulator, level, self.runs)
+        cutting = np.full(len(points), _NO_CUT)
+        if np.isfinite(caution):
+            cutting = emulator.cutting_variance(prediction, level) * caution**2
+        drawn = prediction.mean + error * np.sqrt(
+            prediction.adjusted_variance + prediction.inactive
+        )
+        return np.array(
+            [
+                transform.backward(prediction.mean),
+                *np.minimum(transform.reach(prediction.mean, cutting), _NO_CUT),
+                transform.backward(drawn),
+                *transform.reach(drawn, prediction.stochastic),
+                transform.backward(drawn + noise * np.sqrt(prediction.stochastic)),
+            ]
+        )
+
+
+def normal_draws(covariance: Array, count: int, rng: Rng) -> Array:
+    """A column for each draw. The covariance may be singular, and its scales may differ widely."""
+    sd = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    divisor = np.where(sd > 0, sd, 1.0)
+    correlation = covariance / np.outer(divisor, divisor)
+    np.fill_diagonal(correlation, 1 + 1e-8)
+    draws: Array = np.linalg.cholesky(correlation) @ rng.standard_normal((len(sd), count))
+    return draws * sd[:, None]

@@ -1,0 +1,170 @@
+"""Measurements that could be made: z = M y + e, with z not yet known."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.errors import InputError, suggestion
+from nroy.problem.inputs import Space
+from nroy.problem.observations import MOST_OBSERVATIONS, Quantity, control_settings
+from nroy.tables import Table
+
+COLUMNS = ("output", "name", "sd", "variance", "discrepancy", "cost", "group")
+
+Terms = tuple[tuple[Quantity, float], ...]
+"""What one row measures: a weighted sum of quantities."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Each row is a measurement. An experiment is a group of rows, or a row with no group."""
+
+    names: tuple[str, ...]
+    terms: tuple[Terms, ...]
+    sd: Array
+    discrepancy: Array  # an sd, further to the study's own components
+    experiments: dict[str, list[int]]  # the rows of each
+    costs: Array | None  # of each experiment
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return sorted({quantity for terms in self.terms for quantity, _ in terms})
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        return list(dict.fromkeys(quantity.output for quantity in self.quantities))
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        return list(self.experiments.values())
+
+
+def read_candidates(
+    table: Table, space: Space, outputs: Collection[str], owner: str = "the study"
+) -> Candidates:
+    """`outputs` are those that can be emulated. A column named after one holds weights on it."""
+    table.require(["output"] if "variance" in table else ["output", "sd"])
+    if not 1 <= len(table) <= MOST_OBSERVATIONS:
+        raise InputError(
+            f"{table.source} has {len(table)} rows. List 1 to {MOST_OBSERVATIONS:,} measurements."
+        )
+    names = _names(table, space)
+    terms = _terms(table, space, outputs, owner)
+    experiments = _experiments(table, names)
+    discrepancy = np.nan_to_num(_amounts(table, "discrepancy"))
+    return Candidates(
+        names, terms, _errors(table), discrepancy, experiments, _costs(table, experiments)
+    )
+
+
+def _texts(table: Table, column: str) -> list[str]:
+    return table.text(column) if column in table else [""] * len(table)
+
+
+def _amounts(table: Table, column: str) -> Array:
+    """NaN where the cell is empty."""
+    values = table.numbers(column, missing=True) if column in table else np.full(len(table), np.nan)
+    for row in np.flatnonzero((values < 0) | np.isinf(values))[:1]:
+        raise InputError(
+            f"{table.place(row)}: {column} is {values[row]:g}. Give a finite number, 0 or more."
+        )
+    return values
+
+
+def _errors(table: Table) -> Array:
+    sd, variance = _amounts(table, "sd"), _amounts(table, "variance")
+    for row in np.flatnonzero(np.abs(sd**2 - variance) > 0.1 * variance)[:1]:
+        raise InputError(f"{table.place(row)}: sd and variance are at odds. Keep one of them.")
+    sd = np.where(np.isnan(sd), np.sqrt(variance), sd)
+    for row in np.flatnonzero(np.isnan(sd))[:1]:
+        raise InputError(
+            f"{table.place(row)}: sd is empty. Give the error that the measurement would have."
+        )
+    return sd
+
+
+def _names(table: Table, space: Space) -> tuple[str, ...]:
+    """The `name` column, or else the output with its controls, and a count where that repeats."""
+    given = _texts(table, "name")
+    controls = {name: _texts(table, name) for name in space.controls}
+    names: dict[str, None] = {}
+    taken, seen = set(given), Counter[str]()
+    for row, output in enumerate(table.text("output")):
+        if not output:
+            raise InputError(f"{table.place(row)}: output is empty. Name what would be measured.")
+        if given[row] in names:
+            raise InputError(f'{table.place(row)}: the name "{given[row]}" is taken. Change it.')
+        setting = ", ".join(f"{key}={cells[row]}" for key, cells in controls.items() if cells[row])
+        stem = f"{output} ({setting})" if setting else output
+        name = given[row] or stem
+        while not given[row] and (name in names or name in taken):
+            seen[stem] += 1
+            name = f"{stem} #{seen[stem] + 1}"
+        names[name] = None
+    return tuple(names)
+
+
+def _terms(table: Table, space: Space, outputs: Collection[str], owner: str) -> tuple[Terms, ...]:
+    weights = {
+        name: np.nan_to_num(table.numbers(name, missing=True), posinf=np.inf, neginf=np.inf)
+        for name in sorted(table.columns)
+        if name in outputs and name not in COLUMNS
+    }
+    found = []
+    rows = zip(table.text("output"), control_settings(table, space), strict=True)
+    for row, (output, setting) in enumerate(rows):
+        place = table.place(row)
+        stated = {name: float(column[row]) for name, column in weights.items() if column[row]}
+        if np.inf in stated.values():
+            raise InputError(f"{place}: a weight is infinite. Correct it.")
+        if stated and output in outputs:
+            raise InputError(
+                f"{place}: {output} is an output, but the row also has a weight on "
+                f"{next(iter(stated))}. Name the combination otherwise, or remove the weight."
+            )
+        if not stated and output not in outputs:
+            raise InputError(
+                f'{place}: {owner} has no output "{output}", and the row has no weights on others. '
+                f"{suggestion(output, outputs)}"
+            )
+        for control, unit in zip(space.controls, setting, strict=True):
+            if abs(unit - 0.5) > 0.5 + 1e-4:
+                raise InputError(
+                    f"{place}: {control} is outside its range in {owner}, where nothing is "
+                    "emulated. Correct it, or widen the range and make runs there."
+                )
+        found.append(tuple((Quantity(k, setting), w) for k, w in (stated or {output: 1.0}).items()))
+    return tuple(found)
+
+
+def _experiments(table: Table, names: tuple[str, ...]) -> dict[str, list[int]]:
+    groups = _texts(table, "group")
+    experiments: dict[str, list[int]] = {}
+    for row, (name, group) in enumerate(zip(names, groups, strict=True)):
+        if not group and name in groups:
+            raise InputError(
+                f'{table.place(row)}: "{name}" also names a group that this row is not in. '
+                "Rename either."
+            )
+        experiments.setdefault(group or name, []).append(row)
+    return experiments
+
+
+def _costs(table: Table, experiments: dict[str, list[int]]) -> Array | None:
+    """A group costs the sum of its rows, of which some may be empty."""
+    costs = _amounts(table, "cost")
+    if np.isnan(costs).all():
+        return None
+    for name, rows in experiments.items():
+        if np.isnan(costs[rows]).all():
+            raise InputError(
+                f"{table.place(rows[0])}: {name} has no cost, but others do. Give it one."
+            )
+    return np.array([np.nansum(costs[rows]) for rows in experiments.values()])

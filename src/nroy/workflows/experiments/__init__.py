@@ -1,0 +1,1 @@
+"""`experiments`: ranking the measurements that could be made, and choosing a set of them."""

@@ -1,0 +1,180 @@
+"""One study's outlook on a table of candidates: its region sampled, and the candidates emulated."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulation.output import OutputEmulator
+from nroy.errors import InputError, StateError, listing
+from nroy.matching.building import fit_outputs
+from nroy.matching.checks import objection
+from nroy.matching.rules import maximum_cutoff
+from nroy.matching.selection import distances, near
+from nroy.planning.experiments.emulators import Emulated, Emulators
+from nroy.planning.experiments.prospects import Prospects, prospects
+from nroy.problem.candidates import COLUMNS, read_candidates
+from nroy.problem.observations import Quantity
+from nroy.problem.outputs import Output, select
+from nroy.problem.run_table import RunTable
+from nroy.storage.archive import pack, unpack
+from nroy.tables import Table
+from nroy.workflows.fitted import Fitted
+from nroy.workflows.staleness import digest, fingerprints
+from nroy.workflows.workspace import Workspace
+
+MOST_CELLS = 20_000_000
+"""Of predictions: each takes about 150 bytes in all."""
+
+
+def available_outputs(workspace: Workspace) -> list[str]:
+    """Those declared or observed, and any other numbers that the runs have stored."""
+    outputs, settings = workspace.problem.outputs, workspace.settings
+    runs = list(workspace.ledger.runs.values())
+    stored = dict.fromkeys(name for run in runs for name in run.values)
+    known = {*outputs, *settings.inputs, *settings.runs.ignore, *COLUMNS}
+    known |= {f"{name}_sd" for name in stored}
+    others = (name for name in stored if name not in known)
+    return [*outputs, *(n for n in others if any(np.isfinite(run.number(n)) for run in runs))]
+
+
+class Outlook:
+    def __init__(
+        self,
+        workspace: Workspace,
+        table: Table,
+        size: int,
+        purpose: tuple[object, ...],
+        wanted: Sequence[str] = (),
+        controls: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`wanted` has names or patterns of further inputs, and of outputs at `controls`."""
+        space, outputs = workspace.space, available_outputs(workspace)
+        self.name = workspace.folder.path.name
+        self.candidates = read_candidates(table, space, outputs, f'the study "{self.name}"')
+        self.wanted = select(wanted, [*space.free.names, *outputs], "--narrow")
+        setting = space.control_setting(controls)
+        self._forecasts = [Quantity(name, setting) for name in self.wanted if name in outputs]
+        self._quantities = sorted({*self.candidates.quantities, *self._forecasts})
+        self._outputs = list(dict.fromkeys(quantity.output for quantity in self._quantities))
+        if (rows := max(len(self._quantities), len(table))) * size > MOST_CELLS:
+            raise InputError(
+                f"{table.source}: {rows:,} predictions at {size:,} points would take too much "
+                f"memory. Give --points {MOST_CELLS // rows} or fewer, or split the table."
+            )
+        workspace.require_fresh()
+        self.workspace = _declaring(workspace, self._outputs)
+        self._size, self._purpose = size, purpose
+
+    @cached_property
+    def _fitted(self) -> Fitted:
+        return Fitted(self.workspace)
+
+    @cached_property
+    def points(self) -> Array:
+        return self._fitted.sample(self._size, self.workspace.rng("region", *self._purpose))
+
+    @cached_property
+    def _emulated(self) -> Emulated:
+        rng, progress = (
+            self.workspace.rng("errors", *self._purpose),
+            self.workspace.console.progress,
+        )
+        points, mapper = self.points, self._fitted.mapper
+        return self._emulators.over(self._quantities, points, rng, mapper, progress)
+
+    @cached_property
+    def prospects(self) -> tuple[Prospects, Prospects]:
+        """With today's emulators, and with exact ones."""
+        problem, emulated = self.workspace.problem, self._emulated
+        means = zip(self._quantities, emulated.now.centre.mean(axis=1).tolist(), strict=True)
+        simulated = self._fitted.simulated | {quantity.output: mean for quantity, mean in means}
+        components = problem.discrepancy(problem.matched_level, simulated)
+        observations = len(problem.observations) + max(map(len, self.candidates.groups))
+        cutoff = problem.settings.matching.cutoff or maximum_cutoff(observations)
+        rng = self.workspace.rng("results", *self._purpose)
+        return prospects(self.candidates, emulated, components, list(problem.outputs), cutoff, rng)
+
+    def forecasts(self) -> dict[str, Array]:
+        """The wanted outputs at each point, each with a draw of its emulator's error."""
+        drawn = self._emulated.exact.centre
+        return {q.output: drawn[self._quantities.index(q)] for q in self._forecasts}
+
+    @cached_property
+    def doubts(self) -> dict[str, str]:
+        """Why a wave would set an output aside, for those that it would."""
+        level, settings = self.workspace.problem.matched_level, self.workspace.settings
+        fits = self._emulators.fits
+        reasons = {n: objection(fits[n], level, settings.level_names[level]) for n in self._outputs}
+        return {name: reason for name, reason in reasons.items() if reason}
+
+    @cached_property
+    def _emulators(self) -> Emulators:
+        """The last wave's, unless it lacks an output or some runs."""
+        fitted, level = self._fitted, self.workspace.problem.matched_level
+        fits: dict[str, OutputEmulator | str] = {}
+        if fitted.region.waves and not self.workspace.unused():
+            wave = fitted.region.waves[-1]
+            fits, runs = {**wave.rejected, **wave.emulators}, len(wave.runs)
+        if not fits.keys() >= set(self._outputs):
+            fits, runs = self._refitted()
+        emulators = {}
+        for name in self._outputs:
+            if isinstance(fit := fits[name], str):
+                raise StateError(f'In "{self.name}", {name} cannot be emulated: {fit}. Add runs.')
+            if not fit.reaches(level):
+                raise StateError(
+                    f'In "{self.name}", {name} has too few runs at level '
+                    f'"{self.workspace.settings.level_names[level]}". Add runs there, or state the '
+                    "level's link in study.toml."
+                )
+            emulators[name] = fit
+        return Emulators(fitted.encoding, emulators, runs)
+
+    def _refitted(self) -> tuple[dict[str, OutputEmulator | str], int]:
+        """As the next wave would fit them, to the runs in and near the region. Kept in cache/."""
+        fitted, workspace, space = self._fitted, self.workspace, self.workspace.space
+        runs = fitted.runs
+        if not len(runs):
+            raise StateError(
+                f'"{self.name}" has no completed runs. Use `nroy design` and `run`, or `add`.'
+            )
+        distance = distances(fitted.region, runs, runs.unit[:, space.free_columns])
+        chosen = near(runs, distance, len(space.names))
+        runs, distance = runs[chosen], distance[chosen]
+        places = {name: self._place(name, runs) for name in self._outputs}
+        stored = {name: workspace.folder.path / place for name, place in places.items()}
+        fits = {name: unpack(path) for name, path in stored.items() if path.exists()}
+        if missing := [name for name in places if name not in fits]:
+            workspace.console.say(f"Fitting {listing(missing)} inside the region.")
+            domain = fitted.with_controls(fitted.found.points[:512], workspace.rng("outlook"))
+            mapper, progress = workspace.bulk_mapper, workspace.console.progress
+            fits |= fit_outputs(fitted.encoding, missing, runs, distance, domain, mapper, progress)
+        for name in missing:
+            with suppress(StateError):  # a read-only study, or another command stored the same fit
+                workspace.folder.write(places[name], pack(fits[name]))
+        return fits, len(runs)
+
+    def _place(self, output: str, runs: RunTable) -> str:
+        workspace, column = self.workspace, runs.outputs.index(output)
+        values = np.column_stack([runs.unit, runs.level, runs.y[:, column], runs.sd[:, column]])
+        stated = fingerprints(workspace.problem, workspace.ledger, {output}, ())
+        basis = [stated, values.tobytes().hex(), workspace.wave_names, workspace.settings.seed]
+        return f"cache/{digest(basis)}"
+
+
+def _declaring(workspace: Workspace, outputs: Sequence[str]) -> Workspace:
+    """A view of the study with these outputs declared, as they will be once they are observed."""
+    problem = workspace.problem
+    if not (undeclared := [name for name in outputs if name not in problem.outputs]):
+        return workspace
+    declared = problem.outputs | dict.fromkeys(undeclared, Output())
+    view = workspace.enter_context(workspace.again())
+    settings = problem.settings.model_copy(update={"outputs": declared})
+    view.problem, view.ledger = replace(problem, settings=settings), workspace.ledger
+    view.stale = workspace.stale
+    return view
