@@ -21,6 +21,9 @@ from nroy.problem.run_table import RunTable
 _CEILING = 2.0
 """The ceiling on a variance, over the largest that a search of the whole box finds."""
 
+_FLOOR = 0.05
+"""The share of the domain in which a variance is raised to the floor. Raising it is safe."""
+
 
 def _fit(training: Training) -> OutputEmulator | str:
     try:
@@ -75,10 +78,11 @@ def assemble(
     target = target.only(usable)
     quantities = target.observations.quantities
     counts = dict(zip(runs.outputs, np.isfinite(runs.y).sum(axis=0).tolist(), strict=True))
-    ceiling: dict[str, float] = {}
-    search = partial(_largest_variance, encoding, level, _probes(domain, rng))
+    floor, ceiling = dict[str, float](), dict[str, float]()
+    search = partial(_variance_range, encoding, level, domain[:256], _probes(domain, rng))
     found = mapper(search, ((quantity, emulators[quantity.output]) for quantity in quantities))
-    for quantity, largest in zip(quantities, found, strict=True):
+    for quantity, (least, largest) in zip(quantities, found, strict=True):
+        floor[quantity.output] = min(floor.get(quantity.output, np.inf), least)
         ceiling[quantity.output] = max(ceiling.get(quantity.output, 0.0), _CEILING * largest)
 
     wave = Wave(
@@ -91,6 +95,7 @@ def assemble(
         rules=Rules({}),
         correlation=quantity_correlation(encoding, emulators, quantities, len(runs), level, domain),
         caution={name: checks.caution(emulators[name], level, counts[name]) for name in ceiling},
+        floor=floor,
         ceiling=ceiling,
         order=np.arange(len(target)),
         screened=0,
@@ -132,22 +137,34 @@ def _probes(domain: Array, rng: Rng) -> Array:
     return np.vstack([domain[:128], inside, np.round(rng.random(inside.shape))])
 
 
-def _largest_variance(
-    encoding: Encoding, level: int, probes: Array, item: tuple[Quantity, OutputEmulator]
-) -> float:
-    """Climb from the worst probes, by moving one input at a time to an end of its range."""
+def _variance_range(
+    encoding: Encoding,
+    level: int,
+    domain: Array,
+    probes: Array,
+    item: tuple[Quantity, OutputEmulator],
+) -> tuple[float, float]:
+    """A low quantile of the cutting variance in the domain, and the largest found in the box.
+
+    The search climbs from the worst probes, by moving one input at a time to an end of its range.
+    """
     quantity, emulator = item
+
+    def variance_at(points: Array) -> Array:
+        x = encoding.at(quantity.output, points, quantity.controls)
+        return emulator.cutting_variance(emulator.predict(x, level), level)
+
+    least = float(np.quantile(variance_at(domain), _FLOOR))
     width, largest = probes.shape[1], 0.0
     for _ in range(width + 1):
-        x = encoding.at(quantity.output, probes, quantity.controls)
-        variances = emulator.cutting_variance(emulator.predict(x, level), level)
+        variances = variance_at(probes)
         if variances.max() <= 1.001 * largest:
             break
         largest = float(variances.max())
         probes = np.repeat(probes[np.argsort(variances)[-3:]], 2 * width, axis=0)
         moves = np.arange(len(probes))
         probes[moves, moves // 2 % width] = moves % 2
-    return largest
+    return least, max(least, largest)
 
 
 def _with_rules(wave: Wave, rules: Sequence[str], points: Array) -> Wave:
@@ -177,7 +194,7 @@ def _with_rules(wave: Wave, rules: Sequence[str], points: Array) -> Wave:
             wave.standardised(
                 row,
                 [predictions[column].mean for column in columns],
-                [wave.cutting_variance(column) for column in columns],
+                [wave.bounds[column][1] for column in columns],
             )
             for row, columns in enumerate(target.columns)
         ]

@@ -67,7 +67,31 @@ def _probit(points: Array) -> Array:
 
 def _covariance(z: Array) -> Array:
     covariance = np.atleast_2d(np.cov(z.T))
-    return covariance + np.diag(1e-10 * covariance.diagonal() + 1e-30)
+    return np.asarray(covariance + np.diag(1e-10 * covariance.diagonal() + 1e-30))
+
+
+def _clusters(points: Array) -> int:
+    return int(np.clip(len(points) // (80 * points.shape[1]), 1, _MOST_CLUSTERS))
+
+
+def bridged_volume(
+    points: Array, contains: Callable[[Array], Array], rng: Rng
+) -> tuple[float, float]:
+    """A set's volume V and its standard error, from uniform points of it, by bridge sampling.
+
+    With q a density fitted to half the points, V = E_q[inside / (1 + V q)] / E[q / (1 + V q)],
+    the second mean being over the other half (Meng and Wong 1996).
+    """
+    mixture = Mixture.fit(points[::2], _clusters(points), rng)
+    draws = mixture.draw(2 * len(points), rng)
+    inside = contains(draws)
+    at_draws, at_points = (np.exp(mixture.log_density(x)) for x in (draws, points[1::2]))
+    volume = float(1 / np.median(at_points))
+    for _ in range(20):
+        above, below = inside / (1 + volume * at_draws), at_points / (1 + volume * at_points)
+        volume = float(above.mean() / below.mean())
+    spread = sum(part.var() / len(part) / max(part.mean() ** 2, 1e-300) for part in (above, below))
+    return volume, volume * float(np.sqrt(spread))
 
 
 def mix(
@@ -89,20 +113,25 @@ def mix(
         rows = np.flatnonzero(allowed & ((proposed >= 0) & (proposed <= 1)).all(axis=1))
         rows = rows[contains(proposed[rows])]
         current[rows], moved[rows] = proposed[rows], True
-        return len(rows) / count
+        return len(rows) / len(points)
 
     for cycle in range(most):
-        clusters = int(np.clip(count // (40 * width), 1, _MOST_CLUSTERS)) if cycle % 2 else 1
-        mixture = Mixture.fit(current[rng.permutation(count)[:4000]], clusters + cycle % 2, rng)
-        for _ in range(2):
-            proposed = mixture.draw(count, rng)
-            ratio = mixture.log_density(current) - mixture.log_density(proposed)
+        # Each half is moved by a mixture fitted to the other, which so owes nothing to it.
+        halves = np.array_split(rng.permutation(count), 2)
+        clusters = _clusters(current) + 1 if cycle % 2 else 1
+        mixtures = [Mixture.fit(current[half], clusters, rng) for half in reversed(halves)]
+        for _ in range(3):
+            proposed, ratio = np.empty_like(current), np.empty(count)
+            for half, mixture in zip(halves, mixtures, strict=True):
+                proposed[half] = mixture.draw(len(half), rng)
+                ratio[half] = mixture.log_density(current[half])
+                ratio[half] -= mixture.log_density(proposed[half])
             attempt(proposed, np.log(rng.random(count)) < ratio)
 
         lengths = step * np.exp(rng.normal(0, 0.7, (count, 1)))
         lengths[rng.random(count) < 0.1] = 1.0
         differences = current[rng.permutation(count)] - current[rng.permutation(count)]
-        rate = attempt(current + lengths * differences, differences.any(axis=1))
+        rate = attempt(current + lengths * differences, np.asarray(differences.any(axis=1)))
         step *= np.exp(np.clip(4 * (rate - 0.3), -1.2, 0.5))
 
         if cycle % 2 == 0:

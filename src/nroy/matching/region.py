@@ -35,6 +35,7 @@ class Region:
     waves: tuple[Wave, ...]
     dimension: int
     slack: float = 0.0
+    last_slack: float = 0.0  # on the last wave's cutoffs alone; only `contains` heeds it
 
     def relaxed(self, slack: float) -> "Region":
         return replace(self, slack=slack)
@@ -90,15 +91,15 @@ class Region:
 
     def _likely_contains(self, points: Array) -> Array:
         """The last wave first: near the region, it is the one that rules most points out."""
-        if len(self.waves) < 2:
+        if not self.waves:
             return self._contains(points)
-        inside = passes(self.waves[-1], points, self.slack)
+        inside = passes(self.waves[-1], points, self.slack + self.last_slack)
         inside[inside] = self._uncut._contains(points[inside])
         return inside
 
     def contains(self, points: Array, mapper: Map = map, nearby: bool = False) -> Array:
         """`nearby` says that the points are close to the region, and only affects the speed."""
-        test = self._likely_contains if nearby else self._contains
+        test = self._likely_contains if nearby or self.last_slack else self._contains
         return np.concatenate(list(self.tiled(test, points, mapper)))
 
     def excess(self, points: Array, mapper: Map = map) -> Array:
@@ -111,7 +112,9 @@ class Region:
     def combined_excess(self, excess_in: Callable[[int, Wave], Array], count: int) -> Array:
         """`excess_in` gives one wave's excess, from its number and the wave, perhaps widened."""
         so_far = np.full(count, -np.inf)
-        reaching = []  # for each wave, the least slack at which a point is judged by it
+        reaching: list[
+            Array
+        ] = []  # for each wave, the least slack at which a point is judged by it
         for index, (wave, appeals) in enumerate(zip(self.waves, self._appeals, strict=True)):
             for number, before, after in appeals:
                 returned = np.maximum(reaching[number - 1], excess_in(number, after))

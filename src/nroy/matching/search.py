@@ -5,19 +5,20 @@ multilevel splitting lowers the slack on the cutoffs in steps, and multiplies th
 survive each.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.stats import qmc
 
 from nroy.arrays import Array, Map, Progress, Rng, silent
-from nroy.matching.moves import Mixture, mix
+from nroy.matching.moves import Mixture, bridged_volume, mix
 from nroy.matching.region import TILE, Region
 
 POPULATION = 2000
 _SURVIVING = 0.25
+_FEWEST_LEFT = 0.01
 _MOST_SWEPT = 2**20
 _SMALLEST = 1e-60
 
@@ -42,7 +43,7 @@ def sobol_tiles(dimension: int, count: int, rng: Rng) -> Iterator[Array]:
 
 
 def _hits(region: Region, tile: Array) -> Array:
-    return tile[region.contains(tile)]  # type: ignore[no-any-return]
+    return tile[region.contains(tile)]
 
 
 def sweep(region: Region, count: int, enough: int, rng: Rng, mapper: Map) -> tuple[Array, int]:
@@ -63,69 +64,114 @@ def explore(
     progress: Progress = silent,
     hints: Array | None = None,
     sweeper: Map | None = None,
+    domain: Exploration | None = None,
 ) -> Exploration:
     """`hints` are points worth trying before the region is called empty, such as the runs.
 
-    `sweeper` takes the place of `mapper` for the sweeps, which suit a cluster.
+    `sweeper` takes the place of `mapper` for the sweeps, which suit a cluster. `domain` is what
+    the last wave was given to cut, from which the search starts if enough of it is left.
     """
-    sweeper = sweeper or mapper
-    nothing = np.empty((0, region.dimension))
     progress("Searching the region", 0, 1)
-    points, tried = sweep(region, 4 * TILE, 2 * POPULATION, rng, sweeper)
-    if len(points) / tried * _MOST_SWEPT > 1.2 * POPULATION:
-        if len(points) < POPULATION:
-            points, tried = sweep(region, 2 * _MOST_SWEPT, POPULATION, rng, sweeper)
-        share = len(points) / tried
-        points = points[rng.permutation(len(points))[: 2 * POPULATION]]
-        found = Exploration(share, float(np.sqrt(share * (1 - share) / tried)), points, nothing)
-    else:
-        found = _split(region, rng, mapper, progress)
+    found = _swept(region, rng, sweeper or mapper)
+    if found is None and domain is not None and domain.volume < 0.1:
+        found = _narrowed(region, domain, rng, mapper, progress)
+    if found is None or found.empty:
+        found = _from_the_box(region, rng, mapper, progress)
     if found.empty:  # a second search, since a first can be trapped in the wrong basin
-        again = _split(region, rng, mapper, progress)
+        again = _from_the_box(region, rng, mapper, progress)
         nearer = again.empty and region.excess(again.closest[:1]) < region.excess(found.closest[:1])
         found = again if nearer or not again.empty else found
     if found.empty and hints is not None:
         hints = hints[((hints >= 0) & (hints <= 1)).all(axis=1)]
         if len(seeds := hints[region.contains(hints, mapper)]):
             found = _around(seeds, region, rng, mapper)
+    if domain is not None and domain.volume < found.volume < domain.volume + 5 * found.volume_se:
+        found = replace(found, volume=domain.volume)  # a part is no larger than the whole
     progress("Searching the region", 1, 1)
     return found
 
 
-def _split(region: Region, rng: Rng, mapper: Map, progress: Progress) -> Exploration:
-    goal = region.slack
-    pilot = region.excess(rng.random((1024, region.dimension)), mapper)
-    slack = first = max(goal, float(np.sort(pilot)[20]) + 1e-9)
-    points, tried = sweep(region.relaxed(slack), _MOST_SWEPT, POPULATION, rng, mapper)
-    volume = len(points) / tried
-    relative_variance = (1 - volume) / len(points)
-    points = points[rng.permutation(len(points))[:POPULATION]]
-    ancestors, stalled = np.arange(len(points)), 0
+def _swept(region: Region, rng: Rng, mapper: Map) -> Exploration | None:
+    """None if hits are too rare."""
+    points, tried = sweep(region, 2 * TILE, 2 * POPULATION, rng, mapper)
+    if len(points) / tried * _MOST_SWEPT < POPULATION:
+        return None
+    if len(points) < POPULATION:
+        points, tried = sweep(region, 4 * _MOST_SWEPT, POPULATION, rng, mapper)
+    share = len(points) / tried
+    points = points[rng.permutation(len(points))[: 2 * POPULATION]]
+    return Exploration(share, float(np.sqrt(share * (1 - share) / tried)), points, points[:0])
 
+
+def _narrowed(
+    region: Region, domain: Exploration, rng: Rng, mapper: Map, progress: Progress
+) -> Exploration | None:
+    """Splitting on the last wave alone. None if so little passes it that a piece may be missed."""
+    last = Region((replace(region.waves[-1], corrections={}),), region.dimension)
+    excess = last.excess(domain.points, mapper)
+    if np.mean(excess <= 0) < _FEWEST_LEFT:
+        return None
+    ladder = _Ladder(partial(last.excess, mapper=mapper), lambda s: replace(region, last_slack=s))
+    return _split(ladder, domain, max(float(excess.max()), 0.0) + 1e-6, 0.0, rng, mapper, progress)
+
+
+def _from_the_box(region: Region, rng: Rng, mapper: Map, progress: Progress) -> Exploration:
+    pilot = region.excess(rng.random((1024, region.dimension)), mapper)
+    slack = max(region.slack, float(np.sort(pilot)[10])) + 1e-6
+    points, tried = sweep(region.relaxed(slack), _MOST_SWEPT, POPULATION, rng, mapper)
+    share = len(points) / tried
+    points = points[rng.permutation(len(points))[:POPULATION]]
+    start = Exploration(share, float(np.sqrt(share * (1 - share) / tried)), points, points[:0])
+    ladder = _Ladder(partial(region.excess, mapper=mapper), region.relaxed)
+    return _split(ladder, start, slack, region.slack, rng, mapper, progress)
+
+
+@dataclass(frozen=True)
+class _Ladder:
+    """Nested regions: the least slack at which each point is in one, and the one at a slack."""
+
+    excess: Callable[[Array], Array]
+    at: Callable[[float], Region]
+
+
+def _split(
+    ladder: _Ladder,
+    start: Exploration,
+    first: float,
+    goal: float,
+    rng: Rng,
+    mapper: Map,
+    progress: Progress,
+) -> Exploration:
+    """From `start`, the region at the slack `first`, down to the one at `goal`."""
+    points, volume, slack = start.points, start.volume, first
+    ancestors, stalled = np.arange(len(points)), 0
     while slack > goal:
-        excess = region.excess(points, mapper)
+        excess = ladder.excess(points)
         threshold = _next_threshold(excess, slack, goal)
         # Near a minimum the excess of the best of N points, in d dimensions, falls short of the
         # threshold by a share 1 - N^(-1/d) of the way to that minimum.
-        room = (slack - excess.min()) / (1 - len(points) ** (-1 / region.dimension))
+        room = (slack - excess.min()) / (1 - len(points) ** (-1 / points.shape[1]))
         stalled = stalled + 1 if slack - 3 * room > goal else 0
         kept = np.flatnonzero(excess <= threshold)
         if not len(kept) or stalled > 4 or volume < _SMALLEST:
             return Exploration(0.0, 0.0, points[:0], points[np.argsort(excess)[:200]])
         volume *= len(kept) / len(points)
-        rows = rng.permutation(kept)[np.arange(POPULATION) % len(kept)]
+        rows = rng.permutation(rng.permutation(kept)[np.arange(POPULATION) % len(kept)])
         slack, ancestors = threshold, ancestors[rows]
-        contains = partial(region.relaxed(slack).contains, mapper=mapper, nearby=True)
+        contains = partial(ladder.at(slack).contains, mapper=mapper, nearby=True)
         memory, most = (0.25, 40) if slack == goal else (0.45, 12)
         points = mix(points[rows], contains, rng, memory, most)
-        done = np.log((first - goal + 1) / (slack - goal + 1)) / np.log(first - goal + 1)
-        progress("Searching the region", int(99 * done), 100)
+        done = np.log1p(slack - goal) / np.log1p(first - goal)
+        progress("Searching the region", int(99 * (1 - done)), 100)
 
     # Chan and Lai's estimator: the variance follows from how unevenly the ancestors prospered.
-    relative_variance += max(
-        0.0, ((np.bincount(ancestors) / len(points)) ** 2).sum() - 1 / POPULATION
-    )
-    return Exploration(volume, volume * float(np.sqrt(relative_variance)), points, points[:0])
+    uneven = max(0.0, ((np.bincount(ancestors) / len(points)) ** 2).sum() - 1 / len(start.points))
+    error = volume * float(np.sqrt((start.volume_se / start.volume) ** 2 + uneven))
+    bridged, bridged_error = bridged_volume(points, contains, rng)
+    if 0 < bridged_error < error and abs(bridged - volume) < 3 * error:
+        volume, error = bridged, bridged_error
+    return Exploration(volume, error, points, points[:0])
 
 
 def _next_threshold(excess: Array, slack: float, goal: float) -> float:

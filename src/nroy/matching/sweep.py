@@ -1,7 +1,7 @@
 """The hot path: which points pass a wave, at the least cost.
 
 Means come from the compiled expansion and cost O(n) each. A variance costs O(n^2), so it is
-computed only where its bounds, zero and the wave's ceiling, disagree on the verdict. A point is
+computed only where its bounds, the wave's floor and ceiling, disagree on the verdict. A point is
 dropped at the first observation that rules it out.
 """
 
@@ -44,7 +44,7 @@ class _Sweep:
 
     def mean(self, column: int) -> Array:
         if column in self._means:
-            return self._means[column][self.alive]  # type: ignore[no-any-return]
+            return self._means[column][self.alive]
         emulator, x = self.wave.features(column, self.points)
         mean = emulator.mean(x, self.wave.level)
         self._means[column] = np.empty(self.size)
@@ -59,7 +59,7 @@ class _Sweep:
             if not len(self.alive):
                 return
             columns = wave.target.columns[row]
-            ceilings = [wave.cutting_variance(column) for column in columns]
+            ceilings = [wave.bounds[column][1] for column in columns]
             least = np.abs(wave.standardised(row, [self.mean(c) for c in columns], ceilings))
             kept = self._within(least, counts)
             if self.multivariate is not None and not is_interval[row]:
@@ -74,7 +74,9 @@ class _Sweep:
                 return
             columns = wave.target.columns[row]
             means = [self.mean(column) for column in columns]
-            values = np.abs(wave.standardised(row, means, [np.zeros(())] * len(columns)))
+            # In a sum of outputs the errors may cancel, so its floor is zero.
+            floors = [wave.bounds[column][0] * (len(columns) == 1) for column in columns]
+            values = np.abs(wave.standardised(row, means, floors))
             doubtful = np.flatnonzero(values > min(self.limits.values()))
             if len(doubtful):
                 points = self.points[doubtful]

@@ -15,6 +15,8 @@ from nroy.matching.rules import Rules
 from nroy.matching.target import Target
 from nroy.problem.observations import Quantity
 
+_RELEASED = 1e100  # the variance of an output that may rule nothing out
+
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
@@ -36,7 +38,8 @@ class Wave:
     rules: Rules
     correlation: Array  # between the emulators' errors, for the target's quantities
     caution: dict[str, float]  # on each output's sd when cutting: heavy tails, and the audit
-    ceiling: dict[str, float]  # on each output's cutting variance, far above any found in the box
+    floor: dict[str, float]  # on each output's cutting variance: about the least in the domain
+    ceiling: dict[str, float]  # likewise: far above any found in the box
     order: Array  # of the observations, best cutter first
     screened: int  # how many of those rule out enough, even at the ceiling, to be tried that way
     explored: Explored
@@ -54,7 +57,7 @@ class Wave:
         return replace(self, target=self.target.only(()), rules=Rules({}), order=self.order[:0])
 
     def at_level(self, level: int, target: Target) -> "Wave":
-        """As if matched at another level, with `target` for all of the study's observations there."""
+        """As if matched at another level. `target` has all of the study's observations there."""
         observations = target.observations
         reached = {name for name, emulator in self.emulators.items() if emulator.reaches(level)}
         target = target.only(
@@ -70,6 +73,7 @@ class Wave:
             target=target,
             rules=self.rules if len(target) else Rules({}),
             correlation=self.correlation[np.ix_(kept, kept)],
+            floor=dict.fromkeys(self.floor, 0.0),
             ceiling=dict.fromkeys(self.ceiling, np.inf),
             order=np.arange(len(target)),
             screened=0,
@@ -84,16 +88,22 @@ class Wave:
         emulator, x = self.features(column, points)
         return emulator.predict(x, self.level)
 
-    def cutting_variance(self, column: int, prediction: Prediction | None = None) -> Array:
-        """With no prediction, the ceiling: the most that it can be at any point."""
+    def cutting_variance(self, column: int, prediction: Prediction) -> Array:
         output = self.quantities[column].output
-        variance = np.array(self.ceiling[output])
-        if prediction is not None:
-            exact = self.emulators[output].cutting_variance(prediction, self.level)
-            variance = np.minimum(exact, variance)
         if np.isinf(self.caution[output]):
-            return np.full_like(variance, 1e100)
-        return variance * self.caution[output] ** 2
+            return np.full(len(prediction.mean), _RELEASED)
+        variance = self.emulators[output].cutting_variance(prediction, self.level)
+        return np.asarray(np.clip(variance * self.caution[output] ** 2, *self.bounds[column]))
+
+    @cached_property
+    def bounds(self) -> list[tuple[Array, Array]]:
+        """The least and the most that each quantity's cutting variance can be at any point."""
+        return [
+            (np.array(self.floor[name] * factor**2), np.array(self.ceiling[name] * factor**2))
+            if np.isfinite(factor := self.caution[name])
+            else (np.array(_RELEASED), np.array(_RELEASED))
+            for name in (quantity.output for quantity in self.quantities)
+        ]
 
     @cached_property
     def _rows(self) -> list[tuple[Array, list[OutputEmulator]]]:

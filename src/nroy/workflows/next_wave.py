@@ -97,7 +97,8 @@ def next_wave(
     region = replace(earlier, waves=(*earlier.waves, wave))
     if wave.rules.cutoffs or own:
         hints = np.vstack([points, found.points])
-        left = explore(region, rng, fitted.mapper, progress, hints, workspace.bulk_mapper)
+        given = None if own else found
+        left = explore(region, rng, fitted.mapper, progress, hints, workspace.bulk_mapper, given)
     else:
         left = found
     notes += [_audit_note(finding, number) for finding in (*findings, *own)]
