@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from nroy.emulation.output import OutputEmulator
 from nroy.matching.encoding import Encoding
 from nroy.matching.region import Region
 from nroy.problem.observations import Quantity
+
+_Task: TypeAlias = tuple[OutputEmulator, Array, int, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,26 +55,45 @@ class Predictor:
         self, quantities: Sequence[Quantity], points: Array, level: int, mapper: Map = map
     ) -> Moments:
         """At points of the region's cube, with each quantity's own controls."""
-        space = self.encoding.problem.space
-        units = {q.controls: None for q in quantities}
-        completed = {controls: space.complete(points, controls) for controls in units}
-        pairs = [(quantity.output, completed[quantity.controls]) for quantity in quantities]
-        return self._moments(pairs, points, level, mapper)
+        return Moments(
+            *self._each(_moments, self._pairs(quantities, points), points, level, mapper)
+        )
 
     def moments_at(
         self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map
     ) -> Moments:
         """At points that each carry their own controls."""
         points = unit[:, self.encoding.problem.space.free_columns]
-        return self._moments([(name, unit) for name in outputs], points, level, mapper)
+        pairs = [(name, unit) for name in outputs]
+        return Moments(*self._each(_moments, pairs, points, level, mapper))
 
-    def _moments(
-        self, pairs: list[tuple[str, Array]], points: Array, level: int, mapper: Map
-    ) -> Moments:
+    def means(
+        self, quantities: Sequence[Quantity], points: Array, level: int, mapper: Map = map
+    ) -> Array:
+        """The emulators' means alone, which is far cheaper, taken back to the user's units."""
+        return np.asarray(
+            self._each(_mean, self._pairs(quantities, points), points, level, mapper)[0]
+        )
+
+    def _pairs(self, quantities: Sequence[Quantity], points: Array) -> list[tuple[str, Array]]:
+        space, settings = self.encoding.problem.space, {q.controls for q in quantities}
+        completed = {controls: space.complete(points, controls) for controls in settings}
+        return [(quantity.output, completed[quantity.controls]) for quantity in quantities]
+
+    def _each(
+        self,
+        predict: Callable[[_Task], Array | tuple[Array, ...]],
+        pairs: list[tuple[str, Array]],
+        points: Array,
+        level: int,
+        mapper: Map,
+    ) -> Array:
         judged = self.region.domains(points, mapper)
         sources = [list(self._sources(output, level, judged)) for output, _ in pairs]
         lacking = (
-            o for (o, _), found in zip(pairs, sources, strict=True) if found and not found[-1][0]
+            output
+            for (output, _), found in zip(pairs, sources, strict=True)
+            if found and not found[-1][0]
         )
         wanted = list(dict.fromkeys(lacking))
         fallback = self.whole_box(wanted, level) if wanted else {}
@@ -82,21 +104,21 @@ class Predictor:
             if len(rows)
         ]
         tasks = (
-            (
-                emulator,
-                self.encoding.columns(pairs[column][0], pairs[column][1][rows]),
-                level,
-                factor,
-            )
-            for column, emulator, rows, factor in parts
+            (emulator, self.encoding.columns(pairs[c][0], pairs[c][1][rows]), level, factor)
+            for c, emulator, rows, factor in parts
         )
         values = np.empty((3, len(points), len(pairs)))
-        for (column, _, rows, _), result in zip(parts, mapper(_predict, tasks), strict=True):
+        for (column, _, rows, _), result in zip(parts, mapper(predict, tasks), strict=True):
             values[:, rows, column] = result
-        return Moments(*values)
+        return values
 
 
-def _predict(task: tuple[OutputEmulator, Array, int, float]) -> tuple[Array, Array, Array]:
+def _mean(task: _Task) -> Array:
+    emulator, x, level, _ = task
+    return emulator.transform.backward(emulator.mean(x, level))
+
+
+def _moments(task: _Task) -> tuple[Array, Array, Array]:
     emulator, x, level, factor = task
     prediction = emulator.predict(x, level)
     total = prediction.variance * factor**2

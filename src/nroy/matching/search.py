@@ -13,7 +13,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from nroy.arrays import Array, Map, Progress, Rng, silent
-from nroy.matching.moves import Mixture, bridged_volume, mix
+from nroy.matching.moves import bridged_volume, mix
 from nroy.matching.region import TILE, Region
 
 POPULATION = 2000
@@ -185,7 +185,7 @@ def _next_threshold(excess: Array, slack: float, goal: float) -> float:
 
 
 def _around(seeds: Array, region: Region, rng: Rng, mapper: Map) -> Exploration:
-    """A region that the search missed: spread out from points in it, then measure by importance."""
+    """A region that the search missed: spread out from points in it, and then measure it."""
     contains = partial(region.contains, mapper=mapper, nearby=True)
     points = seeds[np.arange(POPULATION) % len(seeds)]
     for scale in np.tile(np.logspace(-9, -1, 9), 2):
@@ -194,11 +194,8 @@ def _around(seeds: Array, region: Region, rng: Rng, mapper: Map) -> Exploration:
         points[accepted] = proposed[accepted]
     for _ in range(5):
         points = mix(points, contains, rng, 0.1, 12)
-    mixture = Mixture.fit(points, 4, rng)
-    draws = mixture.draw(10 * POPULATION, rng)
-    weights = np.where(contains(draws), np.exp(-mixture.log_density(draws)), 0.0)
-    error = float(weights.std() / np.sqrt(len(weights)))
-    return Exploration(max(float(weights.mean()), _SMALLEST), error, points, points[:0])
+    volume, error = bridged_volume(points, contains, rng)
+    return Exploration(max(volume, _SMALLEST), error, points, points[:0])
 
 
 def sample(

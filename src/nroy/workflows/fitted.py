@@ -102,7 +102,7 @@ class Fitted:
         """The runs that emulators can learn from, smoothed as asked, and notes on the others."""
         runs, notes = runs[~runs.failed], []
         self._require_transformable(runs)
-        far = (np.abs(runs.unit - 0.5) > 0.5 + FAR_OUTSIDE).any(axis=1)
+        far = np.abs(runs.unit - 0.5).max(axis=1, initial=0.0) > 0.5 + FAR_OUTSIDE
         if far.any():
             notes.append(f"Left out {listing(runs.ids[far])}: far outside the declared ranges.")
         runs = runs[~far]
@@ -113,7 +113,7 @@ class Fitted:
                 f"Set aside run {runs.ids[row]}: it blew up, with {runs.outputs[column]} = "
                 f"{runs.y[row, column]:.3g}."
             )
-        runs = runs[~blown.any(axis=1)].smoothed(self.workspace.problem)
+        runs = runs[blown.sum(axis=1) == 0].smoothed(self.workspace.problem)
         self._require_transformable(runs, " after smoothing")
         return runs, notes
 
@@ -151,8 +151,11 @@ class Fitted:
         """Each emulator, or why there is none. They are kept in cache/, which may be deleted."""
         workspace, runs = self.workspace, self.runs
         names = {name: f"cache/{self._key(name)}" for name in outputs}
-        for name in names.values():
-            if name not in workspace.loaded and (workspace.folder.path / name).exists():
+        first = self._first_wave_fits()
+        for output, name in names.items():
+            if output in first:
+                workspace.loaded[name] = first[output]
+            elif name not in workspace.loaded and (workspace.folder.path / name).exists():
                 workspace.loaded[name] = unpack(workspace.folder.path / name)
         missing = [output for output, name in names.items() if name not in workspace.loaded]
         rng = workspace.rng("whole box")
@@ -167,6 +170,19 @@ class Fitted:
             except StateError:  # a read-only study, or another command stored the same fit
                 continue
         return {output: workspace.loaded[name] for output, name in names.items()}
+
+    def _first_wave_fits(self) -> dict[str, OutputEmulator]:
+        """They span the whole box, so they serve while the runs are those that they were given."""
+        workspace = self.workspace
+        if not workspace.summaries or 1 in workspace.stale:
+            return {}
+        first, stored = workspace.summaries[0], workspace.ledger.runs
+        if first.run_ids != list(self.runs.ids) or any(
+            stored[run].changed > first.event for run in first.run_ids
+        ):
+            return {}
+        wave = self.stored(1)[0]
+        return wave.rejected | wave.emulators
 
     def _key(self, output: str) -> str:
         workspace, runs = self.workspace, self.runs

@@ -6,9 +6,9 @@ Each step follows from what is stored and nothing else, so an interrupted match 
 from contextlib import suppress
 
 from nroy.errors import InputError
-from nroy.storage.folder import as_json
+from nroy.storage.folder import OvertakenError, as_json
 from nroy.workflows.batches import Planner
-from nroy.workflows.design import OvertakenError, record
+from nroy.workflows.design import record
 from nroy.workflows.fitted import Fitted
 from nroy.workflows.run import require_simulator, run
 from nroy.workflows.status import BUDGET_FILE, budget_marker, verdict
@@ -32,7 +32,7 @@ def match(workspace: Workspace, budget: float, detach: bool = False) -> None:
         raise InputError(
             "study.toml has no [observations], so there is nothing to match. Add them."
         )
-    require_simulator(workspace)
+    require_simulator(workspace, detach)
     while True:
         with workspace.again() as current, suppress(OvertakenError):
             if not _advance(current, budget, detach):

@@ -26,24 +26,27 @@ def keep(
         key: table.astype(object).where(table.notna(), None).to_dict("list")
         for key, table in tables.items()
     }
-    content = {"rests_on": _basis(workspace), "details": details, "tables": plain}
+    content = {"rests_on": _basis(workspace, name), "details": details, "tables": plain}
     workspace.folder.write(f"results/{name}.json", as_json(content, indent=None))
 
 
 def recall(workspace: Workspace, name: str) -> Kept | None:
     if (stored := workspace.folder.read_json(f"results/{name}.json")) is None:
         return None
-    then, now = stored["rests_on"], _basis(workspace)
+    then, now = stored["rests_on"], _basis(workspace, name)
     stale = [f"{what} changed" for what in then | now if then.get(what) != now.get(what)]
     stale += [f"wave {number} is stale" for number in workspace.stale]
     tables = {key: pd.DataFrame(columns) for key, columns in stored["tables"].items()}
     return Kept(tables, stored["details"], stale)
 
 
-def _basis(workspace: Workspace) -> dict[str, str]:
+def _basis(workspace: Workspace, result: str) -> dict[str, str]:
     problem = workspace.problem
     observed = problem.observations
-    basis = fingerprints(problem, workspace.ledger, set(observed.outputs), set(observed.names))
+    outputs = observed.outputs if result == "posterior" else problem.outputs
+    basis = fingerprints(problem, workspace.ledger, set(outputs), set(observed.names))
+    if result != "posterior":  # only a posterior owes nothing to outputs that are not observed
+        basis["the discrepancy"] = digest([d.model_dump() for d in problem.settings.discrepancy])
     for name, spec in problem.settings.inputs.items():
         stated = spec.model_dump(include={"prior", "role"}, exclude_defaults=True)
         basis[f"the prior of {name}"] = digest(stated)

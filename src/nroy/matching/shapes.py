@@ -1,0 +1,148 @@
+"""Densities fitted to a population, so that new points can be proposed where it lives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import logsumexp
+
+from nroy.arrays import Array, Rng
+
+_QUANTILES = np.array([0.0, 0.03, 0.15, 0.5, 0.85, 0.97, 1.0])
+_SHARES = np.array([0.0, 0.001, 0.03, 0.15, 0.5, 0.85, 0.97, 0.999, 1.0])
+_MOST_CURVED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class _Trend:
+    """One coordinate as a polynomial in others. Each term is a product of two columns."""
+
+    column: int
+    terms: Array
+    coefficients: Array
+
+    def __call__(self, lifted: Array) -> Array:
+        return np.asarray(self.coefficients @ (lifted[self.terms[:, 0]] * lifted[self.terms[:, 1]]))
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """Each coordinate in turn is a trend in those before it, plus an independent residual.
+
+    Taking the trends away straightens a thin or curved set, and leaves volumes as they are.
+    """
+
+    centre: Array
+    trends: tuple[_Trend, ...]
+    knots: Array  # a row for each coordinate: its residual's quantiles at _SHARES
+
+    @classmethod
+    def fit(cls, points: Array) -> "Shape":
+        centre = points.mean(axis=0)
+        lifted = _lifted(points - centre)
+        order = lapack.dpstrf(covariance(points), tol=0.0)[1] - 1  # the freest inputs first
+        trends = (_trend(lifted, column, order[:turn]) for turn, column in enumerate(order))
+        shape = cls(centre, tuple(trend for trend in trends if trend), np.empty(0))
+        inner = np.quantile(shape.straighten(points), _QUANTILES, axis=0).T
+        reach = 0.25 * np.ptp(inner, axis=1) + 1e-14
+        inner += 1e-9 * reach[:, None] * np.arange(len(_QUANTILES))
+        knots = np.column_stack([inner[:, 0] - reach, inner, inner[:, -1] + reach])
+        return cls(centre, shape.trends, knots)
+
+    def straighten(self, points: Array) -> Array:
+        residuals: Array = points - self.centre
+        lifted = _lifted(residuals)
+        for trend in self.trends:
+            residuals[:, trend.column] -= trend(lifted)
+        return residuals
+
+    def bend(self, residuals: Array) -> Array:
+        lifted = _lifted(residuals)
+        for trend in self.trends:  # what leaves the cube is refused anyway, so keep it finite
+            lifted[trend.column] = np.clip(lifted[trend.column] + trend(lifted), -2, 2)
+        return np.asarray(lifted[:-1].T + self.centre)
+
+    def draw(self, count: int, rng: Rng) -> Array:
+        residuals = [np.interp(rng.random(count), _SHARES, knots) for knots in self.knots]
+        return self.bend(np.column_stack(residuals))
+
+    def log_density(self, points: Array) -> Array:
+        total = np.zeros(len(points))
+        for residuals, knots in zip(self.straighten(points).T, self.knots, strict=True):
+            heights = np.log(np.diff(_SHARES) / np.maximum(np.diff(knots), 1e-30))
+            total += np.pad(heights, 1, constant_values=-1e3)[np.searchsorted(knots, residuals)]
+        return total
+
+
+def _lifted(offsets: Array) -> Array:
+    """A row for each coordinate, and then a row of ones."""
+    return np.vstack([offsets.T, np.ones(len(offsets))])
+
+
+def covariance(points: Array) -> Array:
+    matrix = np.atleast_2d(np.cov(points.T))
+    return np.asarray(matrix + np.diag(1e-12 * matrix.diagonal() + 1e-30))
+
+
+def _trend(lifted: Array, column: int, before: Array) -> _Trend | None:
+    """None, linear or quadratic, by the Bayesian information criterion."""
+    values, count = lifted[column], lifted.shape[1]
+
+    def regress(terms: Array) -> tuple[float, _Trend]:
+        basis = lifted[terms[:, 0]] * lifted[terms[:, 1]]
+        gram = basis @ basis.T
+        gram += np.diag(1e-13 * gram.diagonal() + 1e-200)
+        coefficients = np.linalg.solve(gram, basis @ values)
+        left = np.mean((values - coefficients @ basis) ** 2) + 1e-40
+        return count * np.log(left) + len(terms) * np.log(count), _Trend(
+            column, terms, coefficients
+        )
+
+    linear = np.column_stack([np.append(before, -1), np.full(len(before) + 1, -1)])
+    fits: list[tuple[float, _Trend | None]] = [(regress(linear[-1:])[0], None)]
+    score, trend = regress(linear)
+    effects = np.abs(trend.coefficients[:-1]) * lifted[before].std(axis=1)
+    leading = before[np.argsort(-effects)[: min(_MOST_CURVED, int(np.sqrt(count / 3)))]]
+    pairs = leading[np.column_stack(np.triu_indices(len(leading)))]
+    fits += [(score, trend), regress(np.vstack([linear, pairs]))]
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Shapes fitted to clusters of a population. The last is fitted to all of it."""
+
+    shares: Array
+    shapes: tuple[Shape, ...]
+
+    @classmethod
+    def fit(cls, points: Array, clusters: int, rng: Rng) -> "Mixture":
+        width, groups = points.shape[1], []
+        if clusters > 1:
+            labels = _k_means(points, clusters, rng)
+            groups = [points[labels == label] for label in np.unique(labels)]
+            groups = [group for group in groups if len(np.unique(group[:, 0])) > 4 * width + 8]
+        shares = np.array([*map(len, groups), 0.1 * len(points)])
+        return cls(shares / shares.sum(), tuple(map(Shape.fit, [*groups, points])))
+
+    def draw(self, count: int, rng: Rng) -> Array:
+        counts = rng.multinomial(count, self.shares)
+        draws = [shape.draw(n, rng) for shape, n in zip(self.shapes, counts, strict=True)]
+        return rng.permutation(np.vstack(draws))
+
+    def log_density(self, points: Array) -> Array:
+        logs = [shape.log_density(points) for shape in self.shapes]
+        return np.asarray(logsumexp(logs, axis=0, b=self.shares[:, None]))
+
+
+def _k_means(points: Array, clusters: int, rng: Rng) -> Array:
+    """The first centres are far apart, so that a small, separate piece gets one of its own."""
+    norms, middles = (points**2).sum(axis=1), points[rng.integers(len(points), size=1)]
+    while len(middles) < clusters:
+        gaps = (norms[:, None] + (middles**2).sum(axis=1) - 2 * points @ middles.T).min(axis=1)
+        weights = np.maximum(gaps, 1e-30) ** 2
+        middles = np.vstack([middles, rng.choice(points, p=weights / weights.sum())])
+    for _ in range(6):
+        labels = ((middles**2).sum(axis=1) - 2 * points @ middles.T).argmin(axis=1)
+        middles = np.array([points[labels == label].mean(axis=0) for label in np.unique(labels)])
+    return np.asarray(labels)
