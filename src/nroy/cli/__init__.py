@@ -1,10 +1,14 @@
 """The nroy command: it parses, calls Study, and prints."""
 
 import sys
+from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from nroy.cli.app import app
 from nroy.errors import NroyError
+
+_INTERRUPTED = 130  # Typer's exit status after Ctrl-C
 
 # Each registers its commands, in the order in which --help lists them.
 _MODULES = (
@@ -21,16 +25,23 @@ for _module in _MODULES:
     import_module(f"nroy.cli.{_module}")
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit. By default it is the one on the command line."""
     try:
-        app(prog_name="nroy")
+        app(arguments, prog_name="nroy")
     except NroyError as error:
-        print(f"nroy: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _exit(str(error), error.exit_code)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(
-            f"nroy: {place}{error.strerror or error}. Put that right, and try again.",
-            file=sys.stderr,
-        )
-        sys.exit(1)
+        _exit(f"{place}{error.strerror or error}. Put that right, and try again.", 1)
+    except MemoryError:
+        _exit("There is not enough memory. Ask for less at once, or use fewer --jobs.", 1)
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            _exit("Stopped. What had finished is kept; repeat the command to go on.", _INTERRUPTED)
+        raise
+
+
+def _exit(message: str, code: int) -> NoReturn:
+    print(f"nroy: {message}", file=sys.stderr)
+    sys.exit(code)

@@ -8,6 +8,7 @@ import typer
 
 from nroy.cli.app import Folder, Jobs, Out, app, emit, study
 from nroy.cli.runs import Detach
+from nroy.errors import InputError
 
 
 @app.command()
@@ -60,13 +61,18 @@ def status(
     variances: Annotated[
         bool, typer.Option("--variances", help="The variance budget, as a table.")
     ] = False,
+    out: Out = None,
 ) -> None:
     """Say where the study stands, and what to do next."""
+    if (out and not variances) or (as_json and variances):
+        raise InputError("Give either --json, or --variances with an optional -o FILE.")
     found = study(folder).status()
     if variances:
-        emit(found.variance_budget, None)
+        emit(found.variance_budget, out)
+    elif as_json:  # JSON has no NaN or infinity
+        print(json.dumps(json.loads(json.dumps(found), parse_constant=lambda _: None), indent=1))
     else:
-        print(json.dumps(found, indent=1) if as_json else repr(found))
+        print(repr(found))
 
 
 @app.command()

@@ -1,26 +1,23 @@
 """study.toml as a whole."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import (
-    BaseModel,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nroy.errors import InputError, suggestion
+from nroy.problem.complaints import validated
 from nroy.problem.discrepancy import Discrepancy
 from nroy.problem.inputs import Input
 from nroy.problem.outputs import Output
 from nroy.problem.section import Section
-from nroy.problem.simulator import Executor, Resources, Simulator
+from nroy.problem.simulator import Command, Executor, Resources, Simulator
 
 FORMAT = 1
 MOST_INPUTS, MOST_OUTPUTS, MOST_LEVELS, MOST_RUNS = 200, 5_000, 10, 200_000
+MOST_CHOICES = 1_000
+UNNAMED = "default"
+"""What tables call the one level of a study that lists none."""
 
 Rule: TypeAlias = Literal["maximum", "second", "third", "multivariate"]
 
@@ -38,7 +35,7 @@ class Level(Section):
     size: PositiveFloat | None = None
     link: LinkSettings = LinkSettings()
     resources: Resources | None = None
-    command: tuple[str, ...] | None = Field(None, min_length=1)
+    command: Command | None = None
 
 
 class ObservationFiles(Section):
@@ -81,6 +78,9 @@ class Settings(Section):
     def _consistent(self) -> Self:
         if all(spec.role == "control" for spec in self.inputs.values()):
             raise ValueError("every input is a control, so there is nothing to match. Add an input")
+        for name, spec in self.inputs.items():
+            if len(spec.choices or ()) > MOST_CHOICES:
+                raise ValueError(f"{name} has more than {MOST_CHOICES:,} choices. Give it a range")
         _distinct("[[levels]]", self.level_names)
         _distinct("[[discrepancy]]", [component.name for component in self.discrepancy])
         costs = [level.cost for level in self.levels if level.cost is not None]
@@ -122,6 +122,8 @@ class Settings(Section):
     def level_index(self, name: str | None) -> int:
         """By default the matched level."""
         name = name or self.matching.level or self.level_names[-1]
+        if name == UNNAMED and not self.levels:
+            return 0
         if name not in self.level_names:
             known = [level.name for level in self.levels]
             raise InputError(f'study.toml has no level "{name}". {suggestion(name, known)}')
@@ -140,7 +142,7 @@ def _known(place: str, names: Iterable[str], known: Iterable[str]) -> None:
             raise ValueError(f'{place}: "{name}" is not declared. {suggestion(name, known)}')
 
 
-def check_names(inputs: Iterable[str], outputs: Iterable[str]) -> None:
+def check_names(inputs: Iterable[str], outputs: Iterable[str], source: str = "study.toml") -> None:
     """Refuse names that could not be told apart in a table of runs or of results."""
     outputs = list(outputs)
     derived = {name + ending for name in outputs for ending in ("_sd", "_mean")}
@@ -157,7 +159,7 @@ def check_names(inputs: Iterable[str], outputs: Iterable[str]) -> None:
         else:
             seen.add(name)
             continue
-        raise InputError(f'study.toml: the name "{name}" {cause}. Rename it.')
+        raise InputError(f'{source}: the name "{name}" {cause}. Rename it.')
 
 
 def parse_settings(document: Mapping[str, Any], source: str = "study.toml") -> Settings:
@@ -165,41 +167,4 @@ def parse_settings(document: Mapping[str, Any], source: str = "study.toml") -> S
         if isinstance(document.get("format"), int) and document["format"] > FORMAT:
             raise InputError(f"{source}: format {document['format']} is newer. Upgrade nroy.")
         raise InputError(f"{source}: format is missing or unknown. Start with format = {FORMAT}.")
-    try:
-        return Settings.model_validate(document)
-    except ValidationError as error:
-        problems = sorted(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
-        raise InputError(f"{source}{_explain(problems[0])}") from None
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    path = [part for part in problem["loc"] if not _is_union_member(part)]
-    place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
-    place = f", {place}" if place else ""
-    if problem["type"] == "extra_forbidden":
-        return f"{place}: unknown key. {suggestion(str(path[-1]), _keys(Settings, path[:-1]))}"
-    if problem["type"] == "missing":
-        return f"{place}: it is required, and missing. Add it."
-    if problem["type"] == "value_error":
-        cause = str(problem["ctx"]["error"])
-        return f"{place}: {cause}{'' if cause[-1] in '.?' else '.'}"
-    if problem["type"] == "too_long":
-        limits = problem["ctx"]
-        return f"{place}: there are too many; the limit is {limits['max_length']}. Remove some."
-    cause = problem["msg"].replace("Input should", "it should")
-    return f"{place}: {cause[0].lower()}{cause[1:]}, and is {problem['input']!r:.60}. Correct it."
-
-
-def _is_union_member(part: str | int) -> bool:
-    names = ("int", "float", "str", "constrained-float", "constrained-str")
-    return part in names or str(part).startswith(("dict[", "tuple[", "list[", "function-"))
-
-
-def _keys(annotation: Any, path: list[Any]) -> list[str]:
-    """The keys allowed in the table at `path`."""
-    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
-        return [key for inner in get_args(annotation) for key in _keys(inner, path)]
-    for position, part in enumerate(path):
-        if part in annotation.model_fields:
-            return _keys(annotation.model_fields[part].annotation, path[position + 1 :])
-    return list(annotation.model_fields)
+    return validated(Settings, document, source)

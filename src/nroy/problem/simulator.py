@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from nroy.problem.section import Section
 
@@ -12,11 +12,20 @@ _Word = Annotated[str, StringConstraints(pattern=r"^[\w.,:@+-]+$")]
 _RUN_FILES = ("", ".", "..", "inputs.json", "outputs.json", "log.txt")
 
 
+def _argument_list(command: object) -> object:
+    if isinstance(command, str):
+        raise ValueError('no shell is used, so list the arguments: ["{study}/model", "-v"]')
+    return command
+
+
+Command = Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(_argument_list)]
+
+
 class Simulator(Section):
     """[simulator]: a Python function or a command. With neither, each level names a command."""
 
     python: str | None = None
-    command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    command: Command | None = None
     timeout: float | None = Field(default=None, gt=0)
     retries: int = Field(default=0, ge=0, le=10)
     template: str | None = None
@@ -31,13 +40,6 @@ class Simulator(Section):
             if not module or not name.isidentifier():
                 raise ValueError('write it as "model.py:simulate" or "package.module:function"')
         return reference
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _is_an_argument_list(cls, command: object) -> object:
-        if isinstance(command, str):
-            raise ValueError('no shell is used, so list the arguments: ["{study}/model", "-v"]')
-        return command
 
     @field_validator("parameter_file")
     @classmethod

@@ -18,8 +18,14 @@ _LONGEST_QUEUE_POLL_SECONDS = 60
 
 def stored_result(job: Job) -> Result | None:
     """The result in the job's folder, if it has one."""
-    record = read_record(RunFolder(job.folder).result)
-    return Result(**record) if record else None
+    if (record := read_record(RunFolder(job.folder).result)) is None:
+        return None
+    if any(job.inputs.get(name, value) != value for name, value in record.pop("inputs").items()):
+        raise StateError(
+            f"{job.folder} holds the result of a run with other inputs, perhaps of an earlier "
+            "study. Move that folder away, and run again."
+        )
+    return Result(**record)
 
 
 class Dispatch:

@@ -1,6 +1,7 @@
 """Makes pending runs, so that none is lost and none is made twice."""
 
 import json
+import shutil
 import uuid
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Sequence
@@ -33,11 +34,8 @@ def execute(
     skipped and the rest are submitted to Slurm. A run cancelled meanwhile yields nothing. Closing
     the iterator stops the runs that it started, and they stay pending.
     """
-    if detach and executor.kind != "slurm":
-        raise InputError(
-            f'--detach submits to Slurm, but the executor is "{executor.kind}". '
-            'Set kind = "slurm" under [executor] in study.toml, or leave --detach out.'
-        )
+    if detach:
+        require_queue(executor)
     study, batch = study.resolve(), uuid.uuid4().hex[:12]
     with reporting_disk_errors(study):
         pending = list(jobs)
@@ -61,6 +59,17 @@ def execute(
                 stop.callback(path.unlink, missing_ok=True)
                 path.write_text(json.dumps(vars(order)), encoding="utf-8")
             yield from Dispatch(pending, batch, simulator, pools.for_job).results()
+
+
+def require_queue(executor: Executor) -> None:
+    """Refuse unless runs can be detached from here."""
+    if executor.kind != "slurm":
+        raise InputError(
+            f'--detach submits to Slurm, but the executor is "{executor.kind}". '
+            'Set kind = "slurm" under [executor] in study.toml, or leave --detach out.'
+        )
+    if not shutil.which("sbatch"):
+        raise InputError("--detach needs sbatch, which is not installed here. Use a login node.")
 
 
 def cancel(folder: Path) -> None:

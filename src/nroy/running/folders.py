@@ -6,10 +6,9 @@
 - The *result* is written once, atomically, and is final.
 """
 
-import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,19 +46,21 @@ class RunFolder:
     def claim(self) -> Iterator[int | None]:
         """The descriptor of the run's lock, or None if another process holds it."""
         with self._lock.open("ab") as file:
-            yield file.fileno() if self._acquire(file.fileno(), fcntl.LOCK_EX) else None
+            yield file.fileno() if self._acquire(file.fileno(), shared=False) else None
 
     def is_claimed(self) -> bool:
         """Whether a live process holds the run. Nothing is written."""
         try:
             with self._lock.open("rb") as file:
-                return not self._acquire(file.fileno(), fcntl.LOCK_SH)
+                return not self._acquire(file.fileno(), shared=True)
         except FileNotFoundError:
             return False
 
-    def _acquire(self, descriptor: int, mode: int) -> bool:
+    def _acquire(self, descriptor: int, shared: bool) -> bool:
+        import fcntl  # Windows has none, and needs none to design, add and list runs.
+
         try:
-            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         except OSError as error:
@@ -82,9 +83,9 @@ class RunFolder:
             _draft(probe).unlink(missing_ok=True)
             probe.unlink(missing_ok=True)
 
-    def settle(self, result: dict[str, Any]) -> None:
-        """Record the run's result. The caller holds the claim."""
-        write_record(self.result, result)
+    def settle(self, result: dict[str, Any], inputs: Mapping[str, Any]) -> None:
+        """Record the run's result, and the inputs that gave it. The caller holds the claim."""
+        write_record(self.result, {**result, "inputs": inputs})
         self.withdraw_orders()
 
 

@@ -26,8 +26,9 @@ def prepare(
     study: Path,
     outputs: Collection[str],
     batch: str,
+    trial: bool = False,
 ) -> list[Order]:
-    """An order for each job. Nothing is written."""
+    """An order for each job. Nothing is written. A `trial` is made only for its refusals."""
     # Where the nodes have an environment of their own, only they can tell what is installed.
     same_environment = executor.kind == "local" or not (executor.setup or executor.address)
     hashed = cache(file_hash)
@@ -48,8 +49,8 @@ def prepare(
             provenance["simulator"] = simulator.python
         else:
             raise InputError(
-                f"study.toml: nothing says how to make run {job.run}. Under [simulator], set "
-                'python = "model.py:simulate" or command = ["{study}/model"].'
+                f'study.toml: nothing makes the runs at level "{job.level}". Under [simulator], '
+                'set python = "model.py:simulate" or command = ["{study}/model"].'
             )
         if template:
             text = template.fill({**job.inputs, **own, "inputs": job.inputs})
@@ -77,7 +78,7 @@ def prepare(
     if calls and simulator.python:
         locate_file(simulator.python, study)
         # A local worker's first act is to load the function, which need not be done twice.
-        if same_environment and (executor.kind != "local" or len(calls) < len(orders)):
+        if same_environment and (trial or executor.kind != "local" or len(calls) < len(orders)):
             with closing(Interpreter(calls[0])) as interpreter:
                 interpreter.load(lambda: None)
     return orders

@@ -160,7 +160,7 @@ def _settle(job: Job, folder: RunFolder, task: slurm.Task | None, retries: int) 
     error = f"Its Slurm job {ending} before the run finished. See {folder.queue_log}"
     order = read_record(folder.order(batch)) or {"provenance": {}}
     provenance = {"seed": job.seed, "attempts": len(batches), **order["provenance"]}
-    folder.settle(asdict(Result(job.run, {}, error, provenance)))
+    folder.settle(asdict(Result(job.run, {}, error, provenance)), job.inputs)
     return True
 
 

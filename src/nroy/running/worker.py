@@ -66,7 +66,7 @@ class Worker:
     def _make_claimed(self, order: Order, folder: RunFolder) -> None:
         try:
             folder.reserve_space()
-            folder.settle(asdict(self._result(order, folder)))
+            folder.settle(asdict(self._result(order, folder)), order.inputs)
         except (OSError, NroyError):
             folder.started.unlink(missing_ok=True)  # The fault is not the run's.
             raise

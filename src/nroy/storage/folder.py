@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,10 @@ from filelock import FileLock, Timeout
 from nroy.errors import InputError, StateError
 
 _PATIENCE = 120
+
+
+class OvertakenError(StateError):
+    """Another command changed the study while this one worked, so this one stored nothing."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,12 @@ class Folder:
             _sync(target.parent)
         except OSError as error:
             raise StateError(
-                f"{target} could not be written: {error.strerror}. The study is as it was. "
+                f"{target} could not be written: {error.strerror}. Nothing stored is harmed. "
                 "Free some space, or check the folder's permissions, and try again."
             ) from None
         finally:
-            shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+            with suppress(OSError):  # as when it is in place
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
     def read_json(self, name: str) -> Any:
         """None if there is no such file."""
@@ -70,13 +75,15 @@ class Folder:
         except FileNotFoundError:
             return None
         except ValueError as error:
-            raise InputError(
-                f"{self.path / name} is damaged ({error}). Restore it from a backup."
-            ) from None
+            raise self.damaged(name, error) from None
+
+    def damaged(self, name: str, cause: object) -> InputError:
+        return InputError(f"{self.path / name} is damaged ({cause}). Restore it from a backup.")
 
 
 def as_json(value: Any, indent: int | None = 1) -> bytes:
-    return json.dumps(value, indent=indent, ensure_ascii=False).encode() + b"\n"
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    return text.encode(errors="backslashreplace") + b"\n"  # a file's name may not be Unicode
 
 
 def _write_through(path: Path, content: bytes) -> None:

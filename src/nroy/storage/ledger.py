@@ -23,6 +23,7 @@ class Run:
     withdrawn: bool = False
     error: str | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    designed: dict[str, Any] = field(default_factory=dict)  # its inputs, if nroy proposed it
 
     @property
     def pending(self) -> bool:
@@ -31,7 +32,7 @@ class Run:
     def number(self, column: str) -> float:
         """NaN if it is missing or is not a number."""
         try:
-            return float(self.values.get(column, "nan"))
+            return float(self.values.get(column, math.nan))
         except ValueError:
             return math.nan
 
@@ -43,8 +44,7 @@ class Ledger:
         self.folder = folder
         self.runs: dict[str, Run] = {}
         self.events = 0
-        self.refresh()
-        stored = sum(1 for _ in (folder.path / "events").glob("[0-9]*.json"))
+        stored = sum(file.stem.isdecimal() for file in (folder.path / "events").glob("*.json"))
         self.refresh()
         if stored > self.events:
             raise InputError(
@@ -57,21 +57,27 @@ class Ledger:
 
     def refresh(self) -> None:
         """Take in what other commands have stored since."""
-        while (event := self.folder.read_json(self._name(self.events + 1))) is not None:
-            self._apply(event)
+        while (event := self.folder.read_json(name := self._name(self.events + 1))) is not None:
+            try:
+                self._apply(event)
+            except (AttributeError, KeyError, TypeError) as error:
+                raise self.folder.damaged(name, repr(error)) from None
 
     def _apply(self, event: Mapping[str, Any]) -> None:
         self.events += 1
         for entry in event["runs"]:
-            run = self.runs.setdefault(entry["run"], Run(entry["run"], entry.get("level", "")))
+            if (run := self.runs.get(entry["run"])) is None:
+                run = self.runs[entry["run"]] = Run(entry["run"], entry["level"])
             run.changed = self.events
             run.values |= entry.get("values", {})
             if event["kind"] == "design":
                 run.seed, run.purpose = entry["seed"], event.get("purpose")
+                run.designed = entry["values"]
             elif event["kind"] in ("import", "result"):
                 run.settled = run.settled or self.events
                 run.error = entry.get("error")
-                run.provenance |= event.get("provenance", {})
+                file = {"file": entry["file"]} if "file" in entry else {}
+                run.provenance = event.get("provenance", {}) | file | run.provenance
             else:
                 run.withdrawn = event["kind"] == "withdrawal"
 

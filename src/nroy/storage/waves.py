@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nroy.errors import InputError, StateError
-from nroy.storage.folder import Folder, as_json
+from nroy.errors import InputError
+from nroy.storage.folder import Folder, OvertakenError, as_json
 
 _STANDING = "waves/standing.json"
 
@@ -55,7 +55,10 @@ def read_summary(folder: Folder, name: str) -> Summary:
         raise InputError(
             f"{folder.path / 'waves' / name} is missing. Restore it, or undo that wave."
         )
-    return Summary(**summary)
+    try:
+        return Summary(**summary)
+    except TypeError as error:
+        raise folder.damaged(f"waves/{name}/summary.json", error) from None
 
 
 def replace_waves(
@@ -67,7 +70,7 @@ def replace_waves(
     """Keep the first `kept` waves and add `new`, if those that stand are still `expected`."""
     with folder.locked():
         if standing(folder) != list(expected):
-            raise StateError(
+            raise OvertakenError(
                 f"{folder.path}: another command changed the waves meanwhile, so this one stored "
                 "nothing. See `nroy status`, and repeat it if it is still wanted."
             )

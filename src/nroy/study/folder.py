@@ -16,7 +16,7 @@ class StudyFolder:
         """`jobs` limits the threads and local runs at a time. `quiet` hides all messages."""
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs is {jobs}. Give 1 or more.")
-        self.path = Path(path).absolute()
+        self.path = Path(path).expanduser().absolute()
         self._jobs, self._console = jobs, Console(quiet)
         self._loaded: dict[str, Any] = {}
 
@@ -28,7 +28,7 @@ class StudyFolder:
     def open(cls, path: str | PathLike[str], jobs: int | None = None, quiet: bool = False) -> Self:
         """An existing study. Its study.toml is checked now."""
         study = cls(path, jobs, quiet)
-        study.workspace().problem  # noqa: B018
+        study.workspace().require_study()
         return study
 
     @classmethod
@@ -51,5 +51,5 @@ class StudyFolder:
         from nroy.workflows.create import create
 
         study = cls(path, jobs, quiet)
-        create(Path(path), study._console, inputs, outputs, observations, levels, **sections)
+        create(study.path, study._console, inputs, outputs, observations, levels, **sections)
         return study

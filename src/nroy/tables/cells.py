@@ -78,6 +78,11 @@ def shows_decimal_points(cells: Cells) -> bool:
     return bool((certain & ~_matches(cells, _AMBIGUOUS_POINT)).any())
 
 
+def with_decimal_points(cells: Cells) -> Cells:
+    """Numbers with decimal commas rewritten, and other cells as they are."""
+    return _rewrite(_rewrite(cells, _DECIMAL_COMMA, r"\.", ""), _DECIMAL_COMMA, ",", ".")
+
+
 def parse(cells: Cells, *, decimal_commas: bool) -> tuple[Array, Array, Array]:
     """The numbers in `cells` (nan if missing), which cells are text, and which are ambiguous."""
     none = np.zeros(len(cells), dtype=bool)
@@ -92,8 +97,7 @@ def parse(cells: Cells, *, decimal_commas: bool) -> tuple[Array, Array, Array]:
     cells = _rewrite(cells, _GROUPED_BY_SPACES, r"[^\d.,+-]", "")
     ambiguous = _matches(cells, _AMBIGUOUS_POINT if decimal_commas else _AMBIGUOUS_COMMA)
     cells = _rewrite(cells, _GROUPED_BY_COMMAS, ",", "")
-    cells = _rewrite(cells, _DECIMAL_COMMA, r"\.", "")
-    cells = _rewrite(cells, _DECIMAL_COMMA, ",", ".")
+    cells = with_decimal_points(cells)
     cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), _MISSING), "nan", cells)
     plain = pc.match_substring_regex(cells, _PLAIN)
     text = ~plain.to_numpy(zero_copy_only=False)

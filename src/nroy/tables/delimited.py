@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from nroy.errors import InputError
 from nroy.tables.cells import Cells, from_values, to_text, unescape
 from nroy.tables.headers import SEARCHED_ROWS, Names, filled_width
-from nroy.tables.table import Table
+from nroy.tables.table import Table, check_rows
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
@@ -34,7 +34,7 @@ class _Header:
     fit: float  # the share of the next rows that are as wide as this one
 
 
-def read_delimited(content: bytes, source: str, names: Names) -> Table:
+def read_delimited(content: bytes, source: str, names: Names, most_rows: int | None) -> Table:
     """The table in the text file `content`."""
     text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best() or "\0")
     if "\0" in text:
@@ -45,7 +45,7 @@ def read_delimited(content: bytes, source: str, names: Names) -> Table:
         if header is None:
             raise InputError(f"{source} has no header. Name its columns in the first row.")
         lines.seek(0)
-        data, rows = _read_body(islice(lines, header.last_line, None), header, source)
+        data, rows = _read_body(islice(lines, header.last_line, None), header, source, most_rows)
     headers = to_text(unescape(from_values(header.cells)))
     return Table(source, names.assign(source, headers, data), rows, header.delimiter)
 
@@ -108,7 +108,9 @@ def _is_comment(row: list[str], delimiter: str, width: int) -> bool:
     return len(row) < width or ((delimiter == " " or width == 1) and row[0][1:2] in "# ")
 
 
-def _read_body(lines: Iterable[str], header: _Header, source: str) -> tuple[list[Cells], list[int]]:
+def _read_body(
+    lines: Iterable[str], header: _Header, source: str, most_rows: int | None
+) -> tuple[list[Cells], list[int]]:
     """The columns below the header, and the line on which each row starts."""
     width = len(header.cells)
     batches, batch, starts = [], [], []
@@ -118,6 +120,7 @@ def _read_body(lines: Iterable[str], header: _Header, source: str) -> tuple[list
             if "".join(row).strip() and not _is_comment(row, header.delimiter, width):
                 batch += row if len(row) == width else _fitted(row, header, source, start)
                 starts.append(start)
+                check_rows(source, len(starts), most_rows)
                 if len(batch) >= _BATCH_CELLS:
                     batches.append(_columns(batch, width))
                     batch = []

@@ -16,31 +16,38 @@ from nroy.errors import InputError
 from nroy.tables.cells import Cells, as_text, from_values
 from nroy.tables.delimited import read_delimited
 from nroy.tables.headers import Names
-from nroy.tables.table import Table
+from nroy.tables.table import Table, check_rows
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 MAX_BYTES = 500_000_000
 
 
-def read_table(source: TableSource, names: Collection[str], what: str = "the table") -> Table:
+def read_table(
+    source: TableSource,
+    names: Collection[str],
+    what: str = "the table",
+    most_rows: int | None = None,
+) -> Table:
     """The table in a file or a DataFrame, which messages then call `what`.
 
     `names` are all the column names that the caller knows. They show which row is the header,
     and a header that differs from one only in case, spacing or Unicode form is renamed to it.
+    Reading stops, with a refusal, as soon as there are more than `most_rows`.
     """
     known = Names(names)
     if isinstance(source, pd.DataFrame):
+        check_rows(what, len(source), most_rows)
         return _from_frame(source, what, known)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{what} is a {type(source).__name__}. Give a DataFrame or a file's path.")
     path = Path(source)
     content = _content(path)
     if content.startswith(b"PK\x03\x04"):
-        return _from_workbook(content, path.name, known)
+        return _from_workbook(content, path.name, known, most_rows)
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or path.suffix == ".parquet"):
-        return _from_parquet(content, path.name, known)
-    return read_delimited(content, path.name, known)
+        return _from_parquet(content, path.name, known, most_rows)
+    return read_delimited(content, path.name, known, most_rows)
 
 
 def _content(path: Path) -> bytes:
@@ -64,13 +71,13 @@ def _check_size(source: str, size: int) -> None:
         )
 
 
-def _from_workbook(content: bytes, source: str, names: Names) -> Table:
+def _from_workbook(content: bytes, source: str, names: Names, most_rows: int | None) -> Table:
     from nroy.tables.workbooks import read_workbook  # openpyxl is slow to import.
 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             _check_size(source, sum(member.file_size for member in archive.infolist()))
-        return read_workbook(io.BytesIO(content), source, names)
+        return read_workbook(io.BytesIO(content), source, names, most_rows)
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
@@ -79,12 +86,13 @@ def _from_workbook(content: bytes, source: str, names: Names) -> Table:
         ) from None
 
 
-def _from_parquet(content: bytes, source: str, names: Names) -> Table:
+def _from_parquet(content: bytes, source: str, names: Names, most_rows: int | None) -> Table:
     import pyarrow.parquet as pq
 
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         _check_size(source, 8 * file.metadata.num_rows * file.metadata.num_columns)
+        check_rows(source, file.metadata.num_rows, most_rows)
         frame = file.read().to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source} is not readable Parquet: {error}. Write it again.") from None

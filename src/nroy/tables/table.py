@@ -9,7 +9,20 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.errors import InputError, listing, suggestion
-from nroy.tables.cells import Cells, parse, shows_decimal_commas, shows_decimal_points, to_text
+from nroy.tables.cells import (
+    Cells,
+    parse,
+    shows_decimal_commas,
+    shows_decimal_points,
+    to_text,
+    with_decimal_points,
+)
+
+
+def check_rows(source: str, rows: int, most: int | None) -> None:
+    """Refuse a table that is too long."""
+    if most is not None and rows > most:
+        raise InputError(f"{source} has more than {most:,} rows, which is the limit. Remove some.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +66,11 @@ class Table:
         )
 
     def text(self, column: str) -> list[str]:
-        """The cells of `column`, stripped; "" where one is empty."""
+        """The cells of `column`, stripped and with decimal points; "" where one is empty."""
         self.require([column])
-        return to_text(self._cells[column])
+        cells = self._cells[column]
+        commas = not isinstance(cells, np.ndarray) and self._decimal_commas(cells)
+        return to_text(with_decimal_points(cells) if commas else cells)
 
     def numbers(self, column: str, *, missing: bool = False) -> Array:
         """`column` as float64. Only with `missing` may a value be absent (nan) or infinite."""
@@ -104,9 +119,12 @@ class Table:
 
     def _parse(self, column: str) -> tuple[Array, Array, Array]:
         cells = self._cells[column]
+        return parse(cells, decimal_commas=self._decimal_commas(cells))
+
+    def _decimal_commas(self, cells: Cells) -> bool:
         if self._delimiter in (None, ","):
-            return parse(cells, decimal_commas=shows_decimal_commas(cells, usual=False))
-        return parse(cells, decimal_commas=self._has_decimal_commas)
+            return shows_decimal_commas(cells, usual=False)
+        return self._has_decimal_commas
 
     @cached_property
     def _has_decimal_commas(self) -> bool:

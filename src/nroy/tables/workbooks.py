@@ -14,12 +14,12 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from nroy.errors import InputError
 from nroy.tables.cells import as_text, from_values
 from nroy.tables.headers import SEARCHED_ROWS, Names
-from nroy.tables.table import Table
+from nroy.tables.table import Table, check_rows
 
 _MAX_ROWS, _MAX_COLUMNS = 1_048_575, 16_384
 
 
-def read_workbook(file: IO[bytes], source: str, names: Names) -> Table:
+def read_workbook(file: IO[bytes], source: str, names: Names, most_rows: int | None) -> Table:
     """The table on the first sheet that has the most known names in a row."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, not values.
@@ -34,11 +34,11 @@ def read_workbook(file: IO[bytes], source: str, names: Names) -> Table:
             if not candidates:
                 raise InputError(f"{source} has no header. Name its columns in the first row.")
             _, sheet, first = max(candidates, key=lambda candidate: candidate[0])
-            rows = {
-                number: row
-                for number, row in enumerate(sheet.values, start=1)
-                if number >= first and any(map(as_text, row))
-            }
+            rows = {}
+            for number, row in enumerate(sheet.values, start=1):
+                if number >= first and any(map(as_text, row)):
+                    rows[number] = row
+                    check_rows(source, len(rows) - 1, most_rows)
     columns = list(zip_longest(*rows.values()))
     headers = [as_text(column[0]) for column in columns]
     data = [from_values(column[1:]) for column in columns]

@@ -1,7 +1,7 @@
 """`add`: storing runs that were made elsewhere. Every file is checked before any is stored."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,9 +11,10 @@ from nroy.arrays import Array
 from nroy.emulation.transforms import TRANSFORMS
 from nroy.errors import InputError, listing, suggestion
 from nroy.problem.inputs import Input
-from nroy.problem.settings import MOST_RUNS
+from nroy.problem.settings import MOST_RUNS, UNNAMED
 from nroy.tables import Table, TableSource, read_table
-from nroy.workflows.recognition import Recogniser, Row, require_no_hidden_input
+from nroy.workflows.recognition import Outcome, Recogniser, Row, require_no_hidden_input
+from nroy.workflows.wording import counted
 from nroy.workflows.workspace import Workspace
 
 
@@ -21,44 +22,68 @@ def add(workspace: Workspace, sources: Sequence[TableSource]) -> list[str]:
     """The id of each row's run."""
     tables = [read_runs(workspace, source) for source in sources]
     ledger, notes = workspace.ledger, list[str]()
-    batches = [list(_rows(workspace, table, notes)) for table in tables]
+    batches = [_rows(workspace, table, notes) for table in tables]
     with workspace.folder.locked():
         ledger.refresh()
         recogniser = Recogniser(workspace)
         outcomes = [outcome for rows in batches for outcome in recogniser.place(rows)]
-        require_no_hidden_input(workspace, recogniser.runs.values(), tables[0].source)
-        if len(recogniser.runs) > MOST_RUNS:
-            raise InputError(f"{tables[0].source}: a study holds {MOST_RUNS:,} runs. Thin them.")
+        _require_consistent(workspace, recogniser, listing(table.source for table in tables))
         if recogniser.entries:
-            files = ", ".join(table.source for table in tables)
-            provenance = {"file": files, "added": datetime.now(UTC).isoformat(timespec="seconds")}
-            ledger.append("import", recogniser.entries, provenance=provenance)
+            added = datetime.now(UTC).isoformat(timespec="seconds")
+            ledger.append("import", recogniser.entries, provenance={"added": added})
+    if aside := dict.fromkeys(run for run, _ in outcomes if ledger.runs[run].withdrawn):
+        notes.append(f"Still withdrawn: {listing(aside)}. `nroy withdraw --restore` undoes that.")
+    workspace.console.say("\n  ".join([_describe(workspace, outcomes), *notes]))
+    return [run for run, _ in outcomes]
 
+
+def _require_consistent(workspace: Workspace, recogniser: Recogniser, source: str) -> None:
+    runs = list(recogniser.runs.values())
+    if len(runs) > MOST_RUNS:
+        raise InputError(f"{source}: the limit for a study is {MOST_RUNS:,} runs. Thin them.")
+    if not workspace.settings.levels:
+        _require_one_level([run.level for run in runs], f"With {source}, the study")
+    added = {entry["run"] for entry in recogniser.entries}
+    require_no_hidden_input(workspace, runs, added, source)
+
+
+def _require_one_level(levels: Sequence[str], holder: str) -> None:
+    if len(named := dict.fromkeys(filter(None, levels))) > 1:
+        raise InputError(
+            f"{holder} has the levels {listing(named)}, but study.toml declares none. "
+            "List them under [[levels]], cheapest first."
+        )
+
+
+def _describe(workspace: Workspace, outcomes: Sequence[tuple[str, Outcome]]) -> str:
     counts = Counter(kind for _, kind in outcomes)
     stored = {run for run, kind in outcomes if kind != "known"}
-    failed = sum(workspace.state(ledger.runs[run]) == "failed" for run in stored)
-    phrases = {"settled": "pending runs settled", "filled": "runs gained outputs"}
-    parts = [f"Stored {counts['new']} new runs"]
-    parts += [f"{counts[kind]} {phrase}" for kind, phrase in phrases.items() if counts[kind]]
-    parts += [f"{failed} failed, with no finite output"] if failed else []
-    parts += [f"{counts['known']} rows were already stored"] if counts["known"] else []
-    workspace.console.say("\n  ".join(["; ".join(parts) + ".", *notes]))
-    return [run for run, _ in outcomes]
+    failed = sum(workspace.state(workspace.ledger.runs[run]) == "failed" for run in stored)
+    phrases = [
+        (counts["new"], f"stored {counted(counts['new'], 'new run')}"),
+        (counts["settled"], f"settled {counted(counts['settled'], 'pending run')}"),
+        (counts["filled"], f"filled gaps in {counted(counts['filled'], 'run')}"),
+        (failed, f"{failed:,} failed, with no finite output"),
+        (counts["known"], f"skipped {counted(counts['known'], 'row')} already stored"),
+    ]
+    text = "; ".join(phrase for count, phrase in phrases if count) or "stored nothing"
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def read_runs(workspace: Workspace, source: TableSource) -> Table:
     outputs = list(workspace.problem.outputs)
     names = ["run", "level", "state", *workspace.space.names, *outputs]
-    table = read_table(source, [*names, *(f"{name}_sd" for name in outputs)], "the runs")
+    known = [*names, *(f"{name}_sd" for name in outputs)]
+    table = read_table(source, known, "the runs", most_rows=MOST_RUNS)
     if not len(table):
         raise InputError(f"{table.source} has a header but no runs. Add a row for each run.")
-    if len(table) > MOST_RUNS:
-        raise InputError(f"{table.source}: a study holds {MOST_RUNS:,} runs at most. Thin them.")
     if outputs and not any(name in table for name in outputs):
         raise InputError(
-            f"{table.source} has none of the study's outputs ({listing(outputs)}). "
-            "Add their columns, or declare this table's outputs in study.toml."
+            f"{table.source} has none of the study's outputs ({listing(outputs)}), but the columns "
+            f"{listing(table.columns)}. Add theirs, or declare this table's outputs in study.toml."
         )
+    if not outputs and set(table.columns) <= set(names):
+        raise InputError(f"{table.source} has inputs only. Add a column for each output.")
     return table
 
 
@@ -70,11 +95,7 @@ def read_levels(workspace: Workspace, table: Table) -> list[str]:
     table.require(["level"])
     levels = table.text("level")
     if not workspace.settings.levels:
-        if len(set(levels) - {""}) > 1:
-            raise InputError(
-                f"{table.source} has the levels {listing(dict.fromkeys(levels))}, but study.toml "
-                "declares none. List them under [[levels]], cheapest first."
-            )
+        _require_one_level([level for level in levels if level != UNNAMED], table.source)
         return names * len(table)
     by_case = {name.casefold(): name for name in names} | {name: name for name in names}
     for row, level in enumerate(levels):
@@ -106,32 +127,37 @@ def read_outputs(workspace: Workspace, table: Table) -> dict[str, Array]:
     return columns
 
 
-def _rows(workspace: Workspace, table: Table, notes: list[str]) -> Iterator[Row]:
-    ids = table.text("run") if "run" in table else [""] * len(table)
+def _rows(workspace: Workspace, table: Table, notes: list[str]) -> list[Row]:
+    """Rows that name runs of the study need neither their level nor their inputs."""
+    blank = [""] * len(table)
+    ids, states = (table.text(name) if name in table else blank for name in ("run", "state"))
     by_id = all(run in workspace.ledger.runs for run in ids)
-    columns: dict[str, list[Any]] = {
-        k: v.tolist() for k, v in read_outputs(workspace, table).items()
-    }
-    outputs = list(columns)
+    columns: dict[str, list[Any]] = {}
     if not by_id or any(name in table for name in workspace.space.names):
         columns |= _inputs(workspace, table, notes)
     levels: Sequence[str | None] = [None] * len(table)
     if not by_id or "level" in table:
         levels = read_levels(workspace, table)
-    states = table.text("state") if "state" in table else [""] * len(table)
+    if "level" in table and not workspace.settings.levels:  # they may be declared later
+        levels = ["" if level == UNNAMED else level for level in table.text("level")]
+    outputs = read_outputs(workspace, table)
+    columns |= {name: values.tolist() for name, values in outputs.items()}
+    taken = {*columns, "run", "level", "state"}
+    columns |= {name: _kept(table, name) for name in table.columns if name not in taken}
 
-    others = [name for name in table.columns if name not in {*columns, "run", "level", "state"}]
-    columns |= {name: _kept(table, name) for name in others}
-    if unused := [name for name in others if name not in workspace.settings.runs.ignore]:
+    if unused := [k for k in columns if k not in taken and k not in workspace.settings.runs.ignore]:
         notes.append(f"{table.source}: kept, but not used: {listing(unused)}.")
     if missing := [name for name in workspace.problem.outputs if name not in table]:
         notes.append(f"{table.source} has no column for {listing(missing)}.")
-    for row in range(len(table)):
-        values = {k: cells[row] for k, cells in columns.items() if cells[row] not in ("", None)}
-        values = {name: value for name, value in values.items() if value == value}
-        unfinished = states[row] in ("pending", "running") and not values.keys() & outputs
+    rows = []
+    for row, cells in enumerate(zip(*columns.values(), strict=True)):
+        values = {k: v for k, v in zip(columns, cells, strict=True) if v != "" and v == v}
+        unfinished = states[row] in ("pending", "running") and values.keys().isdisjoint(outputs)
         if not unfinished and states[row] != "withdrawn":
-            yield Row(table.place(row), ids[row], levels[row], values)
+            rows.append(Row(table.source, table.place(row), ids[row], levels[row], values))
+    if skipped := len(table) - len(rows):
+        notes.append(f"{table.source}: left out {counted(skipped, 'row')}, pending or withdrawn.")
+    return rows
 
 
 def _kept(table: Table, name: str) -> list[Any]:
@@ -147,12 +173,10 @@ def _kept(table: Table, name: str) -> list[Any]:
 def _inputs(workspace: Workspace, table: Table, notes: list[str]) -> dict[str, list[Any]]:
     unit, columns = workspace.space.read(table), {}
     for column, (name, spec) in enumerate(workspace.space.inputs.items()):
-        if spec.choices or name not in table:
-            values = (
-                spec.from_unit(unit[:, column])
-                if spec.choices
-                else np.full(len(unit), spec.default)
-            )
+        if spec.choices:
+            values = spec.from_unit(unit[:, column])
+        elif name not in table:
+            values = np.full(len(unit), float(spec.default or 0))
         else:
             values = table.numbers(name, missing=True)
             values = np.where(np.isnan(values), float(spec.default or 0), values)
@@ -163,12 +187,13 @@ def _inputs(workspace: Workspace, table: Table, notes: list[str]) -> dict[str, l
 
 
 def _outside(table: Table, name: str, spec: Input, values: Array, outside: Array) -> str:
-    row = int(np.abs(spec.to_unit(values) - 0.5).argmax())
+    beyond = np.abs(spec.to_unit(values) - 0.5) - 0.5
+    row = int(beyond.argmax())
     note = (
         f"{table.place(row)}: {name} is {values[row]:g}, outside its range, {spec.min:g} to "
-        f"{spec.max:g}. Runs like it ({outside.sum()}) are kept."
+        f"{spec.max:g}. Kept {counted(int(outside.sum()), 'such run')}."
     )
-    if abs(spec.to_unit(values)[row] - 0.5) <= 1.5:
+    if beyond[row] <= 1:
         return note
     with np.errstate(all="ignore"):
         guesses = {

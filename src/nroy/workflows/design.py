@@ -1,19 +1,20 @@
 """`design`: proposing runs, and recording them as pending."""
 
+from contextlib import suppress
+
 import pandas as pd
 
 from nroy.errors import InputError, StateError
 from nroy.planning.spread import screening_design
 from nroy.problem.settings import MOST_RUNS
+from nroy.storage.folder import OvertakenError
 from nroy.workflows.batches import Batch, Planner
 from nroy.workflows.fitted import Fitted
 from nroy.workflows.runs import inputs_frame
-from nroy.workflows.wording import count_by_level
+from nroy.workflows.wording import count_by_level, require_count
 from nroy.workflows.workspace import Workspace
 
-
-class OvertakenError(StateError):
-    """Another command added runs while this one was choosing its own."""
+__all__ = ["OvertakenError", "design", "record"]
 
 
 def design(
@@ -26,20 +27,31 @@ def design(
 ) -> pd.DataFrame:
     if (n is not None) + (budget is not None) + screening != 1:
         raise InputError("design needs exactly one of -n N, --budget B and --screening. Give one.")
-    if budget is not None and (level is not None or acceptable):
-        raise InputError("--budget chooses the levels and points itself. Use -n with that option.")
-    if n is not None and not 1 <= n <= MOST_RUNS - len(workspace.ledger.runs):
-        raise InputError(f"-n is {n}. Ask for at least 1 run, and {MOST_RUNS:,} in all at most.")
-    settings = workspace.settings
-    index = settings.level_index(level) if (level and settings.levels) or acceptable else 0
-    if level not in (None, "default") and not settings.levels:
-        settings.level_index(level)
-
+    if budget is not None and level is not None:
+        raise InputError("--budget chooses the levels itself. Use -n N with --level.")
+    if acceptable and n is None:
+        raise InputError("--acceptable needs the number of runs. Give -n N.")
+    _require_room(workspace, n, budget)
+    index = workspace.settings.level_index(level) if level or acceptable else 0
     while True:
-        try:
+        with suppress(OvertakenError):
             return record(workspace, _batch(workspace, n, index, budget, acceptable))
-        except OvertakenError:
-            workspace = workspace.enter_context(workspace.again())
+        workspace = workspace.enter_context(workspace.again())
+
+
+def _require_room(workspace: Workspace, n: int | None, budget: float | None) -> None:
+    room = MOST_RUNS - len(workspace.ledger.runs)
+    if n is not None:
+        require_count(n, room)
+    if budget is not None:
+        if not 0 < budget < float("inf"):
+            raise InputError(f"--budget is {budget:g}. Give a positive cost.")
+        dearest = workspace.settings.all_levels[workspace.problem.matched_level].cost
+        if dearest and budget / dearest > room:
+            raise InputError(
+                f"--budget {budget:g} buys more than the {MOST_RUNS:,} runs that a study holds. "
+                "Lower it, or correct the levels' costs."
+            )
 
 
 def _batch(
@@ -47,8 +59,6 @@ def _batch(
 ) -> Batch:
     fitted, space = Fitted(workspace), workspace.space
     if budget is not None:
-        if not 0 < budget < float("inf"):
-            raise InputError(f"--budget is {budget:g}. Give a positive cost.")
         batch = Planner(fitted).within(budget)
         if not batch.levels:
             raise InputError(f"--budget {budget:g} does not cover the cheapest run. Raise it.")
@@ -83,7 +93,7 @@ def record(workspace: Workspace, batch: Batch) -> pd.DataFrame:
     with workspace.folder.locked():
         ledger.refresh()
         if len(ledger.runs) != known:
-            raise OvertakenError
+            raise OvertakenError("Another command added runs meanwhile. Design again.")
         ledger.append("design", entries, purpose=batch.purpose)
 
     counts = {name: batch.levels.count(level) for level, name in enumerate(names)}

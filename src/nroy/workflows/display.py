@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from nroy.problem.settings import UNNAMED
 from nroy.storage.waves import Summary
 from nroy.workflows.status import public
 from nroy.workflows.wording import count_by_level, describe_conflict, share_of_box
@@ -53,7 +54,7 @@ class Status(_Shown):
         )
 
     def _parts(self) -> list[str | pd.DataFrame]:
-        counts = {"" if name == "default" else name: n for name, n in self["runs"].items()}
+        counts = {"" if name == UNNAMED else name: n for name, n in self["runs"].items()}
         others = [f"{self[k]} {k}" for k in ("failed", "pending", "withdrawn") if self[k]]
         cost = [] if self["cost"] is None else [f"cost {self['cost']:.4g}"]
         left = "nothing" if not self["volume"] else share_of_box(self["volume"], self["volume_se"])

@@ -1,6 +1,8 @@
 """`predict`, `check` and `sample`, and the region in the user's own units."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,28 +13,38 @@ from nroy.errors import InputError, StateError, listing
 from nroy.matching.region import Region
 from nroy.tables import Table, TableSource, read_table
 from nroy.workflows.fitted import Fitted
+from nroy.workflows.wording import counted, require_count
 from nroy.workflows.workspace import Workspace
 
 MOST_SAMPLES = 10_000_000
 
 
 def read_points(workspace: Workspace, source: TableSource | Array) -> tuple[Table, Array]:
-    """The table, and its unit coordinates. An array has the inputs that are not controls."""
-    space = workspace.space
-    if not isinstance(source, pd.DataFrame | str) and not hasattr(source, "__fspath__"):
-        values: Any = source if isinstance(source, np.ndarray) else np.array(source, object)
-        width = len(space.free.names)
-        values = (
-            values.reshape(-1, width) if values.ndim == 1 and width in (1, len(values)) else values
-        )
-        if values.ndim != 2 or values.shape[1] != width:
-            raise InputError(
-                f"The points have the shape {values.shape}. Give a row for each point, and a "
-                f"column for each of {listing(space.free.names)}."
-            )
-        source = pd.DataFrame(values, columns=space.free.names).infer_objects()
-    table = read_table(source, space.names, "the points")  # type: ignore[arg-type]
+    """The table, and its unit coordinates."""
+    space, given = workspace.space, source
+    if not isinstance(given, pd.DataFrame | str | PathLike):
+        given = _as_frame(given, space.free.names)
+    table = read_table(given, space.names, "the points")
     return table, space.read(table, controls_optional=True)
+
+
+def _as_frame(points: Any, names: list[str]) -> pd.DataFrame:
+    """Whatever has names is matched by them. An array has the inputs that are not controls."""
+    if isinstance(points, pd.Series) and any(name in points.index for name in names):
+        points = points.to_dict()
+    if isinstance(points, Mapping):
+        return pd.DataFrame({k: pd.Series(np.atleast_1d(cells)) for k, cells in points.items()})
+    values = points if isinstance(points, np.ndarray) else np.array(points, object)
+    if values.dtype.names or (values.ndim == 1 and all(isinstance(v, Mapping) for v in values)):
+        return pd.DataFrame(points, columns=None if len(values) else names)
+    if values.ndim == 1 and len(names) in (1, len(values)):
+        values = values.reshape(-1, len(names))
+    if values.ndim != 2 or values.shape[1] != len(names):
+        raise InputError(
+            f"The points have the shape {values.shape}. Give a row for each point, and a "
+            f"column for each of {listing(names)}."
+        )
+    return pd.DataFrame(values, columns=names).infer_objects()
 
 
 def in_box(points: Array) -> Array:
@@ -43,6 +55,23 @@ def in_box(points: Array) -> Array:
 def _beside(table: Table, columns: dict[str, Any]) -> pd.DataFrame:
     frame = table.frame().drop(columns=list(columns), errors="ignore")
     return pd.concat([frame, pd.DataFrame(columns).set_axis(frame.index)], axis=1)
+
+
+def _note_outside(workspace: Workspace, table: Table, inside: Array, effect: str) -> None:
+    if not inside.all():
+        workspace.console.say(
+            f"Outside the declared ranges, where {effect}: {counted(int((~inside).sum()), 'point')}"
+            f", starting at {table.place(int(inside.argmin()))}."
+        )
+
+
+def _note_level(workspace: Workspace, table: Table, level: int) -> None:
+    name = workspace.settings.level_names[level]
+    if name and "level" in table and set(table.text("level")) - {name}:
+        workspace.console.say(
+            f'Every row is predicted at level "{name}", whatever its level column says. '
+            "Choose another with --level."
+        )
 
 
 def predict(
@@ -59,6 +88,8 @@ def predict(
         workspace.console.say(
             f"There are no runs to predict {listing(lacking)} from at that level."
         )
+    _note_level(workspace, table, index)
+    _note_outside(workspace, table, in_box(unit), "the emulators extrapolate")
     moments = fitted.predictor.moments_at(outputs, unit, index, fitted.mapper)
     columns = {
         f"{name}_{part}": np.full(len(unit), np.nan)
@@ -96,9 +127,7 @@ def check(
     if not region.waves:
         workspace.console.say("There is no wave yet, so nothing is ruled out.")
     judged, inside = region.judge(points, fitted.mapper, emulator_variance), in_box(points)
-    if not inside.all():
-        place = table.place(int(inside.argmin()))
-        workspace.console.say(f"{place} lies outside the declared ranges, where no wave cuts.")
+    _note_outside(workspace, table, inside, "no wave cuts")
     out = inside & (judged.ruled_out_in > 0)
     columns = {
         "implausibility": judged.implausibility,
@@ -120,8 +149,7 @@ def contains(workspace: Workspace, source: TableSource | Array) -> Array:
 
 
 def sample(workspace: Workspace, n: int, seed: int | None = None) -> pd.DataFrame:
-    if not 1 <= n <= MOST_SAMPLES:
-        raise InputError(f"-n is {n}. Ask for 1 to {MOST_SAMPLES:,} points.")
+    require_count(n, MOST_SAMPLES)
     fitted, space = Fitted(workspace), workspace.space.free
     rng = workspace.rng("sample", len(workspace.wave_names), seed)
     if space.continuous.any():

@@ -2,46 +2,30 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from nroy.arrays import Array
 from nroy.errors import InputError
 from nroy.storage.ledger import Run
+from nroy.workflows.rounding import Designed, place_keys, rounding_explains, same_number
 from nroy.workflows.workspace import Workspace
+
+IMPORTED_ID = "run (as imported)"
+
+Outcome: TypeAlias = Literal["new", "known", "settled", "filled"]
 
 
 @dataclass(frozen=True)
 class Row:
+    source: str
     place: str
     run: str  # as the table gives it, which need not be one of the study's ids
-    level: str | None
+    level: str | None  # None, like absent inputs, only where `run` is one of the study's ids
     values: dict[str, Any]
-
-
-def _same(one: Any, other: Any, tolerance: float = 1e-11) -> bool:
-    try:
-        return math.isclose(float(one), float(other), rel_tol=tolerance)
-    except ValueError:
-        return str(one) == str(other)
-
-
-def _rounds_to(exact: Any, shown: Any) -> bool:
-    """Whether `shown` could be `exact`, rounded or cut off at its last digit."""
-    if _same(exact, shown, 2e-7):  # single precision
-        return True
-    if not isinstance(shown, float) or isinstance(exact, str) or not math.isfinite(shown):
-        return False
-    step = 10.0 ** int(Decimal(repr(shown)).normalize().as_tuple().exponent)
-    return bool(abs(exact - shown) <= 0.5001 * step or 0 <= abs(exact) - abs(shown) < step)
-
-
-def _place_key(workspace: Workspace, level: int, values: Mapping[str, Any]) -> tuple[Any, ...]:
-    cells = (values.get(name, spec.default) for name, spec in workspace.settings.inputs.items())
-    return level, *(cell if isinstance(cell, str | None) else f"{cell:.12g}" for cell in cells)
 
 
 class Recogniser:
@@ -52,133 +36,154 @@ class Recogniser:
         self.runs = dict(workspace.ledger.runs)
         self.entries: list[dict[str, Any]] = []
         self._inputs, self._outputs = workspace.settings.inputs, workspace.problem.outputs
+        self._designed = Designed(workspace, [run for run in self.runs.values() if run.designed])
 
-    def place(self, rows: list[Row]) -> Iterator[tuple[str, str]]:
-        """Each row's run, and whether it is new, known, settled or filled.
-
-        A stored run answers for one row of a file, so equal rows within a file are all stored.
-        """
-        named = {row.run for row in rows}
-        finished, pending = defaultdict(list), []
-        for run in self.runs.values():
-            if run.id not in named and run.settled:
-                finished[
-                    _place_key(self.workspace, self.workspace.level_of(run), run.values)
-                ].append(run)
-            elif run.id not in named and run.pending:
-                pending.append(run)
-        for row in rows:
-            if row.run in self.runs and row.run in self.workspace.ledger.runs:
+    def place(self, rows: Sequence[Row]) -> Iterator[tuple[str, Outcome]]:
+        """Each row's run. A run answers for one row of a file, so equal rows are all stored."""
+        stored, at = list(self.runs.values()), defaultdict[Any, dict[str, None]](dict)
+        for run, key in zip(stored, place_keys(self.workspace, stored), strict=True):
+            at[key][run.id] = None
+        as_runs = [Run(row.run, self._level(row), row.values) for row in rows]
+        keys = place_keys(self.workspace, as_runs)
+        named = [self._is_named(row, at[key]) for row, key in zip(rows, keys, strict=True)]
+        taken = {row.run for row, by_id in zip(rows, named, strict=True) if by_id}
+        for row, as_run, key, by_id in zip(rows, as_runs, keys, named, strict=True):
+            if by_id:
                 yield self._update(self._named(row), row)
-                continue
-            level = self.workspace.settings.level_names.index(row.level or "")
-            here = finished[_place_key(self.workspace, level, row.values)]
-            agreeing = [run for run in here if self._agrees(run, row)]
-            known = next((run for run in agreeing if not self._gains(run, row)), None)
-            found = known or self._designed(pending, level, row)
-            found = found or next((r for r in agreeing if self.workspace.state(r) == "done"), None)
-            if found is None:
-                yield self._new(row)
-            else:
-                (here if found.settled else pending).remove(found)
+            elif found := self._best(row, as_run, at[key], taken):
+                taken.add(found.id)
+                at[key].pop(found.id, None)
                 yield self._update(found, row)
+            else:
+                yield self._new(row)
 
-    def _agrees(self, run: Run, row: Row) -> bool:
-        """Nothing that both hold differs, and if the row is a failure then so is the run."""
-        if self.workspace.state(run) == "done" and self._outputs and not self._finite(row):
-            return False
-        return all(
-            _same(run.values[k], row.values[k]) for k in run.values.keys() & row.values.keys()
+    def _level(self, row: Row) -> str:
+        return row.level or "" if self.workspace.settings.levels else ""
+
+    def _is_named(self, row: Row, here: dict[str, None]) -> bool:
+        """Whether its id is the study's own, rather than one that an earlier import brought."""
+        return row.run in self.workspace.ledger.runs and not any(
+            self.runs[run].values.get(IMPORTED_ID) == row.run for run in here
         )
 
-    def _finite(self, row: Row) -> list[str]:
-        return [name for name in self._outputs if math.isfinite(row.values.get(name, math.nan))]
+    def _best(self, row: Row, as_run: Run, here: dict[str, None], taken: set[str]) -> Run | None:
+        """The run that the row repeats; or else one that is pending; or else one that it fills."""
+        finite, pending, lacking = self._finite(row.values), None, None
+        for run in self._candidates(as_run, here):
+            if run.id in taken:
+                continue
+            if not run.settled:
+                pending = pending or (run if run.pending else None)
+            elif self._agrees(run, row):
+                had = self._finite(run.values)
+                was_empty = not had or run.changed > run.settled
+                if had & finite or (not finite and was_empty):
+                    return run
+                if finite and not run.withdrawn:
+                    lacking = lacking or run
+        return pending or lacking
 
-    def _gains(self, run: Run, row: Row) -> dict[str, Any]:
-        finite = self._finite(row)
-        return {
-            name: value
-            for name, value in row.values.items()
-            if name not in run.values or (name in finite and not math.isfinite(run.number(name)))
-        }
+    def _candidates(self, as_run: Run, here: dict[str, None]) -> Iterator[Run]:
+        yield from (self.runs[run] for run in here)
+        yield from (self.runs[run] for run in self._designed.near(as_run) if run not in here)
 
-    def _distance(self, run: Run, row: Row) -> float:
-        """Between the inputs, as a share of the ranges; infinite if rounding cannot explain it."""
-        pairs = [
-            (spec, run.values.get(name, spec.default), row.values[name])
-            for name, spec in self._inputs.items()
-            if name in row.values
-        ]
-        if not all(_same(a, b) if spec.choices else _rounds_to(a, b) for spec, a, b in pairs):
-            return math.inf
-        gaps = [abs(np.diff(spec.to_unit([a, b]))[0]) for spec, a, b in pairs]
-        return float(np.mean(gaps)) if gaps else 0.0
+    def _finite(self, values: dict[str, Any]) -> set[str]:
+        """The outputs that have a value. In a study that declares none, any column may be one."""
+        names = self._outputs or values.keys() - {*self._inputs, IMPORTED_ID}
+        return {k for k in names if isinstance(v := values.get(k), float) and math.isfinite(v)}
 
-    def _designed(self, pending: list[Run], level: int, row: Row) -> Run | None:
-        candidates = [run for run in pending if self.workspace.level_of(run) == level]
-        nearest = min(candidates, key=lambda run: self._distance(run, row), default=None)
-        return nearest if nearest and self._distance(nearest, row) <= 0.02 else None
+    def _agrees(self, run: Run, row: Row) -> bool:
+        """Beyond the inputs, nothing that both hold differs."""
+        shared = (run.values.keys() & row.values.keys()) - self._inputs.keys()
+        return all(same_number(run.values[name], row.values[name]) for name in shared)
 
     def _named(self, row: Row) -> Run:
-        run = self.runs[row.run]
-        level = self.workspace.settings.level_names[self.workspace.level_of(run)]
-        if row.level not in (None, level) or math.isinf(self._distance(run, row)):
-            raise InputError(
-                f"{row.place}: its level or inputs are not those of run {run.id}. Correct them, "
-                "or empty the run cell to store the row as a new run."
-            )
-        for name in self._finite(row):
-            if math.isfinite(old := run.number(name)) and not _rounds_to(old, row.values[name]):
+        run, names = self.runs[row.run], self.workspace.settings.level_names
+        level = names[self.workspace.level_of(run)]
+        given = {"level": self._level(row)} if row.level is not None else {}
+        given |= {name: row.values[name] for name in self._inputs if name in row.values}
+        for name, value in given.items():
+            stored = level if name == "level" else self._input(run, name, value)
+            if not (value == stored or self._is_rounded(name, run, value)):
                 raise InputError(
-                    f"{row.place}: run {run.id} has {name} = {old:g} already, not "
-                    f"{row.values[name]:g}. To replace it, withdraw it and add the row with no id."
+                    f"{row.place}: {name} is {value}, but run {run.id} has {stored}. Correct it, "
+                    "or empty the run cell to store the row as a new run."
+                )
+        for name in sorted(self._finite(row.values) & self._finite(run.values)):
+            old, new = run.values[name], row.values[name]
+            if not (same_number(old, new) or math.isclose(old, new, rel_tol=2e-7)):
+                raise InputError(
+                    f"{row.place}: run {run.id} has {name} = {old:g} already, not {new:g}. "
+                    "To replace it, withdraw it and add the row with no id."
                 )
         return run
 
-    def _update(self, run: Run, row: Row) -> tuple[str, str]:
-        values = self._gains(run, row) if run.settled else row.values
-        if run.settled and not values:
-            return run.id, "known"
+    def _input(self, run: Run, name: str, otherwise: Any) -> Any:
+        default = self._inputs[name].default
+        return run.values.get(name, otherwise if default is None else default)
+
+    def _is_rounded(self, name: str, run: Run, shown: Any) -> bool:
+        if name == "level":
+            return False
+        exact = run.designed.get(name, self._input(run, name, shown))
+        if self._inputs[name].choices:
+            one, other = self._inputs[name].to_unit([exact, shown])
+            return bool(one == other)
+        return not isinstance(exact, str) and bool(rounding_explains(np.array(exact), shown))
+
+    def _update(self, run: Run, row: Row) -> tuple[str, Outcome]:
+        """A pending run takes the row's inputs too: rounded ones may be those that were run."""
+        values = row.values
+        if run.settled:
+            gained = self._finite(values) - self._finite(run.values)
+            values = {k: v for k, v in values.items() if k in gained or k not in run.values}
+            if not values:
+                return run.id, "known"
         self.runs[run.id] = replace(run, values=run.values | values, settled=run.settled or -1)
-        self.entries.append({"run": run.id, "values": values})
+        self.entries.append({"run": run.id, "values": values, "file": row.source})
         return run.id, "filled" if run.settled else "settled"
 
-    def _new(self, row: Row) -> tuple[str, str]:
-        ledger = self.workspace.ledger
+    def _new(self, row: Row) -> tuple[str, Outcome]:
+        ledger, level = self.workspace.ledger, row.level or ""
         run = ledger.new_id(len(self.runs) - len(ledger.runs))
-        values = row.values | ({"run (as imported)": row.run} if row.run else {})
-        self.runs[run] = Run(run, row.level or "", values, settled=-1)
-        self.entries.append({"run": run, "level": row.level or "", "values": values})
+        values = row.values | ({IMPORTED_ID: row.run} if row.run else {})
+        self.runs[run] = Run(run, level, values, settled=-1, changed=-1)
+        self.entries.append({"run": run, "level": level, "values": values, "file": row.source})
         return run, "new"
 
 
-def require_no_hidden_input(workspace: Workspace, runs: Iterable[Run], source: str) -> None:
+def require_no_hidden_input(
+    workspace: Workspace, runs: Sequence[Run], added: set[str], source: str
+) -> None:
     """Refuse if an undeclared column is all that tells apart equal inputs with unequal outputs."""
-    outputs = workspace.problem.outputs
+    outputs = list(workspace.problem.outputs)
     done = [run for run in runs if workspace.state(run) == "done"]
-    groups = defaultdict(list)
-    for run in done:
-        groups[_place_key(workspace, workspace.level_of(run), run.values)].append(run)
-    pairs = [
-        (group[0], other)
-        for group in groups.values()
-        for other in group[1:]
-        if any(abs(group[0].number(name) - other.number(name)) > 0 for name in outputs)
-    ]
-    exempt = {*workspace.settings.inputs, *workspace.settings.runs.ignore, "run (as imported)"}
+    exempt = {*workspace.settings.inputs, *workspace.settings.runs.ignore, IMPORTED_ID}
     exempt |= {name + ending for name in outputs for ending in ("", "_sd")}
-    telling = {
-        name
-        for one, other in pairs
-        for name in (one.values.keys() & other.values.keys()) - exempt
-        if one.values[name] != other.values[name]
-    }
-    cells = {name: [run.values[name] for run in done if name in run.values] for name in telling}
+    groups = defaultdict(list)
+    for run, key in zip(done, place_keys(workspace, done), strict=True):
+        if run.values.keys() - exempt:
+            groups[key].append(run)
+    telling = set()
+    for group in groups.values():
+        if len(group) > 1 and any(run.id in added for run in group) and _differ(group, outputs):
+            names = {name for run in group for name in run.values} - exempt
+            telling |= {name for name in names if len(set(_cells(group, name))) > 1}
+    cells = {name: _cells(done, name) for name in telling}
     for name in sorted(telling, key=lambda name: (len(set(cells[name])), name)):
         # A column with hardly any repeats is an id, a seed or an undeclared output.
-        if len(set(cells[name])) < min(len(cells[name]), max(20, len(cells[name]) // 2)):
+        if len(set(cells[name])) < min(len(cells[name]), max(20, 0.6 * len(cells[name]))):
             raise InputError(
                 f'{source}: runs with equal inputs have different outputs, and the column "{name}" '
                 "tells them apart. Declare it under [inputs] in study.toml or, if they are "
                 f'replicates, list it as ignore = ["{name}"] under [runs].'
             )
+
+
+def _cells(runs: Sequence[Run], name: str) -> list[Any]:
+    return [run.values[name] for run in runs if name in run.values]
+
+
+def _differ(runs: Sequence[Run], outputs: Sequence[str]) -> bool:
+    y: Array = np.array([[run.number(name) for name in outputs] for run in runs])
+    return bool((np.fmax.reduce(y) > np.fmin.reduce(y)).any())

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from nroy.errors import InputError, listing, suggestion
+from nroy.errors import InputError, listing
+from nroy.problem.settings import UNNAMED
 from nroy.running.jobs import is_running
-from nroy.storage.ledger import Run
+from nroy.storage.ledger import Kind, Run
 from nroy.workflows.workspace import Workspace
 
 
@@ -14,7 +15,7 @@ def inputs_frame(workspace: Workspace, runs: Sequence[Run]) -> pd.DataFrame:
     names = workspace.settings.level_names
     columns = {
         "run": [run.id for run in runs],
-        "level": [names[workspace.level_of(run)] or "default" for run in runs],
+        "level": [names[workspace.level_of(run)] or UNNAMED for run in runs],
     }
     inputs = {
         name: [run.values.get(name, spec.default) for run in runs]
@@ -23,49 +24,49 @@ def inputs_frame(workspace: Workspace, runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame(columns | inputs)
 
 
+def live_state(workspace: Workspace, run: Run) -> str:
+    """A pending run is "running" while a process or the queue has it."""
+    running = run.pending and is_running(workspace.folder.run_folder(run.id))
+    return "running" if running else workspace.state(run)
+
+
 def list_runs(workspace: Workspace, details: bool = False) -> pd.DataFrame:
     """With `details`, also each run's seed, error, provenance and undeclared columns."""
     runs = list(workspace.ledger.runs.values())
     frame = inputs_frame(workspace, runs)
-    states = [
-        "running"
-        if run.pending and is_running(workspace.folder.run_folder(run.id))
-        else workspace.state(run)
-        for run in runs
-    ]
-    frame.insert(2, "state", states)
+    frame.insert(2, "state", [live_state(workspace, run) for run in runs])
     outputs = list(workspace.problem.outputs)
     stored = {name for run in runs for name in run.values}
     columns = [*outputs, *(f"{name}_sd" for name in outputs if f"{name}_sd" in stored)]
     parts = [frame, pd.DataFrame({name: [run.number(name) for run in runs] for name in columns})]
     if details:
+        shown = {*frame.columns, *columns}
         rows = [{"seed": r.seed, "error": r.error, **r.provenance, **r.values} for r in runs]
-        extra = pd.DataFrame(rows)
-        parts.append(extra.drop(columns=[*frame.columns, *columns], errors="ignore"))
+        extra = pd.DataFrame([{k: row[k] for k in row if k not in shown} for row in rows])
+        parts.append(extra.convert_dtypes())
     return pd.concat(parts, axis=1)
 
 
 def withdraw(workspace: Workspace, ids: Sequence[str], restore: bool = False) -> None:
-    workspace.problem  # noqa: B018  (refuse a folder that is no study before locking it)
+    workspace.require_study()
     ledger = workspace.ledger
     with workspace.folder.locked():
         ledger.refresh()
-        for run in ids:
-            if run not in ledger.runs:
-                remedy = suggestion(run, ledger.runs)
-                raise InputError(f'There is no run "{run}"; `nroy runs` lists them. {remedy}')
+        if unknown := [str(run) for run in ids if run not in ledger.runs]:
+            known = f"r0001 to {ledger.new_id(-1)}" if ledger.runs else "none"
+            raise InputError(
+                f"There is no run {listing(unknown)}. The study has {known}; see `nroy runs`."
+            )
         changing = [run for run in dict.fromkeys(ids) if ledger.runs[run].withdrawn == restore]
         if changing:
-            ledger.append(
-                "restoration" if restore else "withdrawal", [{"run": r} for r in changing]
-            )
-    for run in changing:
-        folder = workspace.folder.run_folder(run)
-        if not restore and not ledger.runs[run].settled and is_running(folder):
-            from nroy.running.execute import cancel
-
-            cancel(folder)
+            kind: Kind = "restoration" if restore else "withdrawal"
+            ledger.append(kind, [{"run": run} for run in changing])
     verb = "Restored" if restore else "Withdrew"
     workspace.console.say(f"{verb} {listing(changing) or 'nothing: it was so already'}.")
+    for run in ids:  # Also those withdrawn before, whose jobs the queue may have failed to end.
+        if not restore and not ledger.runs[run].settled:
+            from nroy.running.execute import cancel
+
+            cancel(workspace.folder.run_folder(run))
     if workspace.stale:
         workspace.console.say(f"Wave {min(workspace.stale)} is stale. Run `nroy redo`.")

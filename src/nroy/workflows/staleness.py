@@ -26,6 +26,12 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _in_steps(value: float, width: float) -> str:
+    """What 12 digits would miss of a value with a large offset: its place, to 0.1% of `width`."""
+    large = 0 < width < 1e-6 * abs(value) < np.inf
+    return f"{1000 * value / width:.0f}" if large else ""
+
+
 def fingerprints(
     problem: Problem, ledger: Ledger, outputs: Collection[str], observations: Collection[str]
 ) -> dict[str, str]:
@@ -34,7 +40,11 @@ def fingerprints(
     parts: dict[str, Any] = {"the list of inputs": problem.space.names}
     for name, spec in settings.inputs.items():
         stated = spec.model_dump(exclude={"prior", "role"}, exclude_defaults=True)
-        parts[f"input {name}"] = stated
+        width = (spec.max or 0) - (spec.min or 0)
+        parts[f"input {name}"] = [
+            stated,
+            [_in_steps(end or 0, width) for end in (spec.min, spec.max)],
+        ]
     parts["the list of levels, or a link"] = [
         entry.model_dump(include={"name", "size", "link"}, exclude_defaults=True)
         for entry in settings.all_levels
@@ -43,7 +53,7 @@ def fingerprints(
         level,
         settings.matching.model_dump(exclude={"level"}, exclude_defaults=True),
     ]
-    for name in outputs & problem.outputs.keys():
+    for name in (name for name in problem.outputs if name in outputs):
         parts[f"output {name}"] = _output(problem, ledger, name)
     parts |= dict(_observations(problem, observations))
     return {label: digest(value) for label, value in parts.items()}
@@ -77,7 +87,11 @@ def _observations(problem: Problem, names: Collection[str]) -> Iterator[tuple[st
             for c in np.flatnonzero(used.incidence[row])
         }
         limits = [used.lower[row], used.upper[row], used.sd_below[row], used.sd_above[row]]
-        yield f"observation {name}", [limits, weights]
+        width = used.sd_below[row] + used.sd_above[row] or used.upper[row] - used.lower[row]
+        yield (
+            f"observation {name}",
+            [limits, weights, [_in_steps(end, width) for end in limits[:2]]],
+        )
     apart = np.triu(used.covariance, 1)
     yield "the observations' covariance", [np.flatnonzero(apart).tolist(), apart[apart != 0]]
 
@@ -106,5 +120,6 @@ def changes(summary: Summary, problem: Problem, ledger: Ledger) -> list[str]:
             found.append(f"{label} {how}")
     gone = [run for run in summary.run_ids if run not in ledger.runs or ledger.runs[run].withdrawn]
     if gone:
-        found.append(f"run {listing(gone, most=3)} was withdrawn")
+        runs, was = ("run", "was") if len(gone) == 1 else ("runs", "were")
+        found.append(f"{runs} {listing(gone, most=3)} {was} withdrawn")
     return found

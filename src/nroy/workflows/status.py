@@ -8,7 +8,10 @@ import numpy as np
 
 from nroy.errors import listing
 from nroy.matching.target import Target
+from nroy.problem.settings import UNNAMED
 from nroy.storage.waves import Summary
+from nroy.workflows.runs import live_state
+from nroy.workflows.wording import counted
 from nroy.workflows.workspace import Workspace
 
 _PRIVATE = ("fingerprints", "run_ids", "ranges", "event", "simulated", "emulated")
@@ -18,10 +21,10 @@ BUDGET_FILE = "budget.json"
 def status(workspace: Workspace) -> dict[str, Any]:
     last = workspace.summaries[-1] if workspace.summaries else None
     runs = workspace.ledger.runs.values()
-    states = {run.id: workspace.state(run) for run in runs}
+    states = {run.id: live_state(workspace, run) for run in runs}
     totals = Counter(states.values())
     done = Counter(workspace.level_of(run) for run in runs if states[run.id] == "done")
-    names = [name or "default" for name in workspace.settings.level_names]
+    names = [name or UNNAMED for name in workspace.settings.level_names]
     result = {
         "verdict": verdict(workspace),
         "volume": last.volume if last else 1.0,
@@ -29,7 +32,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "cost": workspace.cost,
         "runs": {name: done[level] for level, name in enumerate(names)},
         "failed": totals["failed"],
-        "pending": totals["pending"],
+        "pending": totals["pending"] + totals["running"],
+        "running": totals["running"],
         "withdrawn": totals["withdrawn"],
         "unused": len(workspace.unused()),
         "stale": [
@@ -74,7 +78,7 @@ def _more_runs(workspace: Workspace) -> str | None:
     last = workspace.summaries[-1]
     ranked = sorted(last.removable, key=lambda name: -last.removable[name])
     ratio = last.removable[ranked[0]]
-    share = f"{ratio / (1 + ratio):.0%} of the variance of {ranked[0]}"
+    share = f"{1 - 1 / (1 + ratio):.0%} of the variance of {ranked[0]}"
     if ratio <= 0.1:
         return f"More runs would help little: the emulators add at most {share}."
     sources = last.budget[ranked[0]]
@@ -104,20 +108,28 @@ def _acceptable(workspace: Workspace) -> dict[str, int] | None:
     return {"runs": len(drawn), "matched": int(matched.sum())}
 
 
+def _making_runs(workspace: Workspace, pending: int, running: int) -> str:
+    if running == pending:
+        return f"Wait for {counted(running, 'run')} under way. `nroy run` collects the results."
+    settings = workspace.settings
+    ours = settings.simulator or any(level.command for level in settings.levels)
+    how = "`nroy run`" if ours else "your simulator, and then `nroy add`"
+    return f"Make {counted(pending - running, 'pending run')} with {how}."
+
+
 def _next_step(workspace: Workspace, found: dict[str, Any]) -> str:
     if found["stale"]:
         return "Run `nroy redo` to refit the stale waves from the stored runs."
     if found["pending"]:
-        how = (
-            "`nroy run`" if workspace.settings.simulator else "your simulator, and then `nroy add`"
-        )
-        return f"Make the {found['pending']} pending runs with {how}."
+        return _making_runs(workspace, found["pending"], found["running"])
     if found["verdict"] == "empty":
         return "Revisit the discrepancy, the observations or the ranges, and then run `nroy redo`."
     if found["verdict"] == "converged":
         return "Use the region: `nroy report`, `sample`, `calibrate`, or `design --acceptable`."
+    if not workspace.problem.outputs and any(found["runs"].values()):
+        return "List the outputs under [outputs] in study.toml, and run `nroy wave`."
     if found["unused"]:
-        return f"Run `nroy wave`: {found['unused']} runs have not been used yet."
+        return f"Run `nroy wave`, to use {counted(found['unused'], 'new run')}."
     if not workspace.summaries:
         return "Propose runs with `nroy design`, or store your own with `nroy add`."
     observations = workspace.problem.observations

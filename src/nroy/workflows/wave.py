@@ -11,7 +11,7 @@ from nroy.storage.archive import pack
 from nroy.storage.waves import Summary, replace_waves
 from nroy.workflows.fitted import Fitted
 from nroy.workflows.next_wave import History, next_wave
-from nroy.workflows.wording import describe_wave
+from nroy.workflows.wording import counted, describe_wave
 from nroy.workflows.workspace import Workspace
 
 
@@ -64,6 +64,7 @@ def has_news(workspace: Workspace) -> bool:
 
 def redo(workspace: Workspace) -> list[Summary]:
     """Each wave gets the runs that had finished by its time, and the last gets them all."""
+    workspace.require_study()
     if not workspace.stale:
         workspace.console.say("No wave is stale, so there is nothing to redo.")
         return []
@@ -77,10 +78,12 @@ def redo(workspace: Workspace) -> list[Summary]:
         event = workspace.ledger.events if is_last else old.event
         try:
             made = next_wave(fitted, history, event, options, old.ranges)
-        except StateError:  # too few of that wave's runs are left, but later waves have more
+        except StateError as error:
             if is_last:
-                raise
-            continue
+                raise StateError(
+                    f"{error} Or drop the stale waves: `nroy undo --to {kept}`."
+                ) from None
+            continue  # too few of that wave's runs are left, but later waves have more
         if made is not None:
             history = made
             summary = replace(made.summaries[-1], refocused=old.refocused and event == old.event)
@@ -93,12 +96,14 @@ def redo(workspace: Workspace) -> list[Summary]:
 
 
 def undo(workspace: Workspace, to: int | None = None) -> None:
-    count = len(workspace.wave_names)
-    if not count:
-        workspace.problem  # noqa: B018  (a folder that is no study is the better complaint)
-        raise StateError("There is no wave to undo.")
+    if not (count := len(workspace.wave_names)):
+        workspace.require_study()
     if to is not None and not 0 <= to <= count:
-        raise InputError(f"--to is {to}, but the study has {count} waves. Give 0 to {count}.")
+        raise InputError(
+            f"--to is {to}, but the study has {counted(count, 'wave')}. Give 0 to {count}."
+        )
+    if to is None and not count:
+        raise StateError("There is no wave to undo.")
     kept = count - 1 if to is None else to
     replace_waves(workspace.folder, workspace.wave_names, kept)
-    workspace.console.say(f"Withdrew {count - kept} of {count} waves. All runs stay.")
+    workspace.console.say(f"Withdrew {count - kept} of {counted(count, 'wave')}. All runs stay.")

@@ -1,8 +1,9 @@
 """Results in plain words."""
 
+from numbers import Integral
 from typing import Any
 
-from nroy.errors import listing
+from nroy.errors import InputError, listing
 from nroy.storage.waves import Summary
 
 
@@ -10,6 +11,15 @@ def share_of_box(volume: float, error: float) -> str:
     if volume >= 1e-3:
         return f"{100 * volume:.3g}% of the box"
     return f"{volume:.2g} (± {error:.1g}) of the box"
+
+
+def require_count(n: object, most: int) -> None:
+    if not isinstance(n, Integral) or not 1 <= int(n) <= most:
+        raise InputError(f"-n is {n}. Give a whole number from 1 to {most:,}.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def count_by_level(counts: dict[str, int]) -> str:
@@ -25,10 +35,8 @@ def describe_wave(summary: Summary) -> str:
         left = share_of_box(summary.volume, summary.volume_se)
         lines = [f"{head}: {left} is left. Verdict: {summary.verdict}."]
     else:
-        fitted = len(summary.emulated) - len(summary.set_aside)
-        lines = [
-            f"{head}: {fitted} outputs are emulated. No observation is used, so nothing is cut."
-        ]
+        fitted = counted(len(summary.emulated) - len(summary.set_aside), "output")
+        lines = [f"{head}: emulated {fitted}. No observation is used, so nothing is cut."]
     reasons: dict[str, list[str]] = {}
     for name, reason in summary.set_aside.items():
         reasons.setdefault(reason, []).append(name)

@@ -3,6 +3,7 @@
 Nothing here imports SciPy or numba, so that `status` and `runs` start quickly.
 """
 
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -95,8 +96,14 @@ class Workspace(ExitStack):
     @cached_property
     def stale(self) -> dict[int, list[str]]:
         """By wave, what has changed of the things that it used."""
+        if self.summaries and self.summaries[-1].event > self.ledger.events:
+            self.ledger.refresh()  # another command made that wave after the runs were read
         found = {s.number: changes(s, self.problem, self.ledger) for s in self.summaries}
         return {number: changed for number, changed in found.items() if changed}
+
+    def require_study(self) -> None:
+        """Refuse a folder that is no study, or one whose study.toml is wrong."""
+        self.problem  # noqa: B018
 
     def require_fresh(self) -> None:
         for number, changed in self.stale.items():
@@ -128,28 +135,34 @@ class Workspace(ExitStack):
 
         return self.enter_context(cluster_map(self.settings.executor, self.folder.path))
 
-    def level_of(self, run: Run) -> int:
+    @cached_property
+    def _levels(self) -> dict[str, int]:
+        """A run stored before the study had levels is one of the simulator itself."""
         names = self.settings.level_names
-        if run.level in names:
-            return names.index(run.level)
-        if not run.level:  # stored before the study had levels: it is the simulator itself
-            return len(names) - 1
-        raise InputError(
-            f'study.toml has no level "{run.level}", at which run {run.id} was made. '
-            "Declare it under [[levels]] again."
-        )
+        return {"": len(names) - 1} | {name: index for index, name in enumerate(names)}
+
+    def level_of(self, run: Run) -> int:
+        if len(self._levels) == 1:  # with none declared, the runs may call their level anything
+            self._levels.setdefault(run.level, 0)
+        if run.level not in self._levels:
+            raise InputError(
+                f'study.toml has no level "{run.level}", at which run {run.id} was made. '
+                "Declare it under [[levels]]."
+            )
+        return self._levels[run.level]
 
     @property
     def cost(self) -> float | None:
         """Of every run, be it pending, failed or withdrawn. None if a level's cost is unstated."""
-        costs = [self.settings.all_levels[self.level_of(r)].cost for r in self.ledger.runs.values()]
-        return None if None in costs else round(sum(filter(None, costs), 0.0), 10)
+        levels = self.settings.all_levels
+        costs = [levels[self.level_of(run)].cost for run in self.ledger.runs.values()]
+        return None if None in costs else float(f"{math.fsum(filter(None, costs)):.12g}")
 
     def state(self, run: Run) -> str:
         if run.withdrawn or run.pending:
             return "withdrawn" if run.withdrawn else "pending"
         outputs = self.problem.outputs or run.values.keys() - self.settings.inputs.keys()
-        return "done" if any(np.isfinite(run.number(name)) for name in outputs) else "failed"
+        return "done" if any(math.isfinite(run.number(name)) for name in outputs) else "failed"
 
     def table(self, runs: list[Run]) -> RunTable:
         outputs = tuple(self.problem.outputs)
