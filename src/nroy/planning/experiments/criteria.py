@@ -73,34 +73,70 @@ class Narrowing(Criterion):
     def __init__(self, trials: Trials, targets: Mapping[str, Array]) -> None:
         super().__init__(trials)
         self._names = list(targets)
-        centred = [values - values.mean(axis=0) for values in targets.values()]
-        scaled = [v / max(np.sqrt(v.var(axis=0, ddof=1).sum()), 1e-300) for v in centred]
-        squares = [(values**2).sum(axis=1) for values in scaled]
-        self._varies = np.array([square.any() for square in squares])
-        self._starts = np.cumsum([0, *(values.shape[1] for values in scaled[:-1])])
-        self._terms = np.column_stack([*squares, *scaled])
+        scaled = [_standardised(values) for values in targets.values()]
+        self._values = np.hstack(scaled)
+        self._target = np.repeat(np.arange(len(scaled)), [values.shape[1] for values in scaled])
+        self._squares = self._by_target(self._values**2)
+        self._varies = self._squares.any(axis=0)
 
-    def _gains(self, left: Survivors) -> Array:
-        """A row for each truth that leaves points enough for an sd, a column for each target."""
+    def _by_target(self, columns: Array) -> Array:
+        return columns @ np.eye(len(self._names))[self._target]
+
+    def _spread(self, left: Survivors) -> tuple[Array, Array, Array]:
+        """For each truth: its weight, and the survivors' means and sds, in units of the sds now.
+
+        A truth that leaves too few points for an sd has no weight, unless none leaves enough.
+        """
+        terms, counts = (
+            np.hstack([self._squares, self._values]),
+            np.maximum(left.counts, 2)[:, None],
+        )
+        sums = np.vstack([block.astype(float) @ terms for block in left.blocks()])
+        squares, means = np.hsplit(sums / counts, [len(self._names)])
+        variances = (squares - self._by_target(means**2)) * counts / (counts - 1)
         enough = left.counts >= 2
-        if not enough.any():
-            return np.tile(self._varies.astype(float), (2, 1))
-        sums = np.vstack([block.astype(float) @ self._terms for block in left.blocks()])[enough]
-        counts = left.counts[enough, None]
-        squares, totals = np.hsplit(sums, [len(self._names)])
-        variance = (squares - np.add.reduceat(totals**2, self._starts, 1) / counts) / (counts - 1)
-        return np.where(self._varies, 1 - np.sqrt(np.maximum(variance, 0)), 0.0)
+        weights = enough / enough.sum() if enough.any() else np.full(len(enough), 1 / len(enough))
+        return weights, means, np.sqrt(np.maximum(variances, 0)) * enough[:, None]
 
     def score(self, left: Sequence[Survivors]) -> float:
-        return float(self._gains(left[0]).mean())
+        weights, _, sds = self._spread(left[0])
+        return float(np.mean(weights @ (1 - sds) * self._varies))
 
     def figures(self, left: Sequence[Survivors], quantile: float) -> Figures:
-        gains = self._gains(left[0])
-        figures = _summary(self.name, gains.mean(axis=1), quantile)
-        if len(self._names) > 1:
-            each = zip(self._names, gains.mean(axis=0).tolist(), strict=True)
-            figures |= {f"{self.name}_of_{name}": gain for name, gain in each}
-        return figures
+        weights, means, sds = self._spread(left[0])
+        gains = (1 - sds) * self._varies
+        each, overall = weights @ gains, gains.mean(axis=1)
+        influence = self._influence(left[0], weights, means, sds)
+        influence[: len(weights)] += weights * (overall - each.mean())
+        figures = {
+            self.name: float(each.mean()),
+            f"{self.name}_se": float(np.linalg.norm(influence)),
+            f"{self.name}_pessimistic": float(np.quantile(overall[weights > 0], quantile)),
+        }
+        names = [f"{self.name}_of_{name}" for name in self._names]
+        return figures | (dict(zip(names, each.tolist(), strict=True)) if len(names) > 1 else {})
+
+    def _influence(self, left: Survivors, weights: Array, means: Array, sds: Array) -> Array:
+        """Each point's pull on the score, as a survivor and through the sds now.
+
+        Among n points with mean m and sd s, one at v adds ((v - m)^2 - s^2) / (2 n s) to s.
+        """
+        rates = weights[:, None] * (sds > 0) / np.maximum(2 * left.counts[:, None] * sds, 1e-300)
+        constants = np.sum(rates * (self._by_target(means**2) - sds**2), axis=1)
+        factors = np.column_stack([rates, -2 * rates[:, self._target] * means, constants])
+        terms = np.column_stack([self._squares, self._values, np.ones(left.points)])
+        sums, start = np.zeros((factors.shape[1], left.points)), 0
+        for block in left.blocks():
+            sums += factors[start : start + len(block)].T @ block.astype(float)
+            start += len(block)
+        now = (self._squares - 1) @ (weights @ sds) / (2 * left.points)
+        return (now - np.einsum("ip,pi->p", sums, terms)) / len(self._names)  # type: ignore[no-any-return]
+
+
+def _standardised(values: Array) -> Array:
+    if not np.ptp(values, axis=0).any():
+        return np.zeros_like(values)
+    return np.asarray((values - values.mean(axis=0)) / np.sqrt(values.var(axis=0, ddof=1).sum()))
 
 
 class Utility(Criterion):
@@ -125,12 +161,9 @@ class Utility(Criterion):
         return float(self._values(left[0]).mean())
 
     def figures(self, left: Sequence[Survivors], quantile: float) -> Figures:
-        return _summary(self.name, self._values(left[0]), quantile)
-
-
-def _summary(name: str, gains: Array, quantile: float) -> Figures:
-    return {
-        name: float(gains.mean()),
-        f"{name}_se": float(gains.std() / np.sqrt(len(gains))),
-        f"{name}_pessimistic": float(np.quantile(gains, quantile)),
-    }
+        values = self._values(left[0])
+        return {
+            self.name: float(values.mean()),
+            f"{self.name}_se": float(values.std() / np.sqrt(len(values))),
+            f"{self.name}_pessimistic": float(np.quantile(values, quantile)),
+        }

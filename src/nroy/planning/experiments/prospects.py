@@ -1,25 +1,31 @@
 """What each measurement could show, and which results each point of the region would survive."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.planning.experiments.emulators import Emulated, View, normal_draws
+from nroy.planning.experiments.discrepancy import Discrepancies
+from nroy.planning.experiments.emulators import Emulated, View
 from nroy.problem.candidates import Candidates
-from nroy.problem.discrepancy import Component
+from nroy.problem.observations import Observations
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """One source of error on each measurement, and a draw of it at each point."""
+    """One source of error on each measurement: its sd in a cut, and its value at each point."""
 
     sd: Array
-    draws: Array
+    known: Array  # from the observations so far, were the point the truth
+    draws: Array  # of the rest
 
     def varied(self, factors: Array | float, points: slice) -> "Errors":
-        return Errors(self.sd * factors, self.draws[:, points] * np.reshape(factors, (-1, 1)))
+        draws = self.draws[:, points]
+        draws = draws if np.all(factors == 1) else draws * np.reshape(factors, (-1, 1))
+        return Errors(self.sd * factors, self.known[:, points], draws)
+
+    def at(self, row: int) -> Array:
+        return self.known[row] + self.draws[row]  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +44,7 @@ class Prospects:
 
     def measured(self, row: int, truths: int) -> Array:
         """z = M (f(x*) + eps) + e, with each of the first points as x*."""
-        z: Array = self.run[row] + self.discrepancy.draws[row] + self.error.draws[row]
+        z: Array = self.run[row] + self.discrepancy.at(row) + self.error.at(row)
         return z[:truths]
 
     def reach(self, row: int) -> tuple[Array, Array]:
@@ -65,14 +71,14 @@ class Prospects:
 def prospects(
     candidates: Candidates,
     emulated: Emulated,
-    components: Sequence[Component],
-    outputs: Sequence[str],
+    stated: Discrepancies,
+    seen: Observations,
     cutoff: float,
     rng: Rng,
 ) -> tuple[Prospects, Prospects]:
-    """With today's emulators, and with exact ones. `components` are over `outputs`."""
+    """With today's emulators, and with exact ones. `seen` bear on the discrepancy."""
     count = emulated.run.shape[1]
-    shift, discrepancy = _discrepancy(candidates, components, outputs, count, rng)
+    shift, discrepancy = _discrepancy(candidates, stated, seen, emulated, rng)
     standard = rng.standard_normal((len(candidates), count))[
         np.argsort(np.argsort(candidates.names))
     ]
@@ -86,7 +92,9 @@ def prospects(
         _combined(view, sums, emulated.correlation, shift)
         for view in (emulated.now, emulated.exact)
     )
-    error = Errors(candidates.sd, standard * candidates.sd[:, None])
+    error = Errors(
+        candidates.sd, np.broadcast_to(0.0, run.shape), standard * candidates.sd[:, None]
+    )
     today = Prospects(now, run, discrepancy, error, cutoff)
     return today, replace(today, view=exact)
 
@@ -109,29 +117,22 @@ def _combined(
 
 
 def _discrepancy(
-    candidates: Candidates,
-    components: Sequence[Component],
-    outputs: Sequence[str],
-    count: int,
-    rng: Rng,
+    candidates: Candidates, stated: Discrepancies, seen: Observations, emulated: Emulated, rng: Rng
 ) -> tuple[Array, Errors]:
-    """M E[eps], and the rest. Repeating a measurement does not average its discrepancy away."""
-    position = {name: row for row, name in enumerate(outputs)}
-    used = np.array([position[name] for name in candidates.outputs])
-    mean, covariance = np.zeros(len(used)), np.zeros((len(used), len(used)))
-    for component in components:
-        mean += component.mean[used]
-        covariance += component.covariance[np.ix_(used, used)]
-    shared = normal_draws(covariance, count, rng)
+    """M E[eps], and the rest. Rows that measure the same thing share their own discrepancy too."""
+    stated = stated.only(sorted({*candidates.outputs, *seen.outputs}))
+    revealed, hidden = stated.draw(seen, emulated, rng)
+    count = hidden.shape[1]
     own = {terms: rng.standard_normal(count) for terms in sorted(set(candidates.terms))}
 
-    column = {name: index for index, name in enumerate(candidates.outputs)}
+    position = {name: row for row, name in enumerate(stated.outputs)}
     shift, variance = np.empty((2, len(candidates)))
-    draws = np.empty((len(candidates), count))
+    means, draws = np.empty((2, len(candidates), count))
     for row, (terms, sd) in enumerate(zip(candidates.terms, candidates.discrepancy, strict=True)):
-        rows = np.array([column[quantity.output] for quantity, _ in terms])
+        rows = np.array([position[quantity.output] for quantity, _ in terms])
         weights = np.array([weight for _, weight in terms])
-        shift[row] = weights @ mean[rows]
-        variance[row] = max(weights @ covariance[np.ix_(rows, rows)] @ weights, 0) + sd**2
-        draws[row] = weights @ shared[rows] + sd * own[terms]
-    return shift[:, None], Errors(np.sqrt(variance), draws)
+        shift[row] = weights @ stated.mean[rows]
+        variance[row] = max(weights @ stated.covariance[np.ix_(rows, rows)] @ weights, 0) + sd**2
+        means[row] = weights @ revealed[rows]
+        draws[row] = weights @ hidden[rows] + sd * own[terms]
+    return shift[:, None], Errors(np.sqrt(variance), means, draws)

@@ -119,6 +119,8 @@ class Analysis:
         figures = self._figures(steps)
         if self.candidates.costs is not None:
             figures["total_cost"] = self.candidates.costs[list(chosen)].cumsum()
+        exact = self._scores(SpaceReduction(Trials.of(self.own.prospects[1])))
+        figures["with_more_runs"] = [value(exact, step) for step in steps]
         figures["limited_by"] = self._limits["limited_by"].to_numpy()[list(chosen)]
         if self.question.robust:
             varied = np.array([[value(s, step) for step in steps] for _, s in self.scenarios])

@@ -15,10 +15,11 @@ from nroy.matching.building import fit_outputs
 from nroy.matching.checks import objection
 from nroy.matching.rules import maximum_cutoff
 from nroy.matching.selection import distances, near
+from nroy.planning.experiments.discrepancy import Discrepancies
 from nroy.planning.experiments.emulators import Emulated, Emulators
 from nroy.planning.experiments.prospects import Prospects, prospects
 from nroy.problem.candidates import COLUMNS, read_candidates
-from nroy.problem.observations import Quantity
+from nroy.problem.observations import Observations, Quantity
 from nroy.problem.outputs import Output, select
 from nroy.problem.run_table import RunTable
 from nroy.storage.archive import pack, unpack
@@ -59,20 +60,33 @@ class Outlook:
         self.wanted = select(wanted, [*space.free.names, *outputs], "--narrow")
         setting = space.control_setting(controls)
         self._forecasts = [Quantity(name, setting) for name in self.wanted if name in outputs]
-        self._quantities = sorted({*self.candidates.quantities, *self._forecasts})
+        asked = {*self.candidates.quantities, *self._forecasts}
+        workspace.require_fresh()
+        self.workspace = _declaring(workspace, sorted({quantity.output for quantity in asked}))
+        self._fitted, self._size, self._purpose = Fitted(self.workspace), size, purpose
+        self._seen = self._informative()
+        self._quantities = sorted({*asked, *self._seen.quantities})
         self._outputs = list(dict.fromkeys(quantity.output for quantity in self._quantities))
         if (rows := max(len(self._quantities), len(table))) * size > MOST_CELLS:
             raise InputError(
                 f"{table.source}: {rows:,} predictions at {size:,} points would take too much "
                 f"memory. Give --points {MOST_CELLS // rows} or fewer, or split the table."
             )
-        workspace.require_fresh()
-        self.workspace = _declaring(workspace, self._outputs)
-        self._size, self._purpose = size, purpose
 
-    @cached_property
-    def _fitted(self) -> Fitted:
-        return Fitted(self.workspace)
+    def _discrepancies(self, simulated: Mapping[str, float]) -> Discrepancies:
+        problem = self.workspace.problem
+        components = problem.discrepancy(
+            problem.matched_level, {**self._fitted.simulated, **simulated}
+        )
+        return Discrepancies.of(components, list(problem.outputs))
+
+    def _informative(self) -> Observations:
+        """Of the observations that the last wave used, those that bear on the candidates."""
+        observations, summaries = self.workspace.problem.observations, self.workspace.summaries
+        used = set(summaries[-1].observations if summaries else ())
+        rows = sorted(range(len(observations)), key=observations.names.__getitem__)
+        observations = observations.only(row for row in rows if observations.names[row] in used)
+        return self._discrepancies({}).informative(observations, self.candidates.outputs)
 
     @cached_property
     def points(self) -> Array:
@@ -92,12 +106,11 @@ class Outlook:
         """With today's emulators, and with exact ones."""
         problem, emulated = self.workspace.problem, self._emulated
         means = zip(self._quantities, emulated.now.centre.mean(axis=1).tolist(), strict=True)
-        simulated = self._fitted.simulated | {quantity.output: mean for quantity, mean in means}
-        components = problem.discrepancy(problem.matched_level, simulated)
+        stated = self._discrepancies({quantity.output: mean for quantity, mean in means})
         observations = len(problem.observations) + max(map(len, self.candidates.groups))
         cutoff = problem.settings.matching.cutoff or maximum_cutoff(observations)
         rng = self.workspace.rng("results", *self._purpose)
-        return prospects(self.candidates, emulated, components, list(problem.outputs), cutoff, rng)
+        return prospects(self.candidates, emulated, stated, self._seen, cutoff, rng)
 
     def forecasts(self) -> dict[str, Array]:
         """The wanted outputs at each point, each with a draw of its emulator's error."""
@@ -109,7 +122,10 @@ class Outlook:
         """Why a wave would set an output aside, for those that it would."""
         level, settings = self.workspace.problem.matched_level, self.workspace.settings
         fits = self._emulators.fits
-        reasons = {n: objection(fits[n], level, settings.level_names[level]) for n in self._outputs}
+        reasons = {
+            n: objection(fits[n], level, settings.level_names[level])
+            for n in self.candidates.outputs
+        }
         return {name: reason for name, reason in reasons.items() if reason}
 
     @cached_property

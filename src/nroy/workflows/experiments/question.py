@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,8 @@ class Question:
                 bool(self.outputs) and self.utility is None
             ),
             f"--choose is {self.choose}. Give a whole number, 1 or more.": (
-                self.choose is not None and not (self.choose >= 1 and self.choose % 1 == 0)
+                self.choose is not None
+                and not (isinstance(self.choose, Integral) and self.choose > 0)
             ),
             f"--budget is {self.budget}. Give a positive cost.": (
                 self.budget is not None and not 0 < self.budget < np.inf
