@@ -1,0 +1,92 @@
+"""Galaxy formation in four sizes of box. The simulator is a fast stand-in, not EAGLE."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import nroy
+from nroy.examples.galaxies.model import BOXES, OUTPUTS
+
+if TYPE_CHECKING:
+    from nroy.tables import TableSource
+
+BUDGET = 6.0
+FIRST_WAVE = {"L12.5": 60, "L25": 20}
+
+INPUTS = {
+    "SNII_MinEnergyFraction": {"min": 0.1, "max": 1},
+    "SNII_MaxEnergyFraction": {"min": 1, "max": 5},
+    "SNII_rhogas_power": {"min": 0.1, "max": 3},
+    "SNII_rhogas_physdensnormfac": {"min": 1, "max": 50, "scale": "log"},
+    "SNII_Width_logTvir_dex": {"min": 0.1, "max": 3, "scale": "log"},
+    "BlackHoleViscousAlpha": {"min": 1e3, "max": 1e8, "scale": "log"},
+    "BH_ConstantHeatTemp": {"min": 1e8, "max": 1e9, "scale": "log"},
+    "BlackHoleFeedbackFactor": {"min": 0.01, "max": 1, "scale": "log"},
+}
+
+LEVELS = [
+    {"name": name, "cost": (side / 100) ** 3, "size": side**3} for name, side in BOXES.items()
+]
+
+DISCREPANCY: list[dict[str, Any]] = [
+    {"name": "mass zero-point", "kind": "horizontal", "outputs": "smf_*", "sd": 0.08},
+    {"name": "normalisation", "kind": "vertical", "outputs": "smf_*", "sd": 0.04},
+    {"name": "size definition", "kind": "vertical", "outputs": "size_*", "sd": 0.03},
+    # A galaxy on the sky has about three quarters of its radius in space, and more in light.
+    {"name": "projection", "kind": "vertical", "outputs": "size_*", "sd": 0.02, "mean": -0.12},
+    {
+        "name": "colour band",
+        "kind": "smooth",
+        "outputs": "size_*",
+        "sd": 0.03,
+        "mean": 0.1,
+        "length": 1.5,
+    },
+    {"name": "reference run", "kind": "reference", "file": "reference.csv"},
+]
+
+_DESCRIPTIONS = {
+    "smf": "log10 galaxies per Mpc^3 and dex",
+    "size": "log10 radius in kpc; synthetic target",
+    "metallicity": "12 + log10(O/H); synthetic target",
+}
+
+
+def statement() -> dict[str, Any]:
+    """All of the study but its observations and discrepancy, as `Study.create` takes it."""
+    return {
+        "title": "Galaxy formation in four boxes (a stand-in, not EAGLE)",
+        "inputs": INPUTS,
+        "levels": LEVELS,
+        "outputs": {
+            name: {"curve": curve, "x": x, "description": _DESCRIPTIONS[curve]}
+            for name, (curve, x) in OUTPUTS.items()
+        },
+        "matching": {"level": "L100", "rules": ["maximum", "multivariate"]},
+        "simulator": {"python": f"{__name__}.model:simulate"},
+    }
+
+
+def create(
+    path: Path, seed: int = 1, surveys: "TableSource | None" = None, **options: Any
+) -> "nroy.Study":
+    """With `surveys`, their amalgam takes the place of the published mass function."""
+    from nroy.examples.galaxies import targets
+    from nroy.tables import write_table
+
+    observations = targets.observations()
+    stated = statement() | {"observations": observations, "discrepancy": DISCREPANCY} | options
+    study = nroy.Study.create(path, seed=seed, **stated)
+    write_table(targets.reference_run(), study.path / "reference.csv")
+    return study
+
+
+def play(study: "nroy.Study") -> None:
+    """A first wave in the two small boxes, and two more whose boxes nroy chooses."""
+    for level, count in FIRST_WAVE.items():
+        study.design(count, level)
+    study.run()
+    study.wave()
+    for waves_left in (2, 1):
+        study.design(budget=(BUDGET - study.status().cost) / waves_left)
+        study.run()
+        study.wave()
