@@ -42,7 +42,9 @@ def text(table, **options):
 FORMS = {
     "semicolons": lambda t: text(t, sep=";", decimal=",").encode(),
     "tabs in UTF-16": lambda t: text(t, sep="\t").encode("utf-16"),
-    "aligned": lambda t: b"# " + t.astype(object).fillna("NA").to_string(index=False).encode(),
+    "aligned": lambda t: (
+        b"# " + t.astype(object).fillna("NA").to_string(index=False, float_format=str).encode()
+    ),
     "Windows": lambda t: text(t, lineterminator="\r\n").encode("utf-8-sig"),
     "title and gaps": lambda t: ("My table\n\n" + text(t).replace("\n", "\n\n")).encode(),
     "index": lambda t: t.to_csv().encode(),
@@ -149,7 +151,7 @@ def test_one_faulty_file_of_runs_keeps_all_from_being_stored(tmp_path, content, 
 
 
 def test_awkward_names_work_everywhere_and_stay_text(tmp_path):
-    a, b, y, level = '=ρ [g/cm³] "dry"', "../$(touch x), b", "<script>{{y}}[/b]", "../low; ls"
+    a, b, y, level = '=Ω [g/cm³] "dry"', "../$(touch x), b", "<script>{{y}}[/b]", "../low; ls"
     study = create(
         tmp_path / "my study's",
         inputs={a: (0, 1), b: (0, 1)},

@@ -29,7 +29,7 @@ def test_a_match_on_dask_with_its_analysis_equals_a_local_one(tmp_path, local):
         executor = {"kind": "dask", "address": cluster.scheduler_address, "analysis": True}
         study = create(tmp_path, executor=executor)
         study.match(BUDGET)
-        assert {"carry_out", "_apply"} <= cluster.scheduler.task_prefixes.keys()
+        assert {"carry_out", "apply"} <= cluster.scheduler.task_prefixes.keys()
     assert set(study.runs(details=True).executor) == {"dask"}
     assert outcome(study) == local
 

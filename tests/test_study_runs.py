@@ -35,6 +35,8 @@ def test_equal_inputs_with_other_outputs_are_replicates(study):
     for y in ([1200, 1200], [1203], [1200, 1200, 1200]):
         study.add(pd.DataFrame({"a": 0.5, "b": 0.5, "y": y}))
     assert study.runs().y.tolist() == [1200, 1200, 1203, 1200]
+    other = saved(study, pd.DataFrame({"a": 0.5, "b": [0.5, 0.6], "y": 7}))
+    assert "replicates: 1 run " in nroy("add", study, other).err
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e12, 1), (0, 1e-9), (0, 1e12)])
@@ -100,7 +102,7 @@ def test_the_listing_of_one_study_can_be_added_to_itself_or_another(study, tmp_p
     study.add(runs(4).assign(y=[1, None, 3, 4]))
     study.withdraw("r0001")
     study.design(2)
-    assert nroy("runs", study, "-o", file := tmp_path / "all.csv").code == 0
+    nroy("runs", study, "-o", file := tmp_path / "all.csv")
     before = study.runs()
     study.add(file)
     assert study.runs().equals(before)
@@ -136,6 +138,14 @@ def test_a_hidden_input_is_noticed_across_files(study):
     study.add(runs(5).assign(rcp=26, y=9.0, seed=range(5)))
 
 
+def test_a_hidden_input_is_noticed_before_any_output_is_declared(tmp_path):
+    study = create(tmp_path, outputs=None, observations=None)
+    table = pd.concat([runs(5).assign(rcp=rcp) for rcp in (26, 85)]).assign(y=range(10))
+    with pytest.raises(InputError, match="rcp"):
+        study.add(table)
+    assert len(study.add(table.drop(columns="rcp"))) == 10
+
+
 def test_levels_are_not_mixed_before_they_are_declared(study):
     study.add(runs(3).assign(level="low"))
     high = saved(study, runs(2, seed=1).assign(level="high"))
@@ -151,7 +161,8 @@ def test_an_input_added_later_needs_the_value_that_old_runs_had(study):
     assert "default" in refusal(study, "wave")
     edit(study, "max = 2 }", "max = 2, default = 1 }")
     assert study.add(runs(3).assign(drag=1), runs(1).assign(drag=1.5))[2:] == ["r0003", "r0004"]
-    assert study.runs().drag.tolist() == [1, 1, 1, 1.5]
+    assert "drag, which is taken as its default" in nroy("add", study, saved(study, runs(4))).err
+    assert study.runs().drag.tolist() == [1, 1, 1, 1.5, 1]
 
 
 def test_a_run_outside_the_range_is_kept_and_a_far_one_points_to_its_cause(tmp_path):

@@ -151,7 +151,8 @@ def test_a_point_outside_the_box_is_named_and_not_in_the_region(study, tmp_path)
 
 
 def test_a_saved_sample_is_distinct_repeatable_and_not_ruled_out(study, tmp_path):
-    assert nroy("sample", study, "-n", 300, "-o", file := tmp_path / "sample.csv").out == ""
+    file = tmp_path / "sample.csv"
+    assert nroy("sample", study, "-n", 300, "-o", file).out == ""
     checked = study.check(file)
     assert len(checked.drop_duplicates()) == 300
     assert not checked.ruled_out.any()

@@ -26,7 +26,7 @@ def design(
     out: Out = None,
     jobs: Jobs = None,
 ) -> None:
-    """Propose runs in the current region, and record them as pending."""
+    """Propose runs in the region, and record them as pending."""
     emit(study(folder, jobs).design(n, level, budget, acceptable, screening), out)
 
 

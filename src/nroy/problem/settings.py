@@ -166,5 +166,7 @@ def parse_settings(document: Mapping[str, Any], source: str = "study.toml") -> S
     if document.get("format") != FORMAT:
         if isinstance(document.get("format"), int) and document["format"] > FORMAT:
             raise InputError(f"{source}: format {document['format']} is newer. Upgrade nroy.")
-        raise InputError(f"{source}: format is missing or unknown. Start with format = {FORMAT}.")
+        raise InputError(
+            f"{source}: the line format = {FORMAT} must come before any section. Add it."
+        )
     return validated(Settings, document, source)

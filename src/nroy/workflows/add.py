@@ -10,10 +10,11 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulation.transforms import TRANSFORMS
 from nroy.errors import InputError, listing, suggestion
-from nroy.problem.inputs import Input
+from nroy.problem.inputs import Input, Space
 from nroy.problem.settings import MOST_RUNS, UNNAMED
 from nroy.tables import Table, TableSource, read_table
-from nroy.workflows.recognition import Outcome, Recogniser, Row, require_no_hidden_input
+from nroy.workflows.hidden_inputs import require_no_hidden_input
+from nroy.workflows.recognition import Outcome, Recogniser, Row
 from nroy.workflows.wording import counted
 from nroy.workflows.workspace import Workspace
 
@@ -31,6 +32,11 @@ def add(workspace: Workspace, sources: Sequence[TableSource]) -> list[str]:
         if recogniser.entries:
             added = datetime.now(UTC).isoformat(timespec="seconds")
             ledger.append("import", recogniser.entries, provenance={"added": added})
+    if recogniser.replicates:
+        notes.append(
+            f"Taken as replicates: {counted(recogniser.replicates, 'run')} with the inputs of "
+            "earlier ones, but other values. If they are not, use `nroy withdraw`."
+        )
     if aside := dict.fromkeys(run for run, _ in outcomes if ledger.runs[run].withdrawn):
         notes.append(f"Still withdrawn: {listing(aside)}. `nroy withdraw --restore` undoes that.")
     workspace.console.say("\n  ".join([_describe(workspace, outcomes), *notes]))
@@ -170,8 +176,18 @@ def _kept(table: Table, name: str) -> list[Any]:
     return list(numbers.tolist()) if exact else table.text(name)
 
 
+def default_notes(table: Table, space: Space) -> list[str]:
+    """A misspelt header must not pass unnoticed for an input that was left at its default."""
+    return [
+        f"{table.source} has no column for {name}, which is taken as its default, {spec.default}."
+        for name, spec in space.inputs.items()
+        if name not in table and spec.default is not None
+    ]
+
+
 def _inputs(workspace: Workspace, table: Table, notes: list[str]) -> dict[str, list[Any]]:
     unit, columns = workspace.space.read(table), {}
+    notes += default_notes(table, workspace.space)
     for column, (name, spec) in enumerate(workspace.space.inputs.items()):
         if spec.choices:
             values = spec.from_unit(unit[:, column])

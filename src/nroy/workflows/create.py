@@ -19,6 +19,7 @@ from nroy.storage.statement import read_problem
 from nroy.tables import TableSource, read_table, write_table
 from nroy.workflows import declarations as declared
 from nroy.workflows.console import Console
+from nroy.workflows.wording import counted
 from nroy.workflows.workspace import UserFunctions
 
 _OBSERVATIONS = "observations.csv"
@@ -73,21 +74,23 @@ def create(
     with TemporaryDirectory() as scratch:
         draft = Folder(Path(scratch))
         draft.settings_file.write_bytes(_as_toml(document).encode())
-        names = [draft.settings_file.name]
+        names, named = [draft.settings_file.name], set(settings.outputs)
         if observations is not None:
-            _copy_observations(observations, settings, draft.path / _OBSERVATIONS, notes)
+            named |= _copy_observations(observations, settings, draft.path / _OBSERVATIONS, notes)
             if not _is_in_place(observations, path / _OBSERVATIONS):
                 names.insert(0, _OBSERVATIONS)  # study.toml comes last: it makes the folder a study
         if not any(statement.file for statement in settings.discrepancy):
             read_problem(draft, UserFunctions(path))
         for name in names:
             folder.write(name, (draft.path / name).read_bytes())
-    console.say("\n  ".join([f"Wrote {folder.settings_file}.", *notes]))
+    sizes = f"{counted(len(settings.inputs), 'input')} and {counted(len(named), 'output')}"
+    console.say("\n  ".join([f"Wrote {folder.settings_file}, with {sizes}.", *notes]))
 
 
 def _copy_observations(
     source: TableSource, settings: Settings, target: Path, notes: list[str]
-) -> None:
+) -> set[str]:
+    """The outputs that are observed."""
     space = Space(settings.inputs)
     known = [*COLUMNS, *space.controls]
     table = read_table(source, known, "the observations")
@@ -96,6 +99,7 @@ def _copy_observations(
     if settings.outputs and (others := [k for k in observed if k not in settings.outputs]):
         notes.append(f"{table.source}: also taken as outputs, being observed: {listing(others)}.")
     write_table(pd.DataFrame({name: table.text(name) for name in table.columns}), target)
+    return set(observed)
 
 
 def _is_in_place(source: TableSource, target: Path) -> bool:

@@ -12,6 +12,7 @@ from nroy.arrays import Array
 from nroy.errors import InputError, StateError, listing
 from nroy.matching.region import Region
 from nroy.tables import Table, TableSource, read_table
+from nroy.workflows.add import default_notes
 from nroy.workflows.fitted import Fitted
 from nroy.workflows.wording import counted, require_count
 from nroy.workflows.workspace import Workspace
@@ -25,7 +26,10 @@ def read_points(workspace: Workspace, source: TableSource | Array) -> tuple[Tabl
     if not isinstance(given, pd.DataFrame | str | PathLike):
         given = _as_frame(given, space.free.names)
     table = read_table(given, space.names, "the points")
-    return table, space.read(table, controls_optional=True)
+    unit = space.read(table, controls_optional=True)
+    for note in default_notes(table, space.free):
+        workspace.console.say(note)
+    return table, unit
 
 
 def _as_frame(points: Any, names: list[str]) -> pd.DataFrame:

@@ -8,10 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from nroy.arrays import Array
 from nroy.errors import InputError
 from nroy.storage.ledger import Run
-from nroy.workflows.rounding import Designed, place_keys, rounding_explains, same_number
+from nroy.workflows.rounding import Designed, Place, place_keys, rounding_explains, same_number
 from nroy.workflows.workspace import Workspace
 
 IMPORTED_ID = "run (as imported)"
@@ -35,26 +34,27 @@ class Recogniser:
         self.workspace = workspace
         self.runs = dict(workspace.ledger.runs)
         self.entries: list[dict[str, Any]] = []
+        self.replicates = 0  # new runs at the inputs of finished ones from another file
         self._inputs, self._outputs = workspace.settings.inputs, workspace.problem.outputs
         self._designed = Designed(workspace, [run for run in self.runs.values() if run.designed])
 
     def place(self, rows: Sequence[Row]) -> Iterator[tuple[str, Outcome]]:
         """Each row's run. A run answers for one row of a file, so equal rows are all stored."""
-        stored, at = list(self.runs.values()), defaultdict[Any, dict[str, None]](dict)
+        stored, at = list(self.runs.values()), defaultdict[Place, dict[str, None]](dict)
         for run, key in zip(stored, place_keys(self.workspace, stored), strict=True):
             at[key][run.id] = None
-        as_runs = [Run(row.run, self._level(row), row.values) for row in rows]
-        keys = place_keys(self.workspace, as_runs)
+        keys = place_keys(self.workspace, [Run(r.run, self._level(r), r.values) for r in rows])
         named = [self._is_named(row, at[key]) for row, key in zip(rows, keys, strict=True)]
         taken = {row.run for row, by_id in zip(rows, named, strict=True) if by_id}
-        for row, as_run, key, by_id in zip(rows, as_runs, keys, named, strict=True):
+        for row, key, by_id in zip(rows, keys, named, strict=True):
             if by_id:
                 yield self._update(self._named(row), row)
-            elif found := self._best(row, as_run, at[key], taken):
+            elif found := self._best(row, self._candidates(row, key, at[key], taken)):
                 taken.add(found.id)
                 at[key].pop(found.id, None)
                 yield self._update(found, row)
             else:
+                self.replicates += any(self.runs[run].settled for run in at[key])
                 yield self._new(row)
 
     def _level(self, row: Row) -> str:
@@ -66,12 +66,10 @@ class Recogniser:
             self.runs[run].values.get(IMPORTED_ID) == row.run for run in here
         )
 
-    def _best(self, row: Row, as_run: Run, here: dict[str, None], taken: set[str]) -> Run | None:
+    def _best(self, row: Row, candidates: Iterator[Run]) -> Run | None:
         """The run that the row repeats; or else one that is pending; or else one that it fills."""
         finite, pending, lacking = self._finite(row.values), None, None
-        for run in self._candidates(as_run, here):
-            if run.id in taken:
-                continue
+        for run in candidates:
             if not run.settled:
                 pending = pending or (run if run.pending else None)
             elif self._agrees(run, row):
@@ -83,9 +81,12 @@ class Recogniser:
                     lacking = lacking or run
         return pending or lacking
 
-    def _candidates(self, as_run: Run, here: dict[str, None]) -> Iterator[Run]:
-        yield from (self.runs[run] for run in here)
-        yield from (self.runs[run] for run in self._designed.near(as_run) if run not in here)
+    def _candidates(
+        self, row: Row, key: Place, here: dict[str, None], taken: set[str]
+    ) -> Iterator[Run]:
+        yield from (self.runs[run] for run in here if run not in taken)
+        near = self._designed.near(row.values, key)
+        yield from (self.runs[run] for run in near if run not in here and run not in taken)
 
     def _finite(self, values: dict[str, Any]) -> set[str]:
         """The outputs that have a value. In a study that declares none, any column may be one."""
@@ -129,7 +130,7 @@ class Recogniser:
         if self._inputs[name].choices:
             one, other = self._inputs[name].to_unit([exact, shown])
             return bool(one == other)
-        return not isinstance(exact, str) and bool(rounding_explains(np.array(exact), shown))
+        return not isinstance(exact, str) and bool(rounding_explains(np.array([exact]), [shown]))
 
     def _update(self, run: Run, row: Row) -> tuple[str, Outcome]:
         """A pending run takes the row's inputs too: rounded ones may be those that were run."""
@@ -150,40 +151,3 @@ class Recogniser:
         self.runs[run] = Run(run, level, values, settled=-1, changed=-1)
         self.entries.append({"run": run, "level": level, "values": values, "file": row.source})
         return run, "new"
-
-
-def require_no_hidden_input(
-    workspace: Workspace, runs: Sequence[Run], added: set[str], source: str
-) -> None:
-    """Refuse if an undeclared column is all that tells apart equal inputs with unequal outputs."""
-    outputs = list(workspace.problem.outputs)
-    done = [run for run in runs if workspace.state(run) == "done"]
-    exempt = {*workspace.settings.inputs, *workspace.settings.runs.ignore, IMPORTED_ID}
-    exempt |= {name + ending for name in outputs for ending in ("", "_sd")}
-    groups = defaultdict(list)
-    for run, key in zip(done, place_keys(workspace, done), strict=True):
-        if run.values.keys() - exempt:
-            groups[key].append(run)
-    telling = set()
-    for group in groups.values():
-        if len(group) > 1 and any(run.id in added for run in group) and _differ(group, outputs):
-            names = {name for run in group for name in run.values} - exempt
-            telling |= {name for name in names if len(set(_cells(group, name))) > 1}
-    cells = {name: _cells(done, name) for name in telling}
-    for name in sorted(telling, key=lambda name: (len(set(cells[name])), name)):
-        # A column with hardly any repeats is an id, a seed or an undeclared output.
-        if len(set(cells[name])) < min(len(cells[name]), max(20, 0.6 * len(cells[name]))):
-            raise InputError(
-                f'{source}: runs with equal inputs have different outputs, and the column "{name}" '
-                "tells them apart. Declare it under [inputs] in study.toml or, if they are "
-                f'replicates, list it as ignore = ["{name}"] under [runs].'
-            )
-
-
-def _cells(runs: Sequence[Run], name: str) -> list[Any]:
-    return [run.values[name] for run in runs if name in run.values]
-
-
-def _differ(runs: Sequence[Run], outputs: Sequence[str]) -> bool:
-    y: Array = np.array([[run.number(name) for name in outputs] for run in runs])
-    return bool((np.fmax.reduce(y) > np.fmin.reduce(y)).any())

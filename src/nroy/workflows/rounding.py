@@ -1,16 +1,18 @@
 """Numbers and inputs that are the same but for the digits with which a table shows them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from nroy.arrays import Array
 from nroy.storage.ledger import Run
 from nroy.workflows.workspace import Workspace
+
+Place: TypeAlias = tuple[float, ...]
 
 _FURTHEST = 0.02
 """The mean share of the ranges by which rounding may move a run that has no id."""
@@ -21,11 +23,12 @@ def _last_digit(shown: float) -> float:
     return 10.0 ** int(Decimal(repr(shown)).normalize().as_tuple().exponent)
 
 
-def rounding_explains(exact: Array, shown: float) -> Array:
-    """Whether `shown` is `exact` rounded, cut off at its last digit, or in single precision."""
-    step, gap = _last_digit(float(shown)), np.abs(exact - shown)
-    cut_off = (np.abs(exact) >= abs(shown)) & (gap < 0.9999 * step)
-    return np.asarray(cut_off | (gap <= max(0.5001 * step, 2e-7 * abs(shown))))
+def rounding_explains(exact: Array, shown: Sequence[float]) -> Array:
+    """For each row of `exact`, whether `shown` is it rounded, cut off, or in single precision."""
+    step = np.array([_last_digit(float(value)) for value in shown])
+    gap, size = np.abs(exact - shown), np.abs(shown)
+    cut_off = (np.abs(exact) >= size) & (gap < 0.9999 * step)
+    return np.asarray((cut_off | (gap <= np.maximum(0.5001 * step, 2e-7 * size))).all(axis=-1))
 
 
 def same_number(one: Any, other: Any) -> bool:
@@ -44,57 +47,40 @@ def same_number(one: Any, other: Any) -> bool:
     return bool(abs(one - other) <= 0.5001 * step)
 
 
-def _inputs(workspace: Workspace, values: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
-    specs = workspace.settings.inputs.items()
-    return {name: [one.get(name, spec.default) for one in values] for name, spec in specs}
-
-
-def place_keys(workspace: Workspace, runs: Sequence[Run]) -> list[tuple[float, ...]]:
-    """Equal for runs at the same level and inputs, whatever the inputs' units or offsets."""
-    columns = _inputs(workspace, [run.values for run in runs])
-    unit = [workspace.settings.inputs[name].to_unit(cells) for name, cells in columns.items()]
+def _places(workspace: Workspace, runs: Sequence[Run], values: Sequence[dict[str, Any]]) -> Array:
+    """A row for each run: its level, and then the unit coordinates of its `values`."""
     levels = [workspace.level_of(run) if workspace.settings.levels else 0 for run in runs]
+    specs = workspace.settings.inputs.items()
+    unit = [spec.to_unit([one.get(name, spec.default) for one in values]) for name, spec in specs]
     with np.errstate(over="ignore"):
-        return list(map(tuple, np.column_stack([levels, *unit]).round(10).tolist()))
+        return np.column_stack([levels, *unit]).round(10)
+
+
+def place_keys(workspace: Workspace, runs: Sequence[Run]) -> list[Place]:
+    """Equal for runs at the same level and inputs, whatever the inputs' units or offsets."""
+    return list(map(tuple, _places(workspace, runs, [run.values for run in runs]).tolist()))
 
 
 class Designed:
     """The runs that nroy proposed, to be found from their rounded inputs."""
 
     def __init__(self, workspace: Workspace, runs: Sequence[Run]) -> None:
-        self._workspace, specs = workspace, workspace.settings.inputs
-        self._ranged = {name: spec for name, spec in specs.items() if not spec.choices}
-        self._discrete = [0, *(k for k, spec in enumerate(specs.values(), 1) if spec.choices)]
-        self._ids = [run.id for run in runs]
-        columns = _inputs(workspace, [run.values | run.designed for run in runs])
-        self._exact = {
-            name: np.array([v if isinstance(v, int | float) else np.nan for v in columns[name]])
-            for name in self._ranged
-        }
-        groups = defaultdict(list)
-        for row, key in enumerate(place_keys(workspace, runs)):
-            groups[tuple(key[k] for k in self._discrete)].append(row)
-        self._groups = {key: np.array(rows) for key, rows in groups.items()}
+        ranged = {name: s for name, s in workspace.settings.inputs.items() if not s.choices}
+        values = [run.values | run.designed for run in runs]
+        self._ids, self._names = [run.id for run in runs], list(ranged)
+        self._places = _places(workspace, runs, values)
+        self._continuous = np.array([False, *workspace.space.continuous])
+        cells = [[one.get(name, spec.default) for name, spec in ranged.items()] for one in values]
+        self._exact = pd.DataFrame(cells).apply(pd.to_numeric, errors="coerce").to_numpy(float)
 
-    def near(self, shown: Run) -> list[str]:
-        """The ids of those whose inputs round to the given ones, nearest first."""
-        if not self._ids or not self._ranged:
+    def near(self, values: dict[str, Any], place: Place) -> list[str]:
+        """The ids of those at the same level whose inputs round to `values`, nearest first."""
+        if not self._exact.size:
             return []
-        rows = self._groups.get(self._setting(shown), np.empty(0, int))
-        for name, exact in self._exact.items():
-            if len(rows := rows[rounding_explains(exact[rows], shown.values[name])]) == 0:
-                return []
-        gaps = np.mean(
-            [
-                np.abs(spec.to_unit(self._exact[name][rows]) - spec.to_unit([shown.values[name]]))
-                for name, spec in self._ranged.items()
-            ],
-            axis=0,
-        )
-        order = np.argsort(gaps, kind="stable")
-        return [self._ids[row] for row in rows[order[gaps[order] <= _FURTHEST]]]
-
-    def _setting(self, run: Run) -> tuple[float, ...]:
-        specs = self._workspace.settings.inputs.items()
-        choices = [spec.to_unit([run.values[name]])[0] for name, spec in specs if spec.choices]
-        return self._workspace.level_of(run), *np.round(choices, 10).tolist()
+        shown = [values[name] for name in self._names]
+        rows = np.flatnonzero(rounding_explains(self._exact[:, :1], shown[:1]))  # a quick sieve
+        rows = rows[rounding_explains(self._exact[rows], shown)]
+        gaps = np.abs(self._places[rows] - place)
+        distance = gaps[:, self._continuous].mean(axis=1)
+        fitting = (distance <= _FURTHEST) & (gaps[:, ~self._continuous] == 0).all(axis=1)
+        return [self._ids[row] for row in rows[fitting][distance[fitting].argsort(kind="stable")]]

@@ -23,7 +23,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def count_by_level(counts: dict[str, int]) -> str:
-    parts = [f"{count} {name}".strip() for name, count in counts.items() if count]
+    parts = [f"{count:,} {name}".strip() for name, count in counts.items() if count]
     return f"{' + '.join(parts) or 0} run{'' if sum(counts.values()) == 1 else 's'}"
 
 
