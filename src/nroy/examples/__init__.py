@@ -6,10 +6,11 @@ processes import the simulators, so these modules import nroy's heavier parts on
 
 from importlib import import_module
 from pathlib import Path
+from textwrap import fill
 
 from nroy.errors import InputError, suggestion
 
-EXAMPLES = ("growth", "curve", "curve2")
+EXAMPLES = ("galaxies", "growth", "curve", "curve2", "epidemic")
 
 
 def demonstrate(name: str, path: Path, jobs: int | None = None) -> None:
@@ -18,4 +19,9 @@ def demonstrate(name: str, path: Path, jobs: int | None = None) -> None:
     example = import_module(f"nroy.examples.{name}")
     study = example.create(path, jobs=jobs)
     example.play(study)
-    print(repr(study.status()))
+    report = study.report()
+    for question, answer in study.findings().items():
+        print(
+            f"\n{question}", fill(answer, 80, initial_indent="  ", subsequent_indent="  "), sep="\n"
+        )
+    print(f"\nOpen {report} in a browser to see it all.")

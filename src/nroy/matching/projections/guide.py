@@ -1,0 +1,122 @@
+"""A cheap imitation of the signed implausibilities, which proposes where to look next.
+
+It never supplies a value that is shown: every proposal is judged by the emulators themselves.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from nroy.arrays import Array, Rng
+
+_CENTRES, _MOST_FITTED = 200, 5000
+_POWERS = (4, 4, 8, 8, 16, 16, 32, 32)
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """g(x) = x B + phi(x) W, with phi_m(x) = exp(-|s x - c_m|^2 / 2)."""
+
+    stretch: Array
+    centres: Array
+    slopes: Array
+    weights: Array
+
+    @classmethod
+    def fit(cls, points: Array, signed: Array, favoured: Array, rng: Rng) -> Self:
+        """By least squares, most closely where all is plausible. `favoured` rows give centres."""
+        centres = points[rng.permutation(favoured)[: min(_CENTRES, len(points) // 4)]]
+        rows = rng.permutation(len(points))[:_MOST_FITTED]
+        points, signed = points[rows], signed[rows]
+        care = 1 / (2 + np.abs(signed).max(axis=1, keepdims=True))
+        stretch = _relevance(points, signed, care)
+        stretch /= 1.1 * np.sqrt((centres * stretch).var(axis=0).sum()) + 1e-12
+        design = np.column_stack([_bumps(points * stretch, centres * stretch), points, care**0])
+        solution = _ridge(design * care, signed * care)
+        weights, slopes = solution[: len(centres)], solution[len(centres) : -1]
+        return cls(stretch, centres * stretch, slopes, weights)
+
+    def __call__(self, points: Array) -> Array:
+        bumps = _bumps(points * self.stretch, self.centres)
+        return np.asarray(points @ self.slopes + bumps @ self.weights)
+
+    def _jacobian(self, points: Array) -> Array:
+        """Indexed by point, input and implausibility. Single precision is ample for a step."""
+        scaled = (points * self.stretch).astype(np.float32)
+        bumps = _bumps(scaled, self.centres.astype(np.float32))
+        weights = self.weights.astype(np.float32)
+        moments = self.centres.astype(np.float32)[:, :, None] * weights[:, None, :]
+        jacobian = (bumps @ moments.reshape(len(weights), -1)).reshape(*scaled.shape, -1)
+        jacobian -= scaled[:, :, None] * (bumps @ weights)[:, None, :]
+        jacobian *= self.stretch.astype(np.float32)[:, None]
+        return np.asarray(jacobian + self.slopes.astype(np.float32))
+
+    def descend(self, starts: Array, offsets: Array, lower: Array, upper: Array) -> Array:
+        """Minimise the largest |g(x) + offset| within bounds, from each start at once.
+
+        These are Levenberg-Marquardt steps on the p-norm, as p rises.
+        """
+        points, values = starts.copy(), self(starts) + offsets
+        damping = np.full(len(points), 0.02)
+        for power in _POWERS:
+            step = _step(self._jacobian(points), values, power, damping, points, lower, upper)
+            moved = np.clip(points + step, lower, upper)
+            found = self(moved) + offsets
+            better = _norm(found, power) < _norm(values, power)
+            points[better], values[better] = moved[better], found[better]
+            damping *= np.where(better, 0.3, 8.0)
+        return points
+
+
+def _step(
+    jacobian: Array,
+    values: Array,
+    power: int,
+    damping: Array,
+    points: Array,
+    lower: Array,
+    upper: Array,
+) -> Array:
+    """Newton's step for the sum of |g|^p, with the inputs that press on a bound held there."""
+    values = values.astype(np.float32)
+    weighted = jacobian * _relative(values)[:, None, :] ** (power - 2)
+    gradient = (weighted @ values[:, :, None])[:, :, 0]
+    free = np.where(gradient > 0, points > lower, points < upper)
+    curvature = (power - 1) * (weighted @ jacobian.transpose(0, 2, 1)).astype(float)
+    curvature *= free[:, :, None] & free[:, None, :]
+    diagonal = np.einsum("pii->pi", curvature)
+    diagonal += damping[:, None] * diagonal.mean(axis=1, keepdims=True) + 1e-9
+    return np.asarray(-np.linalg.solve(curvature, (gradient * free)[:, :, None])[:, :, 0])
+
+
+def _relative(values: Array) -> Array:
+    """Sizes as shares of each row's largest, kept clear of underflow in high powers."""
+    sizes = np.abs(values)
+    return np.asarray(np.maximum(sizes / (sizes.max(axis=1, keepdims=True) + 1e-12), 0.15))
+
+
+def _norm(values: Array, power: int) -> Array:
+    total = (_relative(values.astype(np.float32)) ** power).sum(axis=1)
+    return np.asarray(np.abs(values).max(axis=1) * total ** (1 / power))
+
+
+def _bumps(scaled: Array, centres: Array) -> Array:
+    squares = (scaled**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1)
+    return np.asarray(np.exp(np.maximum(scaled @ centres.T - squares / 2, -40)))
+
+
+def _relevance(points: Array, signed: Array, care: Array) -> Array:
+    """How much each input matters, from a fit of its first two powers. None is left at zero."""
+    centred = points - points.mean(axis=0)
+    solution = _ridge(np.column_stack([centred, centred**2, care**0]) * care, signed * care)
+    linear, square = np.split(np.linalg.norm(solution[:-1], axis=1), 2)
+    size = np.sqrt(linear + square / 2) + 1e-12
+    return np.asarray(np.maximum(size / size.max(), 0.1))
+
+
+def _ridge(design: Array, values: Array) -> Array:
+    normal = design.T @ design
+    normal[np.diag_indices_from(normal)] += 1e-8 * normal.diagonal().mean()
+    return np.asarray(cho_solve(cho_factor(normal), design.T @ values))

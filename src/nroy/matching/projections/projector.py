@@ -1,0 +1,142 @@
+"""Minimised implausibility of a region and its variants, from one shared set of evaluations."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.stats import qmc
+
+from nroy.arrays import Array, Map, Rng
+from nroy.emulation.output import Prediction
+from nroy.matching.projections.grid import Grid
+from nroy.matching.projections.search import CellSearch, Trials
+from nroy.matching.region import Region
+from nroy.matching.wave import Wave
+
+_WORK = 6e10  # for one projection, with a prediction from n runs counted as (n + 60)^2
+_RECORDED = 48  # of each wave's observations, the best cutters
+_TILE = 512
+
+
+def nominal_cutoff(region: Region) -> float:
+    """The last wave's first cutoff, in sds. Other rules and waves are shifted to break there."""
+    for wave in reversed(region.waves):
+        if ranked := wave.rules.ranked(0.0):
+            return ranked[min(ranked)]
+        if root := wave.rules.multivariate(0.0):
+            return root
+    return 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Evaluated:
+    """Each list has an entry for each wave, and one more for the last with no emulator variance."""
+
+    points: Array
+    excess: list[Array]  # of the region that the waves so far leave
+    signed: list[Array]
+
+    def serves(self, waves: int, exact: bool) -> bool:
+        return len(self.excess) - 1 == waves if exact else len(self.excess) > waves
+
+    def trials(self, waves: int, exact: bool, cutoff: float) -> Trials:
+        last = waves if exact else waves - 1
+        signed = np.hstack([*self.signed[: waves - 1], self.signed[last]])
+        return Trials(self.points, np.clip(cutoff + self.excess[last], 0, 1e12), signed)
+
+
+class Projector:
+    """The implausibility of a point is the cutoff plus `Region.excess`.
+
+    Under the default rule, that is the largest over all waves and observations. Every value
+    returned is attained at a point of its cell, so it is never below the true minimum.
+    """
+
+    def __init__(self, region: Region, seeds: Array, rng: Rng, mapper: Map = map) -> None:
+        """`seeds` are points in or near the region. Some wave must cut."""
+        self.region, self.seeds, self.rng, self.mapper = region, seeds, rng, mapper
+        self.cutoff = nominal_cutoff(region)
+        self.space = region.waves[0].encoding.problem.space.free
+        self._seen: list[_Evaluated] = []
+
+    def affordable(self, waves: int | None = None) -> int:
+        """How many evaluations one projection may have."""
+        work = sum(len(w.quantities) * (len(w.runs) + 60) ** 2 for w in self.region.waves[:waves])
+        return int(np.clip(_WORK / work, 3000, 40_000))
+
+    def nearest(self, count: int) -> Array:
+        """The least implausible points tried so far, in the whole region's terms."""
+        trials = self._known(len(self.region.waves), False)
+        return np.asarray(trials.points[np.argsort(trials.values)[:count]])
+
+    def minimised(
+        self,
+        grid: Grid,
+        allowance: int,
+        inside: Array,
+        waves: int | None = None,
+        exact: bool = False,
+    ) -> Array:
+        """For each cell, after the first `waves`. If `exact`, the last of them has no variance.
+
+        `inside` are any points known to pass.
+        """
+        count = waves or len(self.region.waves)
+
+        def evaluate(points: Array) -> Trials:
+            parts = self._evaluate(count, points)
+            return Trials.joined([part.trials(count, exact, self.cutoff) for part in parts])
+
+        trials = self._known(count, exact)
+        continuous = self.space.continuous
+        search = CellSearch(grid, trials, evaluate, continuous, self.cutoff, self.rng, self.mapper)
+        return search.run(allowance, inside)
+
+    def _known(self, waves: int, exact: bool) -> Trials:
+        """All that has been tried, for whatever view, and says something of this one."""
+        if not any(part.serves(waves, exact) for part in self._seen):
+            box = qmc.Sobol(self.region.dimension, rng=self.rng).random(512)
+            self._evaluate(waves, np.vstack([box, self.seeds[:500]]))
+        parts = (part for part in self._seen if part.serves(waves, exact))
+        return Trials.joined([part.trials(waves, exact, self.cutoff) for part in parts])
+
+    def _evaluate(self, waves: int, points: Array) -> list[_Evaluated]:
+        region = replace(self.region, waves=self.region.waves[:waves])
+        tiles = np.array_split(self.space.snap(points), 2 * -(-len(points) // (2 * _TILE)))
+        parts = list(self.mapper(partial(_evaluated, region), filter(len, tiles)))
+        self._seen += parts
+        return parts
+
+
+def _evaluated(region: Region, points: Array) -> _Evaluated:
+    waves = region.waves
+    predictions = [[w.predict(c, points) for c in range(len(w.quantities))] for w in waves]
+    known: dict[tuple[int, bool, tuple[float, ...]], Array] = {}
+
+    def excess_in(exact: bool, number: int, wave: Wave) -> Array:
+        uncertain = not (exact and number == len(waves))
+        key = number, uncertain, tuple(wave.caution.values())
+        if key not in known:
+            known[key] = wave.assess_predictions(points, predictions[number - 1], uncertain).excess
+        return known[key]
+
+    variants = [(count, False) for count in range(1, len(waves) + 1)] + [(len(waves), True)]
+    excess = [
+        replace(region, waves=waves[:count]).combined_excess(partial(excess_in, exact), len(points))
+        for count, exact in variants
+    ]
+    signed = [
+        _signed(waves[k - 1], predictions[k - 1], exact, len(points)) for k, exact in variants
+    ]
+    return _Evaluated(points, excess, signed)
+
+
+def _signed(wave: Wave, predictions: list[Prediction], exact: bool, count: int) -> Array:
+    rows = wave.order[:_RECORDED]
+    signed = np.empty((count, len(rows)), np.float32)
+    for position, row in enumerate(rows):
+        used = [(column, predictions[column]) for column in wave.target.columns[row]]
+        variances = [p.stochastic if exact else wave.cutting_variance(c, p) for c, p in used]
+        values = wave.standardised(row, [p.mean for _, p in used], variances)
+        signed[:, position] = np.clip(values, -1e12, 1e12)
+    return signed

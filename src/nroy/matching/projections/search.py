@@ -1,0 +1,168 @@
+"""The least implausibility in each cell of a grid.
+
+Every point tried counts for one cell of every pair, so the cells help each other. Each round, a
+guide fitted to all the trials proposes a better point for each cell, and the most promising are
+tried. What is left of the allowance goes on random steps, which need no smoothness.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nroy.arrays import Array, Map, Rng
+from nroy.matching.projections.grid import Grid
+from nroy.matching.projections.guide import Guide
+
+_SHARES = (0.1, 0.3, 0.35, 0.4, 0.5, 1.0)  # of the remaining allowance, for each guided round
+_RANDOM_ROUNDS = 12
+_GUIDING = 48  # the most implausibilities that a guide imitates
+_WORTHWHILE = 0.005  # the least gain in shade
+_TILE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Points at which the implausibility is known exactly, a row each."""
+
+    points: Array
+    values: Array
+    signed: Array  # the signed implausibilities that lie behind each value
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        fields = ((part.points, part.values, part.signed) for part in parts)
+        return cls(*(np.concatenate(arrays) for arrays in zip(*fields, strict=True)))
+
+
+def ceiling(cutoff: float, least: float) -> float:
+    """The implausibility above which differences are not worth finding, or showing."""
+    return max(4 * cutoff, 3 * least)
+
+
+class CellSearch:
+    """`continuous` marks the inputs along which a guide can steer."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        trials: Trials,
+        evaluate: Callable[[Array], Trials],
+        continuous: Array,
+        cutoff: float,
+        rng: Rng,
+        mapper: Map,
+    ) -> None:
+        self.grid, self.trials, self.evaluate = grid, trials, evaluate
+        self.continuous, self.cutoff, self.rng, self.mapper = continuous, cutoff, rng, mapper
+        self.ceiling = ceiling(cutoff, float(trials.values.min()))
+        self.best = grid.best(trials.points, trials.values)
+        self.reach = np.full(len(grid), 0.5)  # how far each cell trusts the guide
+        self.settled = np.zeros(len(grid), bool)  # whether the guide sees no gain from its best
+
+    @property
+    def values(self) -> Array:
+        return np.where(self.best >= 0, self.trials.values[self.best], np.inf)
+
+    def run(self, allowance: int, inside: Array) -> Array:
+        """Try about `allowance` points. No cell that holds a point of `inside` is ruled out."""
+        witnesses = self.grid.best(inside, np.zeros(len(inside)))
+        self._try(inside[np.unique(witnesses[(witnesses >= 0) & (self.values > self.cutoff)])])
+        end = len(self.trials.values) + allowance
+        for share in _SHARES:
+            self._guided_round(int(share * (end - len(self.trials.values))), last=share == 1)
+        for _ in range(_RANDOM_ROUNDS if end - len(self.trials.values) > len(self.grid) else 0):
+            self._random_round(end - len(self.trials.values))
+        return self.values
+
+    def _try(self, points: Array) -> Array:
+        if not len(points):
+            return np.empty(0)
+        found = self.evaluate(points)
+        self.trials = Trials.joined([self.trials, found])
+        self.best = self.grid.best(self.trials.points, self.trials.values)
+        return found.values
+
+    def _guided_round(self, count: int, last: bool) -> None:
+        values = self.values
+        cells = self._neediest(3 * count if not last else len(values))
+        sources = self._sources(cells)
+        proposals, expected = self._propose(cells, sources)
+        gain = self._shade(values[cells]) - self._shade(expected)
+        gain[(values[cells] > self.cutoff) & (expected < 1.05 * self.cutoff)] += 0.3
+        self.settled[cells] = gain < _WORTHWHILE
+        unvisited = np.isinf(values[cells])
+        gain[unvisited] = np.inf if last else np.maximum(gain[unvisited], _WORTHWHILE)
+        priority = gain * self.rng.uniform(0.3, 1, len(gain))
+        chosen = np.argsort(-priority, kind="stable")[: max(count, last * unvisited.sum())]
+        chosen = chosen[gain[chosen] >= _WORTHWHILE]
+        found = self._try(proposals[chosen])
+        misled = found > (expected[chosen] + values[cells[chosen]]) / 2
+        steps = np.abs(proposals[chosen] - self.trials.points[sources[chosen]]).max(axis=1)
+        self.reach[cells[chosen[misled]]] = np.maximum(steps[misled] / 2, 1e-3)
+
+    def _shade(self, values: Array) -> Array:
+        """A scale on which equal differences are equally visible."""
+        return np.asarray(np.log(self.cutoff / 2 + np.minimum(values, 1.2 * self.ceiling)))
+
+    def _neediest(self, count: int) -> Array:
+        """The cells that stand highest above their neighbours, and some at random."""
+        level = self._shade(self.values)
+        need = level - level[self.grid.neighbours].mean(axis=1) + 0.1 * self.rng.random(len(level))
+        need += np.isinf(self.values) - 0.05 * self.settled
+        return np.argsort(-need, kind="stable")[: max(count, 1)]
+
+    def _sources(self, cells: Array) -> Array:
+        """The trial that each cell starts from: its own best, or else a neighbour's."""
+        beside = self.grid.neighbours[cells]
+        noisy = self.values[beside] * self.rng.uniform(1, 1.5, beside.shape)
+        borrowed = self.best[beside[np.arange(len(cells)), noisy.argmin(axis=1)]]
+        borrowed = np.where(borrowed >= 0, borrowed, self.trials.values.argmin())
+        own = self.best[cells]
+        return np.where((own < 0) | self.settled[cells], borrowed, own)
+
+    def _propose(self, cells: Array, sources: Array) -> tuple[Array, Array]:
+        """A point in each cell, and its likely value. The guide is made exact at each source."""
+        trials, elite = self.trials, np.unique(self.best[self.best >= 0])
+        elite = elite if len(elite) >= 50 else np.arange(len(trials.values))
+        sizes = np.abs(trials.signed[elite])
+        binding = (sizes >= 0.8 * sizes.max(axis=1, keepdims=True)).sum(axis=0)
+        signed = _compressed(trials.signed[:, np.argsort(-binding, kind="stable")[:_GUIDING]])
+        guide = Guide.fit(trials.points, signed, elite, self.rng)
+        lower, upper = (corner[cells] for corner in self.grid.bounds)
+        starts = np.clip(trials.points[sources], lower, upper)
+        reach = self.reach[cells, None] * self.continuous
+        lower, upper = np.maximum(lower, starts - reach), np.minimum(upper, starts + reach)
+
+        def descend(rows: slice) -> tuple[Array, Array]:
+            offsets = signed[sources[rows]] - guide(trials.points[sources[rows]])
+            ends = guide.descend(starts[rows], offsets, lower[rows], upper[rows])
+            return ends, _expanded(np.abs(guide(ends) + offsets).max(axis=1))
+
+        tiles = (slice(start, start + _TILE) for start in range(0, len(cells), _TILE))
+        ends, largest = map(np.concatenate, zip(*self.mapper(descend, tiles), strict=True))
+        before = _expanded(np.abs(signed[sources]).max(axis=1))
+        return ends, trials.values[sources] * (largest + 1e-9) / (before + 1e-9)
+
+    def _random_round(self, most: int) -> None:
+        if most <= 0:
+            return
+        cells = self._neediest(most)
+        rng, points = self.rng, self.trials.points
+        lower, upper = (corner[cells] for corner in self.grid.bounds)
+        own = points[self.best[cells]]
+        beside = points[self.best[self.grid.neighbours[cells, rng.integers(4, size=len(cells))]]]
+        size = 10 ** rng.uniform(-2.5, -0.3, (len(cells), 1))
+        moved = own + rng.uniform(-1, 1, size.shape) * (beside - own)
+        moved += size * rng.standard_normal(own.shape) * np.sqrt(upper - lower)
+        self._try(np.clip(moved, lower, upper))
+
+
+def _compressed(signed: Array) -> Array:
+    """Huge implausibilities would dominate a fit, and only their order matters."""
+    return np.asarray(10 * np.arcsinh(signed.astype(float) / 10))
+
+
+def _expanded(compressed: Array) -> Array:
+    return np.asarray(10 * np.sinh(np.minimum(compressed, 300) / 10))

@@ -1,0 +1,84 @@
+"""The region as a triangle of input pairs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.reporting.atlas import zoomed
+from nroy.reporting.charts import Chart, NothingToDrawError, Sheet
+from nroy.reporting.figures.triangle import Triangle
+from nroy.reporting.snapshot import Snapshot, View
+from nroy.reporting.wording import number, series, share
+
+MOST_SHOWN = 8
+
+
+def region(study: Snapshot, view: View, effort: float = 1.0) -> Chart:
+    waves, level = study.wave(view)[0], _level(study, view)
+    if not any(wave.rules.cutoffs for wave in study.regions[level].waves[:waves]):
+        raise NothingToDrawError(
+            "No observation cuts the inputs there. Add observations and runs, and run `nroy wave`."
+        )
+    names = list(view.inputs or study.ranked_inputs[:MOST_SHOWN])
+    if len(names) < 2:
+        raise NothingToDrawError('A triangle needs two inputs. For one, draw "emulator".')
+    columns = [study.space.names.index(name) for name in names]
+    exact = not view.emulator_variance
+    projection = study.atlas.project(columns, level, waves, exact, view.zoom, effort)
+    edges = projection.grid.edges
+    axes = {
+        column: replace(study.axis(name), window=(edges[column][0], edges[column][-1]))
+        for column, name in zip(columns, names, strict=True)
+    }
+    volume = projection.cloud.volume
+    left = f"{share(volume)} of the box is left" if volume else "no sample is left"
+    if exact or level != study.problem.matched_level:
+        left = f"about {left}" if volume else left
+    elif not volume:
+        left = "nothing is left"
+    parts = [f"After wave {waves}", study.at_level(level), "zero emulator variance" * exact]
+    title = f"{', '.join(filter(None, parts))}: {left}"
+    triangle = Triangle(projection, axes, _marks(study, waves), title)
+    hidden = [name for name in study.ranked_inputs if name not in names]
+    return Chart(
+        _caption(view, projection.cutoff),
+        Sheet(triangle.draw, triangle.size),
+        note=f"Searched over but not drawn: {series(hidden)}." if hidden else "",
+    )
+
+
+def worth_zooming(study: Snapshot) -> bool:
+    if not study.cuts or study.found[-1].empty:
+        return False
+    return bool((np.diff(zoomed(study.samples))[study.space.continuous] < 0.6).any())
+
+
+def _level(study: Snapshot, view: View) -> int:
+    return study.problem.matched_level if view.level is None else view.level
+
+
+def _marks(study: Snapshot, waves: int) -> dict[str, Array]:
+    """Points to mark, in unit coordinates. An input that is not known is NaN."""
+    given = {"reference run": dict(run) for run in study.references}
+    if conflict := study.summaries[waves - 1].conflict:
+        given["closest input"] = conflict["closest"]
+    inputs = study.space.inputs.items()
+    marks = {
+        what: np.array([spec.to_unit([values.get(name, np.nan)])[0] for name, spec in inputs])
+        for what, values in given.items()
+    }
+    return {what: point for what, point in marks.items() if np.isfinite(point).any()}
+
+
+def _caption(view: View, cutoff: float) -> str:
+    if not view.emulator_variance:
+        return (
+            "This is the region if the last wave's emulators were exact, so whatever is blue only "
+            "with their variance is space that more runs might yet rule out."
+        )
+    return (
+        "Below the diagonal, a cell is blue if some setting of the other inputs keeps the "
+        f"implausibility under {number(cutoff)}, and sand if the search found none; above it, "
+        "darker green means that more of those settings survive; on it is each input's spread."
+    )

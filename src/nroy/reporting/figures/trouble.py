@@ -1,0 +1,100 @@
+"""What went wrong: where runs fail, and why a region is empty."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nroy.arrays import Array
+from nroy.matching.projections import nominal_cutoff
+from nroy.matching.region import Region
+from nroy.reporting.axes import name_rows, rows_size
+from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
+from nroy.reporting.snapshot import Snapshot, View
+from nroy.reporting.style import BLUE, INK, RED, RULE
+
+_MOST_COMPLETED, _MOST_ROWS = 1000, 30
+
+
+def failures(study: Snapshot, view: View) -> Chart:
+    runs, space = study.runs, study.problem.space
+    if not study.status["failed"] or not runs.failed.any():
+        raise NothingToDrawError("No run has failed, so there is nothing to draw.")
+    names = list(view.inputs) or [space.names[c] for c in _telling(runs.unit, runs.failed)[:4]]
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, (len(runs), len(space.names) + 1))
+    completed = np.flatnonzero(~runs.failed)[:_MOST_COMPLETED]
+
+    def placed(name: str) -> Array:
+        column = space.names.index(name)
+        scatter = jitter[:, column] * bool(space.inputs[name].choices)
+        return np.asarray(study.axis(name).place(runs.unit[:, column]) + scatter)
+
+    def draw(across: str, up: str | None, axes: Axes) -> None:
+        x, y = placed(across), jitter[:, -1] if up is None else placed(up)
+        axes.plot(x[completed], y[completed], "o", color=RULE, ms=2.5, mew=0)
+        axes.plot(x[runs.failed], y[runs.failed], "x", color=RED, ms=4.5, clip_on=False)
+        study.axis(across).apply(axes.xaxis)
+        axes.set_yticks([]) if up is None else study.axis(up).apply(axes.yaxis)
+
+    others: list[str | None] = [*names[1:]] or [None]
+    return Chart(
+        "These inputs best tell failed runs from the rest; a cluster of crosses marks where the "
+        "simulator breaks, which does not by itself rule those inputs out.",
+        [Panel(partial(draw, names[0], other)) for other in others],
+        [Key("completed", RULE, "o"), Key("failed", RED, "X")],
+    )
+
+
+def _telling(unit: Array, failed: Array) -> list[int]:
+    """The columns, by the Kolmogorov-Smirnov distance of the failed runs from all of them."""
+
+    def distance(x: Array) -> float:
+        shares = (np.searchsorted(np.sort(part), x, "right") / len(part) for part in (x, x[failed]))
+        return float(np.abs(np.subtract(*shares)).max())
+
+    return sorted(range(unit.shape[1]), key=lambda column: -distance(unit[:, column]))
+
+
+def conflict(study: Snapshot, view: View) -> Chart:
+    number = study.wave(view)[0]
+    if (found := study.summaries[number - 1].conflict) is None:
+        raise NothingToDrawError("The region is not empty, so there is no conflict to draw.")
+    inputs = study.space.inputs.items()
+    closest = np.array([[spec.to_unit([found["closest"][name]])[0] for name, spec in inputs]])
+    region = replace(study.regions[study.problem.matched_level], waves=study.waves[:number])
+    misfits, cutoff = _misfits(region, closest), nominal_cutoff(region)
+    worst = sorted(misfits, key=lambda n: (n not in found["observations"], -abs(misfits[n])))
+    names = [name for name in misfits if name in worst[:_MOST_ROWS]]
+
+    def draw(axes: Axes) -> None:
+        colours = [RED if name in found["observations"] else BLUE for name in names]
+        axes.barh(range(len(names)), [misfits[name] for name in names], 0.7, color=colours)
+        for place, style in ((-cutoff, "--"), (0, "-"), (cutoff, "--")):
+            axes.axvline(place, color=INK, linestyle=style, linewidth=0.8)
+        reach = 1.1 * max(cutoff, *map(abs, misfits.values()))
+        name_rows(axes, names)
+        axes.set(xlim=(-reach, reach), xlabel="prediction less observation, in sd")
+
+    return Chart(
+        "Even the closest input misses the observations whose bars cross the cutoff; bars on "
+        "opposite sides pull the model in opposite directions.",
+        [Panel(draw, rows_size(names))],
+        [
+            Key("cannot be met together", RED, "band"),
+            Key("other observations", BLUE, "band"),
+            Key("cutoff", INK, "dashed"),
+        ],
+    )
+
+
+def _misfits(region: Region, point: Array) -> dict[str, float]:
+    """Each observation's signed implausibility, in the wave where it is largest."""
+    misfits: dict[str, float] = {}
+    for wave in region.waves:
+        for row, name in enumerate(wave.target.observations.names):
+            used = [(column, wave.predict(column, point)) for column in wave.target.columns[row]]
+            variances = [wave.cutting_variance(column, p) for column, p in used]
+            value = -float(wave.standardised(row, [p.mean for _, p in used], variances)[0])
+            misfits[name] = max(misfits.get(name, 0.0), value, key=abs)
+    return misfits

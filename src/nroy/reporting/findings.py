@@ -1,0 +1,174 @@
+"""What the study has found, in plain words: the report's first screen."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from nroy.reporting.snapshot import Snapshot
+from nroy.reporting.wording import count, number, percent, series, share
+
+Tone: TypeAlias = Literal["good", "wary", "bad", "plain"]
+_WIDENED = 4.0  # an inflation of the variance that is worth a mention
+
+
+@dataclass(frozen=True)
+class Finding:
+    question: str
+    answer: str  # a few words
+    detail: str
+    tone: Tone
+
+
+_Answer: TypeAlias = tuple[str, str, Tone]
+
+
+def findings(study: Snapshot) -> list[Finding]:
+    answers = {
+        "Is the model consistent with the data?": _consistent(study),
+        "How much of the space is left?": _left(study),
+        "Which inputs are pinned down?": _pinned(study),
+        "Can the emulators be trusted?": _trusted(study),
+        "What next?": _next(study),
+    }
+    return [Finding(question, *answer) for question, answer in answers.items()]
+
+
+def _sentences(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))
+
+
+def _consistent(study: Snapshot) -> _Answer:
+    observations = study.problem.observations
+    if stale := study.status["stale"]:
+        return "Not known", f"The waves are out of date ({series(stale, 2)}).", "wary"
+    if not len(observations):
+        return "Not tested", "The study has no observations.", "plain"
+    if not study.cuts:
+        return "Not tested yet", "No wave has compared the model with the observations.", "plain"
+    if conflict := study.summaries[-1].conflict:
+        names = conflict["observations"]
+        detail = (
+            f"No input meets {series(names)}{' together' * (len(names) > 1)} within the stated "
+            f"errors and discrepancy. The closest has implausibility "
+            f"{number(conflict['implausibility'])}."
+        )
+        return "No", detail, "bad"
+    used = {name for summary in study.summaries for name in summary.observations}
+    unused = [name for name in observations.names if name not in used]
+    which = "the observation" if len(used) == 1 else f"all {len(used)} observations"
+    settled = study.status["verdict"] == "converged"
+    detail = _sentences(
+        f"Some inputs {'meet' if settled else 'may meet'} {which}{' used' * bool(unused)}, within "
+        "the stated errors and discrepancy.",
+        _matching_runs(study),
+        f"Not used yet: {series(unused)}." * bool(unused),
+    )
+    return ("Yes", detail, "good") if settled else ("So far, yes", detail, "wary")
+
+
+def _matching_runs(study: Snapshot) -> str:
+    """Direct evidence, which rests on no emulator."""
+    runs, last = study.smoothed or study.runs, study.summaries[-1]
+    if study.problem.space.controls or set(last.cutoffs) != {"maximum"}:
+        return ""
+    runs, observations = runs[runs.level == study.problem.matched_level], study.target.observations
+    y = np.array([runs.column(quantity.output) for quantity in observations.quantities])
+    noise = [last.budget.get(name, {}).get("noise", 0.0) for name in observations.names]
+    signed = study.target.with_variance(np.array(noise)).standardised_runs(y)
+    matched = int((np.abs(signed) <= last.cutoffs["maximum"]).all(axis=0).sum())
+    if not len(runs):
+        return "There is no run at the matched level to confirm it."
+    level = study.at_level(study.problem.matched_level)
+    among = f"the {count(len(runs), 'run')}{f' at {level}' * bool(level)}"
+    return f"Of {among}, {matched or 'none'} {'do' if matched > 1 else 'does'}."
+
+
+def _left(study: Snapshot) -> _Answer:
+    status = study.status
+    if status["stale"]:
+        return "Not known", "The region must be cut again.", "wary"
+    spent = count(sum(status["runs"].values()), "completed run")
+    priced = status["cost"] and len(study.level_names) > 1
+    spent += f", at a total cost of {number(status['cost'])}" if priced else ""
+    if not study.cuts:
+        return "All of it", f"Nothing is ruled out. The study has {spent}.", "plain"
+    history = f"after {count(len(study.summaries), 'wave')} and {spent}"
+    if not status["volume"]:
+        return "None", f"Every input is ruled out, {history}.", "bad"
+    volume, error = status["volume"], status["volume_se"] / status["volume"]
+    odds = f", about one part in {float(f'{1 / volume:.2g}'):,.0f}," * (1e-10 < volume < 0.05)
+    detail = _sentences(
+        f"That much{odds} is not ruled out {history}.",
+        f"The figure's standard error is {error:.0%} of it." * (error >= 0.02),
+    )
+    return f"{share(volume)} of the box", detail, "plain"
+
+
+def _pinned(study: Snapshot) -> _Answer:
+    if not study.cuts or study.found[-1].empty:
+        why = "There is no region" if study.cuts else "No region has been cut"
+        return "None", f"{why} to narrow them.", "plain"
+    ranked = sorted(study.constraints, key=lambda constraint: constraint.width)
+    pinned, narrowed, tied, free = (
+        [c for c in ranked if c.verdict == verdict]
+        for verdict in ("pinned down", "narrowed", "tied to others", "free")
+    )
+    best = [f"{c.name} ({c.left})" for c in pinned]
+    detail = _sentences(
+        f"Left with half their range or less: {series(best, 3)}." * bool(pinned),
+        f"Narrowed: {series((c.name for c in narrowed), 3)}." * bool(narrowed),
+        f"Constrained only in combination: {series((c.name for c in tied), 3)}." * bool(tied),
+        f"Still free: {series((c.name for c in free), 3)}." * bool(free),
+    )
+    return f"{len(pinned) or 'None'} of {len(ranked)}", detail, "plain"
+
+
+def _trusted(study: Snapshot) -> _Answer:
+    if not study.waves:
+        why = "They are out of date." if study.status["stale"] else "No wave has fitted any."
+        return "Not known", why, "wary" if study.status["stale"] else "plain"
+    wave, last = study.waves[-1], study.summaries[-1]
+    tested = study.tested(wave)
+    errors = [f[name].standardised for f in tested.values() for name in f.keys() & wave.emulators]
+    aside = f"Set aside, and not used to cut: {series(last.set_aside, 3)}." * bool(last.set_aside)
+    if not errors:
+        return "Not known", _sentences("None could be cross-validated.", aside), "wary"
+    sizes = np.abs(np.concatenate(errors))
+    cover = float(np.mean(sizes <= 3))
+    widened = [
+        name
+        for name, fit in wave.emulators.items()
+        if max(stage.inflation for stage in fit.stages.values()) > _WIDENED
+    ]
+    matched = max((len(runs.rows) for runs in tested.get(wave.level, {}).values()), default=0)
+    level = study.at_level(wave.level)
+    detail = _sentences(
+        f"In cross-validation, {percent(cover)} of {len(sizes):,} predictions fall within 3 sd.",
+        f"That is after more than doubling the sd of {series(widened, 3)}." * bool(widened),
+        f"But {matched or 'no'} run{'s' * (matched != 1)}{f' at {level}' * bool(level)} could be "
+        "checked, too few to be sure." * (matched < 5),
+        aside,
+    )
+    if cover < 0.97 or matched < 5:
+        return "With caution", detail, "wary"
+    return ("Most of them", detail, "wary") if aside else ("Yes", detail, "good")
+
+
+def _next(study: Snapshot) -> _Answer:
+    status = study.status
+    verdict, advice = status["verdict"], status["next"]
+    if verdict == "stale":
+        return "Refit", advice, "wary"
+    if status["pending"]:
+        return "Finish the runs", advice, "plain"
+    if verdict == "empty":
+        return "Revisit the assumptions", advice, "plain"
+    answer = "Carry on" if len(study.runs) else "Make runs"
+    if verdict == "converged":
+        answer = "Use the region"
+        advice = "Draw from it with `nroy sample`, or weigh it with `nroy calibrate`."
+    elif verdict == "budget":
+        answer = "Stop, or spend more"
+        advice = "The budget is spent; `nroy match` carries on with a larger one."
+    return answer, _sentences(status["more_runs"], advice), "plain"

@@ -1,0 +1,109 @@
+"""The report as one HTML file, which needs nothing else to be read."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from nroy.arrays import Progress, silent
+from nroy.reporting import listings
+from nroy.reporting.brushing import linked_view
+from nroy.reporting.charts import Chart, NothingToDrawError, rendered
+from nroy.reporting.contents import Exhibit, contents
+from nroy.reporting.findings import findings
+from nroy.reporting.snapshot import Snapshot
+from nroy.reporting.style import styled
+from nroy.reporting.wording import count
+
+_PIXELS = 100  # to the inch
+
+
+@dataclass(frozen=True)
+class _Image:
+    source: str
+    width: int
+    height: int
+
+
+def page(study: Snapshot, progress: Progress = silent) -> str:
+    planned = contents(study)
+    total = sum(
+        len(b.tabs) for blocks in planned.values() for b in blocks if isinstance(b, Exhibit)
+    )
+    done = 0
+
+    def drawn(exhibit: Exhibit) -> dict[str, Any] | None:
+        nonlocal done
+        tabs = []
+        for name, make in exhibit.tabs.items():
+            progress("Drawing the report", done, total)
+            done += 1
+            try:
+                chart = make()
+            except NothingToDrawError:
+                continue
+            tabs.append({"name": name, "chart": chart, "images": _images(chart)})
+        return {"name": exhibit.name, "title": exhibit.title, "tabs": tabs} if tabs else None
+
+    sections = {
+        title: list(filter(None, (drawn(b) if isinstance(b, Exhibit) else b for b in blocks)))
+        for title, blocks in planned.items()
+    }
+    progress("Drawing the report", total, total)
+    return _filled(study, {title: blocks for title, blocks in sections.items() if blocks})
+
+
+def _images(chart: Chart) -> list[_Image]:
+    with styled():
+        return [
+            _Image(
+                "data:image/svg+xml;base64," + b64encode(rendered(figure, "svg")).decode(),
+                *(round(_PIXELS * inches) for inches in figure.get_size_inches()),
+            )
+            for figure in chart.pieces()
+        ]
+
+
+def _asset(name: str) -> str:
+    return (files("nroy.reporting") / "templates" / name).read_text("utf-8")
+
+
+def _with_code(text: str) -> Markup:
+    """Escaped, with `nroy ...` in backticks set as code."""
+    head, *rest = text.split("`nroy")
+    commands = (part.partition("`") for part in rest)
+    parts = (Markup("<code>nroy{}</code>{}").format(code, after) for code, _, after in commands)
+    return Markup("").join([head, *parts])
+
+
+def _filled(study: Snapshot, sections: dict[str, list[Any]]) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["with_code"] = _with_code
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    script = "\n".join(map(_asset, ("tabs.js", "canvas.js", "brush.js")))
+    problem = study.problem
+    sizes = {
+        "input": len(problem.space.names),
+        "output": len(problem.outputs),
+        "observation": len(problem.observations),
+        "level": len(study.level_names),
+    }
+    return environment.from_string(_asset("report.html")).render(
+        title=study.title,
+        outline=[count(many, noun) for noun, many in sizes.items() if noun != "level" or many > 1],
+        verdict=study.status["verdict"],
+        findings=findings(study),
+        sections=sections,
+        linked=linked_view(study),
+        provenance=listings.provenance(study),
+        statement=study.statement,
+        style=Markup(_asset("report.css")),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )

@@ -1,0 +1,215 @@
+"""A study at one moment: all that figures and the report may know of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array, Map
+from nroy.emulation.diagnostics import Tested, cross_validated
+from nroy.emulation.output import OutputEmulator
+from nroy.matching.region import Region
+from nroy.matching.search import Exploration
+from nroy.matching.target import Target
+from nroy.matching.wave import Wave
+from nroy.problem.inputs import Space
+from nroy.problem.run_table import RunTable
+from nroy.problem.statement import Problem
+from nroy.reporting.atlas import Atlas
+from nroy.reporting.axes import InputAxis
+from nroy.reporting.charts import NothingToDrawError
+from nroy.reporting.constraints import Constraint, constraints
+from nroy.reporting.observed import Observed, observed_outputs
+from nroy.reporting.wording import series
+from nroy.storage.waves import Summary
+
+
+class Result(Protocol):
+    """A stored posterior, forecast, sensitivity analysis or ranking of experiments."""
+
+    @property
+    def tables(self) -> Mapping[str, pd.DataFrame]: ...
+    @property
+    def details(self) -> Mapping[str, Any]: ...
+    @property
+    def stale(self) -> Sequence[str]: ...
+
+
+@dataclass(frozen=True)
+class View:
+    """Which part of a figure to draw. The default is the last wave at the matched level."""
+
+    wave: int | None = None
+    level: int | None = None
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    zoom: bool = False
+    emulator_variance: bool = True
+    smoothed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    title: str
+    statement: str  # the text of study.toml
+    problem: Problem
+    target: Target  # all of the observations
+    status: Mapping[str, Any]
+    summaries: Sequence[Summary]
+    regions: Mapping[int, Region]  # by level; none if there is no wave, or any is stale
+    found: Sequence[Exploration]  # what each wave left, on the same terms
+    runs: RunTable  # as they were stored, the failed ones included
+    smoothed: RunTable | None  # as the emulators see them, if any curve is smoothed
+    run_waves: Mapping[str, int]  # the first wave that could use each run, or 0
+    errors: Mapping[str, str]  # by run, why it failed
+    surveys: Mapping[str, pd.DataFrame]  # by curve
+    results: Mapping[str, Result]
+    versions: Mapping[str, str]
+    mapper: Map
+
+    @property
+    def space(self) -> Space:
+        return self.problem.space.free
+
+    @property
+    def level_names(self) -> list[str]:
+        return self.problem.settings.level_names
+
+    def at_level(self, level: int) -> str:
+        """The words that name a level, where there are several."""
+        return f"level {self.level_names[level]}" if len(self.level_names) > 1 else ""
+
+    def axis(self, name: str) -> InputAxis:
+        return InputAxis(name, self.problem.space.inputs[name])
+
+    @property
+    def waves(self) -> tuple[Wave, ...]:
+        return self.regions[self.problem.matched_level].waves if self.regions else ()
+
+    @property
+    def cuts(self) -> bool:
+        return any(wave.rules.cutoffs for wave in self.waves)
+
+    def wave(self, view: View) -> tuple[int, Wave]:
+        """The wave that the view asks for, and its number."""
+        if self.status["stale"]:
+            raise NothingToDrawError(
+                f"The waves are stale ({self.status['stale'][0]}). Run `nroy redo` first."
+            )
+        if not self.waves:
+            raise NothingToDrawError("There is no wave yet. Run `nroy wave` first.")
+        number = view.wave or len(self.waves)
+        return number, self.waves[number - 1]
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        rng = np.random.default_rng(self.problem.settings.seed)
+        return Atlas(self.regions, self.problem.matched_level, self.found, rng, self.mapper)
+
+    @cached_property
+    def samples(self) -> Array:
+        """Uniform over the region or, if it is empty, the points that came closest."""
+        last = self.found[-1]
+        return last.closest if last.empty else last.points
+
+    @cached_property
+    def constraints(self) -> list[Constraint]:
+        """What the region says of each input, the most constrained first."""
+        return constraints(self.space, self.samples) if self.cuts else []
+
+    @property
+    def ranked_inputs(self) -> list[str]:
+        return [constraint.name for constraint in self.constraints] or self.space.names
+
+    @cached_property
+    def ranked_observations(self) -> list[str]:
+        """Those in conflict first, and then those that cut most."""
+        conflict = (self.summaries[-1].conflict or {}) if self.summaries else {}
+
+        def rank(name: str) -> tuple[bool, float]:
+            cut = sum(summary.cuts.get(name, 0.0) for summary in self.summaries)
+            return name not in conflict.get("observations", ()), -cut
+
+        return sorted(self.problem.observations.names, key=rank)
+
+    @cached_property
+    def ranked_outputs(self) -> list[str]:
+        observations = self.problem.observations
+        rows = {name: row for row, name in enumerate(observations.names)}
+        observed = (o for n in self.ranked_observations for o in observations.outputs_of(rows[n]))
+        return list(dict.fromkeys([*observed, *self.problem.outputs]))
+
+    def outputs(self, view: View, among: Mapping[str, Any], most: int) -> list[str]:
+        """Those asked for, or else the first few by rank."""
+        names = [name for name in view.outputs or self.ranked_outputs if name in among]
+        if not names:
+            raise NothingToDrawError(
+                "None of those outputs has what this figure shows. Try others."
+            )
+        return names if view.outputs else names[:most]
+
+    @cached_property
+    def curves(self) -> dict[str, dict[str, float]]:
+        """For each curve of two points or more, its outputs' x, in order."""
+        curves: dict[str, dict[str, float]] = {}
+        for name, spec in self.problem.outputs.items():
+            if spec.x is not None:
+                curves.setdefault(spec.curve or "outputs", {})[name] = spec.x
+        return {
+            curve: dict(sorted(places.items(), key=lambda item: item[1]))
+            for curve, places in curves.items()
+            if len(set(places.values())) > 1
+        }
+
+    def stretches(self, curve: str) -> list[list[str]]:
+        """The whole curve, and first its observed part if that is too short to see otherwise."""
+        places = self.curves[curve]
+        seen = [x for name, x in places.items() if name in self.observed]
+        if len(set(seen)) < 2 or np.ptp(seen) > 0.4 * np.ptp(list(places.values())):
+            return [list(places)]
+        return [[name for name, x in places.items() if min(seen) <= x <= max(seen)], list(places)]
+
+    @cached_property
+    def observed(self) -> dict[str, list[Observed]]:
+        return observed_outputs(self.target)
+
+    @cached_property
+    def references(self) -> list[pd.Series]:
+        """Each reference run's outputs, and any inputs that its file gives."""
+        statements = self.problem.settings.discrepancy
+        return [self.problem.files[s.name].iloc[0] for s in statements if s.kind == "reference"]
+
+    def runs_of(self, wave: Wave) -> RunTable:
+        """The runs that a wave was given, in its order."""
+        runs = self.smoothed or self.runs
+        rows = {run: row for row, run in enumerate(runs.ids)}
+        return runs[np.array([rows[run] for run in wave.runs if run in rows], int)]
+
+    def tested(self, wave: Wave) -> dict[int, dict[str, Tested]]:
+        """By level and output, the cross-validation of a wave's emulators, valid or not."""
+        rows = {run: row for row, run in enumerate(self.runs.ids)}
+        unit = self.runs.unit[[rows[run] for run in wave.runs]]
+        found: dict[int, dict[str, Tested]] = {}
+        for name, emulator in emulators_of(wave).items():
+            x = wave.encoding.columns(name, unit)
+            for level in () if emulator.constant else filter(emulator.reaches, emulator.stages):
+                if (tested := cross_validated(emulator, level, x)) and len(tested.rows):
+                    found.setdefault(level, {})[name] = tested
+        return dict(sorted(found.items()))
+
+    def result(self, name: str, command: str) -> Result:
+        if name not in self.results:
+            raise NothingToDrawError(f"The study has no {name} yet. Run `nroy {command}` first.")
+        return self.results[name]
+
+
+def emulators_of(wave: Wave) -> dict[str, OutputEmulator]:
+    """Those set aside too."""
+    return wave.emulators | wave.rejected
+
+
+def staleness(result: Result) -> str:
+    return f"This result is stale: {series(result.stale, 2)}." if result.stale else ""

@@ -1,0 +1,66 @@
+"""Numbers and names, as short as they can be while still telling things apart."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+MINUS, TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
+
+
+def number(value: float, digits: int = 3) -> str:
+    if value == 0 or not math.isfinite(value):
+        return f"{value + 0.0:g}"
+    mantissa, _, power = f"{value:.{digits - 1}e}".partition("e")
+    if -3 <= int(power) < max(5, digits):
+        return f"{float(f'{mantissa}e{power}'):.15g}".replace("-", MINUS)
+    mantissa, raised = f"{float(mantissa):.15g}", f"10{str(int(power)).translate(_RAISED)}"
+    return raised if mantissa == "1" else f"{mantissa.replace('-', MINUS)}{TIMES}{raised}"
+
+
+def numbers(values: Sequence[float]) -> list[str]:
+    """With digits enough to show the gaps between them, however large their offset."""
+    ordered = sorted(set(values))
+    ratios = [max(abs(a), abs(b)) / (b - a) for a, b in zip(ordered, ordered[1:], strict=False)]
+    digits = min(15, max(3, math.ceil(math.log10(max(ratios, default=1))) + 2))
+    return [number(value, digits) for value in values]
+
+
+def percent(share: float) -> str:
+    """Never rounded up to 100% or down to 0%."""
+    if 0.9995 <= share < 1:
+        return "over 99.9%"
+    return f"{number(100 * share, 3 if share > 0.99 else 2)}%"
+
+
+def share(volume: float) -> str:
+    return percent(volume) if volume >= 1e-3 else number(volume, 2)
+
+
+def count(many: int, noun: str) -> str:
+    return f"{many:,} {noun}{'' if many == 1 else 's'}"
+
+
+def series(words: Iterable[str], most: int = 5) -> str:
+    """As in a sentence: a, b and c."""
+    shown = list(words)
+    if len(shown) > most + 1:
+        shown = [*shown[:most], f"{len(shown) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def label(name: object, most: int = 34) -> str:
+    """A user's text on one line of a figure."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    return text if len(text) <= most else f"{text[: most - 11]}…{text[-10:]}"
+
+
+def wrapped(name: str, width: int) -> str:
+    """On up to three lines, broken between words, after underscores or before capitals."""
+    lines = [""]
+    for word in re.split(r"(?<=[_ /])|(?<=[a-z])(?=[A-Z<])", label(name, 3 * width - 6)):
+        for piece in (word[start : start + width] for start in range(0, len(word), width)):
+            if len(lines[-1]) + len(piece) > width:
+                lines.append("")
+            lines[-1] += piece
+    return "\n".join(lines)
