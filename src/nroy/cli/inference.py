@@ -1,1 +1,116 @@
 """The commands that give posteriors, forecasts and sensitivities."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nroy.cli.app import Folder, Jobs, Out, app, emit, study
+from nroy.errors import InputError
+
+Set = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="INPUT=VALUE",
+        help="Set a control, or take an input as known. Repeatable, also for one control.",
+    ),
+]
+Outputs = Annotated[
+    list[str] | None, typer.Option("--outputs", help="Only these: a name or pattern. Repeatable.")
+]
+Perfect = Annotated[
+    bool, typer.Option("--perfect", help="Ignore the discrepancy, for comparison. Not stored.")
+]
+
+
+def _values(settings: list[str] | None) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for setting in settings or ():
+        name, _, value = (part.strip() for part in setting.partition("="))
+        if not (name and value):
+            raise InputError(f'--set: "{setting}" is unclear. Write it as INPUT=VALUE.')
+        values.setdefault(name, []).append(value)
+    return values
+
+
+@app.command()
+def tune(
+    folder: Folder,
+    settings: Set = None,
+    outputs: Outputs = None,
+    out: Out = None,
+    jobs: Jobs = None,
+) -> None:
+    """Find the weighted least-squares input, for comparison."""
+    emit(study(folder, jobs).tune(_values(settings), outputs), out)
+
+
+@app.command()
+def calibrate(
+    folder: Folder,
+    n: Annotated[int, typer.Option("-n", help="How many draws.")] = 2000,
+    settings: Set = None,
+    perfect: Perfect = False,
+    effort: Annotated[float, typer.Option(help="Raise it if the sample does not converge.")] = 1.0,
+    seed: Annotated[int | None, typer.Option(help="For another sample.")] = None,
+    arviz: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write NetCDF, for ArviZ.")
+    ] = None,
+    out: Out = None,
+    jobs: Jobs = None,
+) -> None:
+    """Store and print draws from the inputs' posterior."""
+    if arviz is not None:
+        _require_exportable(arviz, perfect)
+    opened = study(folder, jobs)
+    emit(opened.calibrate(n, _values(settings), perfect, effort, seed), out)
+    if arviz is not None:
+        opened.to_arviz(arviz)
+
+
+def _require_exportable(path: Path, perfect: bool) -> None:
+    from nroy.workflows.exporting import import_arviz
+
+    if perfect:
+        raise InputError(
+            "--arviz writes the stored posterior, and --perfect stores none. Drop one."
+        )
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"--arviz {path}: that is a folder, or in a missing one. Correct it.")
+    import_arviz()
+
+
+@app.command()
+def forecast(
+    folder: Folder,
+    settings: Set = None,
+    outputs: Outputs = None,
+    prior: Annotated[bool, typer.Option("--prior", help="Ignore the observations.")] = False,
+    perfect: Perfect = False,
+    draws: Annotated[
+        int | None, typer.Option(metavar="N", help="Give N joint draws, not a summary.")
+    ] = None,
+    out: Out = None,
+    jobs: Jobs = None,
+) -> None:
+    """Forecast the real system, and say where its variance comes from."""
+    emit(study(folder, jobs).forecast(_values(settings), outputs, prior, perfect, draws), out)
+
+
+@app.command()
+def sensitivity(
+    folder: Folder,
+    table: Annotated[
+        str, typer.Option(help="indices, effects, interactions or constraints.")
+    ] = "indices",
+    settings: Set = None,
+    outputs: Outputs = None,
+    vary_controls: Annotated[
+        bool, typer.Option("--vary-controls", help="Give the controls their share too.")
+    ] = False,
+    out: Out = None,
+    jobs: Jobs = None,
+) -> None:
+    """Share each output's variance among the inputs."""
+    emit(study(folder, jobs).sensitivity(table, _values(settings), outputs, vary_controls), out)

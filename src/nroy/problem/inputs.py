@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from nroy.arrays import Array
 from nroy.errors import InputError, listing, suggestion
+from nroy.problem.priors import StatedPrior
 from nroy.problem.section import Section
 from nroy.tables import Table
 
@@ -26,6 +27,7 @@ class Input(Section):
     default: Value | None = None
     role: Literal["parameter", "uncertain", "control"] = "parameter"
     observed_at: Value | None = None
+    prior: StatedPrior | None = None  # by default, uniform on the declared scale
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -43,7 +45,17 @@ class Input(Section):
         for key, value in (("default", self.default), ("observed_at", self.observed_at)):
             if value is not None and np.isnan(self.to_unit([value])[0]):
                 raise ValueError(f"{key} is {value}, {self.why_not()}")
+        if self.prior is not None:
+            self._check_prior(self.prior)
         return self
+
+    def _check_prior(self, prior: StatedPrior) -> None:
+        if self.role == "control":
+            raise ValueError("a control is set, never inferred, so it has no prior. Remove either")
+        if self.min is None or self.max is None:
+            prior.check_choices(len(self.choices or ()))
+        else:
+            prior.check_range(self.min, self.max)
 
     def _check_range(self) -> None:
         if self.min is None or self.max is None:

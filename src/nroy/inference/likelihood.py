@@ -1,0 +1,117 @@
+"""L(x) = Normal(r(x); 0, V(x)), with V = M (Psi(x) + Sigma) M^T + D.
+
+An interval contributes its normal probability, given the values and the intervals before it.
+That is exact for one interval, or for independent ones. Between correlated intervals it matches
+two moments at each step, as Mendell and Elston do.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from nroy.arrays import Array, Map
+from nroy.inference.system import Factors, System
+from nroy.problem.observations import Observations
+
+_LOG_ROOT_2PI = np.log(2 * np.pi) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """At each point. An interval appears as the noisy value that would teach as much."""
+
+    log_likelihood: Array
+    residual: Array  # r
+    error: Array  # D
+    variance: Array  # V
+
+
+def log_likelihood(system: System, points: Array, mapper: Map = map) -> Array:
+    if not len(points):
+        return np.empty(0)
+    mean, sd = system.moments(points, observed_only=True)
+    parts = system.tiled(lambda *tile: misfit(system, *tile).log_likelihood, mean, sd, mapper)
+    return np.concatenate(list(parts))
+
+
+def misfit(system: System, mean: Array, sd: Array) -> Misfit:
+    observations = system.observations
+    predicted = system.measured(mean[:, system.observed])
+    residual = np.clip(predicted, observations.lower, observations.upper) - predicted
+    modelled = system.measured_covariance(sd)
+    error = _facing_error(observations, residual > 0)
+    variance = modelled + error
+
+    values, intervals = (np.flatnonzero(observations.is_interval == kind) for kind in (0, 1))
+    factors = Factors.of(variance[:, values[:, None], values])
+    whitened = factors.whiten(residual[:, values, None])
+    log = -(whitened**2).sum(axis=(1, 2)) / 2 - factors.log_root_determinant
+    log += _two_piece(observations, values, modelled, factors.sd) - len(values) * _LOG_ROOT_2PI
+    if len(intervals):
+        cross = factors.whiten(variance[:, values[:, None], intervals]).swapaxes(1, 2)
+        probability, value, noise = _intervals(
+            observations.lower[intervals] - predicted[:, intervals],
+            observations.upper[intervals] - predicted[:, intervals],
+            (cross @ whitened)[:, :, 0],
+            variance[:, intervals[:, None], intervals] - cross @ cross.swapaxes(1, 2),
+        )
+        log += probability
+        residual[:, intervals] = value
+        error[:, intervals, intervals] += noise
+        variance[:, intervals, intervals] += noise
+    return Misfit(log, residual, error, variance)
+
+
+def _facing_error(observations: Observations, below: Array) -> Array:
+    """D, with the error bar that faces each prediction."""
+    usual = np.sqrt(observations.covariance.diagonal())
+    facing = np.where(below, observations.sd_below, observations.sd_above)
+    stretch = np.divide(facing, usual, out=np.ones_like(facing), where=usual > 0)
+    error = observations.covariance * stretch[:, :, None] * stretch[:, None, :]
+    rounding = 1e-13 * np.abs(observations.centres) + 1e-150
+    return np.asarray(error + np.diag(rounding**2))
+
+
+def _two_piece(observations: Observations, values: Array, modelled: Array, sd: Array) -> Array:
+    """What joins the two halves of an asymmetric error into one continuous density."""
+    below, above = observations.sd_below[values], observations.sd_above[values]
+    uneven = below != above
+    rest = modelled[:, values[uneven], values[uneven]]
+    middle = (np.sqrt(rest + below[uneven] ** 2) + np.sqrt(rest + above[uneven] ** 2)) / 2
+    return np.asarray(np.log(sd[:, uneven] / middle).sum(axis=1))
+
+
+def _intervals(
+    lower: Array, upper: Array, mean: Array, variance: Array
+) -> tuple[Array, Array, Array]:
+    """log P(lower < Normal(mean, variance) < upper), and each interval as a value and a noise."""
+    log, value, noise = np.zeros(len(mean)), np.empty_like(mean), np.empty_like(mean)
+    for i in range(mean.shape[1]):
+        sd = np.sqrt(np.maximum(variance[:, i, i], 1e-280))
+        ends = ((limit[:, i] - mean[:, i]) / sd for limit in (lower, upper))
+        probability, shift, resolved = _truncated(*ends)
+        log += probability
+        value[:, i] = mean[:, i] + sd * shift / resolved
+        noise[:, i] = sd**2 * (1 / resolved - 1)
+        later = slice(i + 1, None)
+        slope = variance[:, later, i] / sd[:, None]
+        mean[:, later] += slope * shift[:, None]
+        variance[:, later, later] -= resolved[:, None, None] * slope[:, :, None] * slope[:, None]
+    return log, value, noise
+
+
+def _truncated(lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    """A standard normal between two limits: the log mass, the mean, and 1 less the variance."""
+    lower, upper = np.clip(lower, -1e40, 1e40), np.clip(upper, -1e40, 1e40)
+    sign = np.where(lower + upper > 0, -1.0, 1.0)  # to the lower tail, which keeps its digits
+    far, near = np.minimum(sign * lower, sign * upper), np.maximum(sign * lower, sign * upper)
+    share = -np.expm1(log_ndtr(far) - log_ndtr(near))
+    log = log_ndtr(near) + np.log(np.maximum(share, 1e-300))
+    pinned = (near < -300) | (share < 1e-6)  # where rounding would swamp the formulas below
+    at_far, at_near = (
+        np.exp(np.where(pinned, 0.0, -(end**2) / 2 - _LOG_ROOT_2PI - log)) for end in (far, near)
+    )
+    mean = at_far - at_near
+    resolved = np.clip(mean**2 + near * at_near - far * at_far, 1e-12, 1.0)
+    return log, sign * np.where(pinned, near, mean), np.where(pinned, 1.0, resolved)

@@ -1,0 +1,109 @@
+"""Sobol' indices of one output under the prior, by SciPy's estimators (Saltelli et al., 2010).
+
+A and B are independent samples of the inputs, and AB_i is A with input i taken from B.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import qmc, sobol_indices
+
+from nroy.arrays import Array, Rng
+from nroy.emulation.output import OutputEmulator
+from nroy.inference.prior import Prior
+from nroy.inference.realisations import Realisations
+
+NEGLIGIBLE = 0.01  # as a share of the variance
+_SIZE, _REPEATS = 1024, 8
+_REALISATIONS, _ANCHORS = 200, 384
+_GRID, _BACKGROUNDS = 21, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """Arrays run over the inputs that move. An index has the rows: estimate, 2.5% and 97.5%."""
+
+    main: Array
+    total: Array
+    pairs: Array  # the share of every interaction that involves both inputs
+    effects: list[tuple[Array, Array]]  # an input's unit coordinates, and E[f | x_i] there
+    mean: float
+
+    @property
+    def verdicts(self) -> list[str]:
+        return [
+            "active" if low >= NEGLIGIBLE else "inactive" if high < NEGLIGIBLE else "unclear"
+            for low, high in self.total[1:].T
+        ]
+
+
+def sensitivity(
+    emulator: OutputEmulator, level: int, encode: Callable[[Array], Array], prior: Prior, rng: Rng
+) -> Sensitivity:
+    """`encode` turns points of the prior's space into the emulator's columns."""
+
+    def mean_at(points: Array) -> Array:
+        values = emulator.mean(encode(points.reshape(-1, points.shape[-1])), level)
+        return emulator.transform.backward(values).reshape(points.shape[:-1])
+
+    designs = [_design(prior, rng) for _ in range(_REPEATS)]
+    values = np.array([mean_at(design) for design in designs])
+    pooled = np.concatenate(values, axis=1)
+    effects = _main_effects(mean_at, prior, rng)
+    if emulator.constant and not np.ptp(pooled):
+        zero, width = np.zeros((3, len(prior.names))), len(prior.names)
+        return Sensitivity(zero, zero, np.zeros((width, width)), effects, float(pooled[0, 0]))
+
+    estimate, repeats = _indices(pooled[None])[:, 0], _indices(values)
+    sampling = repeats.std(axis=1, ddof=1, keepdims=True) / np.sqrt(_REPEATS)
+    anchors = encode(prior.draw(_ANCHORS, rng))
+    possible = Realisations.of(emulator, level, anchors, _REALISATIONS, rng)
+    drawn = _indices(possible(encode(np.vstack(designs[0]))).reshape(-1, *values[0].shape))
+    drawn += estimate[:, None] - repeats[:, :1] + sampling * rng.standard_normal(drawn.shape)
+
+    unresolved, variance = possible.unresolved(encode(designs[0][0, :256])), pooled[:2].var()
+    unexplained = unresolved / max(unresolved + variance, 1e-300)
+    main, total = (_with_limits(*index, unexplained) for index in zip(estimate, drawn, strict=True))
+    # E[(f(A) - f(AB_i)) (f(A) - f(AB_j))] is the variance of the terms that hold both i and j.
+    changes = pooled[2:] - pooled[0]
+    pairs = changes @ changes.T / changes.shape[1] / max(variance, 1e-300)
+    return Sensitivity(main, total, np.clip(pairs, 0, 1), effects, float(pooled[:2].mean()))
+
+
+def _design(prior: Prior, rng: Rng) -> Array:
+    """A, B and each AB_i."""
+    width = len(prior.names)
+    a, b = (
+        prior.quantile(half) for half in np.hsplit(qmc.Sobol(2 * width, rng=rng).random(_SIZE), 2)
+    )
+    mixed = (np.where(np.arange(width) == i, b, a) for i in range(width))
+    return np.array([prior.complete(moving) for moving in (a, b, *mixed)])
+
+
+def _indices(values: Array) -> Array:
+    """Main and total indices, by function and input, from each function's values on a design."""
+    functions, parts, size = values.shape
+    given = {"f_A": values[:, 0], "f_B": values[:, 1], "f_AB": values[:, 2:].swapaxes(0, 1)}
+    found = sobol_indices(func=given, n=size)
+    return np.reshape([found.first_order, found.total_order], (2, functions, parts - 2))
+
+
+def _with_limits(estimate: Array, drawn: Array, unexplained: float) -> Array:
+    """The variance that no realisation holds could belong to this input, or all to others."""
+    low, high = np.quantile(drawn, [0.025, 0.975], axis=0) * (1 - unexplained)
+    limits = [estimate, np.minimum(low, estimate), np.maximum(high + unexplained, estimate)]
+    return np.asarray(np.clip(limits, 0, 1))
+
+
+def _main_effects(
+    mean_at: Callable[[Array], Array], prior: Prior, rng: Rng
+) -> list[tuple[Array, Array]]:
+    backgrounds, effects = prior.draw(_BACKGROUNDS, rng), []
+    for name, column in zip(prior.names, prior.columns, strict=True):
+        spec = prior.space.inputs[name]
+        grid = spec.to_unit(spec.choices) if spec.choices else np.linspace(0, 1, _GRID)
+        points = np.tile(backgrounds, (len(grid), 1, 1))
+        points[:, :, column] = grid[:, None]
+        effects.append((grid, mean_at(points).mean(axis=1)))
+    return effects

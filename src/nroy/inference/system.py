@@ -1,0 +1,124 @@
+"""The real system at an input x: y = f(x) + eps, observed as z = M y + e."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeVar
+
+import numpy as np
+
+from nroy.arrays import Array, Map
+from nroy.matching.prediction import Moments
+from nroy.problem.discrepancy import Component
+from nroy.problem.observations import Observations, Quantity
+
+_U = TypeVar("_U")
+_CELLS = 2**20  # of covariance matrices held at a time
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Beliefs about some quantities, of which those that the observations need come first."""
+
+    quantities: tuple[Quantity, ...]
+    observations: Observations
+    predict: Callable[[Sequence[Quantity], Array], Moments]
+    correlation: Array  # between the emulators' errors
+    shift: Array  # E[eps]
+    discrepancy: Array  # Sigma
+
+    @classmethod
+    def of(
+        cls,
+        quantities: Sequence[Quantity],
+        observations: Observations,
+        predict: Callable[[Sequence[Quantity], Array], Moments],
+        correlation: Array,
+        components: Sequence[Component],
+        outputs: Mapping[str, object],
+    ) -> Self:
+        """An output has one discrepancy, whatever the setting of the controls."""
+        position = {name: row for row, name in enumerate(outputs)}
+        rows = np.array([position[quantity.output] for quantity in quantities], int)
+        shift, total = np.zeros(len(rows)), np.zeros((len(rows),) * 2)
+        for component in components:
+            shift += component.mean[rows]
+            total += component.covariance[np.ix_(rows, rows)]
+        return cls(tuple(quantities), observations, predict, correlation, shift, total)
+
+    @property
+    def observed(self) -> Array:
+        return np.arange(len(self.observations.quantities))
+
+    def moments(self, points: Array, observed_only: bool = False) -> tuple[Array, Array]:
+        """E[f(x)] + E[eps] and the emulators' sds, with a row for each point."""
+        count = len(self.observed) if observed_only else len(self.quantities)
+        moments = self.predict(self.quantities[:count], points)
+        return moments.mean + self.shift[:count], np.sqrt(np.maximum(moments.variance, 0.0))
+
+    def covariance(self, sd: Array, rows: Array, columns: Array) -> Array:
+        """A block of C = Psi(x) + Sigma at each point."""
+        block = np.ix_(rows, columns)
+        emulator = sd[:, rows, None] * self.correlation[block] * sd[:, None, columns]
+        return np.asarray(emulator + self.discrepancy[block])
+
+    def measured(self, values: Array) -> Array:
+        """M applied along the last axis, which runs over the observed quantities."""
+        incidence = self.observations.incidence
+        if self._selection is None:
+            return np.asarray(values @ incidence.T)
+        return np.asarray(values[..., self._selection] * incidence.sum(axis=1))
+
+    @cached_property
+    def _selection(self) -> Array | None:
+        """The one quantity of each observation, if none has more."""
+        rows, columns = np.nonzero(self.observations.incidence)
+        return columns if len(rows) == len(self.observations) else None
+
+    def measured_covariance(self, sd: Array) -> Array:
+        """M C M^T at each point."""
+        covariance = self.covariance(sd, self.observed, self.observed)
+        return self.measured(self.measured(covariance).swapaxes(1, 2))
+
+    def tiled(
+        self, function: Callable[[Array, Array], _U], mean: Array, sd: Array, mapper: Map
+    ) -> Iterator[_U]:
+        """Over as many points at a time as their covariance matrices allow."""
+        size = max(1, _CELLS // max(mean.shape[1], len(self.observations), 1) ** 2)
+        tiles = [slice(start, start + size) for start in range(0, len(mean), size)]
+        spread = mapper if len(tiles) > 1 else map
+        return iter(spread(lambda tile: function(mean[tile], sd[tile]), tiles))
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """Cholesky factors of a stack of variances, each scaled to a correlation."""
+
+    sd: Array
+    lower: Array
+
+    @classmethod
+    def of(cls, variances: Array) -> Self:
+        sd = np.sqrt(np.maximum(variances.diagonal(axis1=1, axis2=2), 1e-300))
+        correlations = variances / sd[:, :, None] / sd[:, None, :]
+        diagonal, jitter = np.arange(sd.shape[1]), 1e-12
+        while True:
+            correlations[:, diagonal, diagonal] = 1 + jitter
+            try:
+                return cls(sd, np.linalg.cholesky(correlations))
+            except np.linalg.LinAlgError:
+                if jitter > 1:
+                    raise
+                jitter *= 100
+
+    def whiten(self, values: Array) -> Array:
+        """W with W^T W = values^T V^-1 values, for a matrix of values at each point."""
+        whitened = values / self.sd[:, :, None]
+        for row in range(self.sd.shape[1]):
+            known = self.lower[:, row, None, :row] @ whitened[:, :row]
+            whitened[:, row] = (whitened[:, row] - known[:, 0]) / self.lower[:, row, row, None]
+        return np.asarray(whitened)
+
+    @property
+    def log_root_determinant(self) -> Array:
+        return np.asarray(np.log(self.sd * self.lower.diagonal(axis1=1, axis2=2)).sum(axis=1))

@@ -1,0 +1,109 @@
+"""Tuning: the input that minimises r^T D^-1 r, as if the simulator and its emulators were exact."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from nroy.arrays import Array, Rng
+from nroy.inference.prior import Prior
+from nroy.inference.system import Factors
+from nroy.problem.observations import Observations
+
+_PROBES, _STARTS, _STEP = 4096, 6, 1e-6
+_EXACT = 1e-4  # the error given to an exact observation, as a share of the simulator's spread
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    point: Array
+    chi_squared: float
+
+
+def tune(
+    simulate: Callable[[Array], Array],
+    observations: Observations,
+    prior: Prior,
+    hints: Array,
+    rng: Rng,
+) -> Tuned:
+    """`simulate` gives the observed quantities. Of the prior only its held inputs matter."""
+    space = prior.space
+    drawn = np.vstack([rng.random((_PROBES, len(prior.names))), hints[:, prior.columns]])
+    probes = space.snap(prior.complete(drawn))
+    simulated = simulate(probes)
+    weigh = _weighted_residuals(observations, simulated)
+    free = np.array([c for c in prior.columns if space.continuous[c]], int)
+    discrete = [c for c in prior.columns if not space.continuous[c]]
+    search = _Search(lambda points: weigh(simulate(points)), prior, free, discrete)
+
+    ranked = probes[np.argsort((weigh(simulated) ** 2).sum(axis=1), kind="stable")]
+    leaders = np.sort(np.unique(ranked[:, discrete], axis=0, return_index=True)[1])
+    starts = ranked[np.union1d(np.arange(_STARTS), leaders[: 2 * _STARTS])]
+    return min((search.descend(start) for start in starts), key=lambda found: found.chi_squared)
+
+
+def _weighted_residuals(observations: Observations, probes: Array) -> Callable[[Array], Array]:
+    """An interval's residual is the distance to it, and an error bar is the one facing it."""
+    spread = (probes @ observations.incidence.T).std(axis=0)
+    floor = np.where(spread > 0, _EXACT * spread, 1.0)
+    usual = np.sqrt(observations.covariance.diagonal())
+    lower = Factors.of(observations.covariance[None]).lower[0]
+    whitening = np.linalg.solve(lower, np.eye(len(lower)))
+
+    def weigh(simulated: Array) -> Array:
+        predicted = simulated @ observations.incidence.T
+        residual = np.clip(predicted, observations.lower, observations.upper) - predicted
+        facing = np.where(residual > 0, observations.sd_below, observations.sd_above)
+        sd = np.where((facing > 0) & (usual > 0), facing, floor)
+        return np.asarray(residual / sd @ whitening.T)
+
+    return weigh
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    residuals: Callable[[Array], Array]
+    prior: Prior
+    continuous: Array  # the columns to tune
+    discrete: list[int]
+
+    def descend(self, point: Array) -> Tuned:
+        """Least squares in the continuous inputs, and changes of one choice, in turn."""
+        while True:
+            point = self._polished(point) if len(self.continuous) else point
+            near = self._neighbours(point)
+            squares = (self.residuals(near) ** 2).sum(axis=1)
+            if squares.min() >= squares[0] * (1 - 1e-6):
+                return Tuned(point, float(squares[0]))
+            point = near[squares.argmin()]
+
+    def _neighbours(self, point: Array) -> Array:
+        """The point itself, and then every change of one choice."""
+        near, specs = [point], list(self.prior.space.inputs.values())
+        for column in self.discrete:
+            for unit in specs[column].to_unit(specs[column].choices):
+                near.append(np.where(np.arange(len(point)) == column, unit, point))
+        return np.array(near)
+
+    def _polished(self, point: Array) -> Array:
+        def at(values: Array) -> Array:
+            points = np.tile(point, (len(values), 1))
+            points[:, self.continuous] = values
+            return points
+
+        def slopes(values: Array) -> Array:
+            steps = np.where(values > 0.5, -_STEP, _STEP)
+            residuals = self.residuals(at(np.vstack([values, values + np.diag(steps)])))
+            return np.asarray((residuals[1:] - residuals[0]).T / steps)
+
+        found = least_squares(
+            lambda values: self.residuals(at(values[None]))[0],
+            point[self.continuous],
+            slopes,
+            bounds=(0, 1),
+            ftol=1e-6,
+            max_nfev=60,
+        )
+        return np.asarray(at(found.x[None])[0])

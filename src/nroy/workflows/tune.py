@@ -1,0 +1,102 @@
+"""`tune`: the weighted least-squares input, with the full analysis beside it."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array
+from nroy.inference import tuning
+from nroy.inference.forecasting import QUANTILES
+from nroy.problem.inputs import Input
+from nroy.problem.observations import Quantity
+from nroy.workflows.beliefs import Beliefs, Setting, control_columns, spelled, stated_values
+from nroy.workflows.calibrate import in_user_units, require_observations, restored
+from nroy.workflows.forecast import Forecaster, side_by_side
+from nroy.workflows.results import recall
+from nroy.workflows.wording import counted
+from nroy.workflows.workspace import Workspace
+
+
+def tune(
+    workspace: Workspace,
+    values: Mapping[str, Any] | None = None,
+    outputs: str | Sequence[str] | None = None,
+) -> pd.DataFrame:
+    space, observations = workspace.space, workspace.problem.observations
+    setting, beliefs = Setting.of(space, values), Beliefs(workspace)
+    require_observations(workspace, "tune")
+    names, fitted = beliefs.outputs(outputs), beliefs.fitted
+    uncertain = (name for name, spec in space.inputs.items() if spec.role == "uncertain")
+    held = {name: beliefs.prior({}).centre(name) for name in uncertain} | setting.held
+    means = partial(beliefs.predictor(fitted.region).means, level=beliefs.level)
+    explored = fitted.after(len(workspace.wave_names))[1]
+    hints = np.vstack([explored.points, explored.closest])
+    simulate = partial(means, observations.quantities)
+    tuned = tuning.tune(simulate, observations, beliefs.prior(held), hints, workspace.rng("tune"))
+    workspace.console.say(_describe(beliefs, tuned, held))
+
+    wanted = [Quantity(name, controls) for controls in setting.controls for name in names]
+    point = tuned.point[None]
+    rows = [("tuned", in_user_units(space.free, point, held), means(wanted, point)[0])]
+    rows += _full_analysis(beliefs, wanted, setting)
+    controls = control_columns(space, setting.controls)
+    table = pd.concat(
+        [
+            side_by_side(
+                pd.DataFrame({"analysis": [label] * len(controls)}),
+                pd.concat([inputs] * len(controls), ignore_index=True),
+                controls,
+                pd.DataFrame(predicted.reshape(len(controls), -1), columns=names),
+            )
+            for label, inputs, predicted in rows
+        ],
+        ignore_index=True,
+    )
+    table.attrs = {"chi_squared": tuned.chi_squared}
+    return table
+
+
+def _describe(beliefs: Beliefs, tuned: tuning.Tuned, held: dict[str, float]) -> str:
+    space, count = beliefs.problem.space.free, len(beliefs.problem.observations)
+    moving = [name for name in space.names if name not in held]
+    lines = [
+        f"Tuned {counted(len(moving), 'input')} to {counted(count, 'observation')}: chi-squared "
+        f"{tuned.chi_squared:.3g}. This ignores priors, discrepancy and emulator error."
+    ]
+    if held:
+        lines.append(f"Held {spelled(stated_values(space, held))}.")
+    if count < len(moving):
+        lines.append("With fewer observations than inputs, other inputs fit as well.")
+    if not beliefs.fitted.region.contains(tuned.point[None])[0]:
+        lines.append("The waves rule this input out.")
+    return "\n  ".join(lines)
+
+
+def _full_analysis(
+    beliefs: Beliefs, wanted: list[Quantity], setting: Setting
+) -> list[tuple[str, pd.DataFrame, Array]]:
+    """Quantiles of the stored posterior and of its forecast, if it answers the same question."""
+    workspace, space = beliefs.workspace, beliefs.workspace.space
+    kept = recall(workspace, "posterior")
+    if kept is None or kept.stale or kept.details["held"] != stated_values(space, setting.held):
+        workspace.console.say("Run `nroy calibrate` to see the full analysis beside it.")
+        return []
+    posterior = restored(space, kept)
+    mixture = Forecaster(beliefs, wanted, posterior.held, posterior).mixture
+    rows = []
+    for label, probability in QUANTILES.items():
+        columns = zip(space.free.inputs.values(), posterior.points.T, strict=True)
+        point = np.array([[_quantile(spec, unit, probability) for spec, unit in columns]])
+        inputs = in_user_units(space.free, point, posterior.held)
+        rows.append((label, inputs, mixture.quantile(probability)))
+    return rows
+
+
+def _quantile(spec: Input, unit: Array, probability: float) -> float:
+    """Choices with no order have no quantiles, so the likeliest stands in."""
+    if spec.choices and not spec.ordered:
+        return float(np.bincount(spec.index(unit)).argmax() + 0.5) / len(spec.choices)
+    return float(np.quantile(unit, probability, method="inverted_cdf"))
