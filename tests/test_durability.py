@@ -140,6 +140,20 @@ def test_ctrl_c_keeps_what_finished_and_leaves_the_rest_pending(tmp_path):
     assert study.runs().state.tolist() == ["done", "pending", "pending"]
 
 
+def test_an_empty_row_does_not_fail_a_run_that_is_being_made(tmp_path):
+    study = create(tmp_path)
+    sheet = study.design(1).assign(y=None)
+    (tmp_path / "hold").touch()
+    with ThreadPoolExecutor() as threads:
+        threads.submit(study.run)
+        try:
+            until(lambda: calls(study), 120)
+            study.add(sheet)
+        finally:
+            (tmp_path / "hold").unlink()
+    assert study.runs().state.tolist() == ["done"]
+
+
 def test_a_run_withdrawn_while_it_waits_its_turn_is_never_made(tmp_path):
     study = create(tmp_path)
     study.design(3)

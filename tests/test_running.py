@@ -81,7 +81,7 @@ def test_many_short_runs_share_a_few_processes(tmp_path):
 @pytest.mark.parametrize(
     ("simulator", "message"),
     [
-        ({}, "nothing says how"),
+        ({}, "nothing makes the runs"),
         ({"python": "absent.py:f"}, "does not exist"),
         ({"python": "model.py:simulat"}, 'Did you mean "simulate"'),
         ({"python": "broken.py:f"}, "broken.py, line 2.*no_such_package"),

@@ -47,6 +47,7 @@ def test_a_detached_match_advanced_step_by_step_equals_a_local_one(tmp_path, loc
     (tmp_path / "hold").unlink()
     while study.status().pending:
         until(lambda: not study.status().running, 300)
+        assert "Collect" in study.status().next
         study.match(BUDGET, detach=True)
     assert study.runs(details=True).slurm_job.notna().all()
     assert outcome(study) == local

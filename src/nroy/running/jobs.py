@@ -33,6 +33,11 @@ class Result:
     provenance: dict[str, str | int | float]
 
 
+def has_result(folder: Path) -> bool:
+    """Whether the run has finished, be it collected or not."""
+    return RunFolder(folder).result.exists()
+
+
 def is_running(folder: Path) -> bool:
     """Whether a live process holds the run, or it was submitted and has no result yet."""
     run = RunFolder(folder)

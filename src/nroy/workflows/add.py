@@ -71,6 +71,7 @@ def _describe(workspace: Workspace, outcomes: Sequence[tuple[str, Outcome]]) -> 
         (counts["filled"], f"filled gaps in {counted(counts['filled'], 'run')}"),
         (failed, f"{failed:,} failed, with no finite output"),
         (counts["known"], f"skipped {counted(counts['known'], 'row')} already stored"),
+        (counts["awaited"], f"skipped {counted(counts['awaited'], 'empty row')} for runs in hand"),
     ]
     text = "; ".join(phrase for count, phrase in phrases if count) or "stored nothing"
     return f"{text[0].upper()}{text[1:]}."

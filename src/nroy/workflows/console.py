@@ -24,7 +24,8 @@ class Console:
             return
         if done >= total or task != self._task:
             self.close()
-        self._task = task
+        if task != self._task:
+            self._task, self._shown = task, time.monotonic()
         if done >= total:
             return
         if sys.stderr.isatty() or "ipykernel" in sys.modules:

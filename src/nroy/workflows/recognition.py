@@ -9,13 +9,14 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from nroy.errors import InputError
+from nroy.running.jobs import has_result, is_running
 from nroy.storage.ledger import Run
 from nroy.workflows.rounding import Designed, Place, place_keys, rounding_explains, same_number
 from nroy.workflows.workspace import Workspace
 
 IMPORTED_ID = "run (as imported)"
 
-Outcome: TypeAlias = Literal["new", "known", "settled", "filled"]
+Outcome: TypeAlias = Literal["new", "known", "settled", "filled", "awaited"]
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,9 @@ class Recogniser:
 
     def _update(self, run: Run, row: Row) -> tuple[str, Outcome]:
         """A pending run takes the row's inputs too: rounded ones may be those that were run."""
-        values = row.values
+        values, folder = row.values, self.workspace.folder.run_folder(run.id)
+        if run.pending and not self._finite(values) and (is_running(folder) or has_result(folder)):
+            return run.id, "awaited"  # as a failure, its result would never be collected
         if run.settled:
             gained = self._finite(values) - self._finite(run.values)
             values = {k: v for k, v in values.items() if k in gained or k not in run.values}

@@ -9,6 +9,7 @@ import numpy as np
 from nroy.errors import listing
 from nroy.matching.target import Target
 from nroy.problem.settings import UNNAMED
+from nroy.running.jobs import has_result
 from nroy.storage.waves import Summary
 from nroy.workflows.runs import live_state
 from nroy.workflows.wording import counted
@@ -78,7 +79,7 @@ def _more_runs(workspace: Workspace) -> str | None:
     last = workspace.summaries[-1]
     ranked = sorted(last.removable, key=lambda name: -last.removable[name])
     ratio = last.removable[ranked[0]]
-    share = f"{1 - 1 / (1 + ratio):.0%} of the variance of {ranked[0]}"
+    share = f"{max(0.01, 1 - 1 / (1 + ratio)):.0%} of the variance of {ranked[0]}"
     if ratio <= 0.1:
         return f"More runs would help little: the emulators add at most {share}."
     sources = last.budget[ranked[0]]
@@ -109,6 +110,9 @@ def _acceptable(workspace: Workspace) -> dict[str, int] | None:
 
 
 def _making_runs(workspace: Workspace, pending: int, running: int) -> str:
+    folders = (workspace.folder.run_folder(run.id) for run in workspace.pending())
+    if finished := sum(map(has_result, folders)):
+        return f"Collect {counted(finished, 'finished run')} with `nroy run`."
     if running == pending:
         return f"Wait for {counted(running, 'run')} under way. `nroy run` collects the results."
     settings = workspace.settings
