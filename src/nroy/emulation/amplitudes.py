@@ -4,6 +4,7 @@ A variance's mode collapses to zero when there are few runs, so it is averaged i
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtri, softmax
@@ -16,34 +17,41 @@ MOST_RUNS = 60
 """With more runs than this, the mode serves."""
 
 _DRAWS, _ROUNDS = 256, 3
-MOMENT = 0.5
+MOMENT = 0.75
+"""A variance v is averaged as E[v^MOMENT]^(1 / MOMENT). The plain mean is ruled by the far tail."""
+
+SHARED = 0
+"""The parameter that multiplies every part of a link's change."""
 
 
 def averaged(model: Model, mode: Array, amplitudes: Sequence[int]) -> Array:
-    """The parameters, with each amplitude moved to the square of its sd's posterior mean.
+    """The parameters, with each amplitude moved to its posterior average.
 
     Var(D) is linear in each amplitude's exponential. The average is by adaptive importance
     sampling on a fixed low-discrepancy sequence, so it is the same every time.
     """
-    count, index = len(model.residuals), list(amplitudes)
+    count, index = len(model.residuals), [SHARED, *amplitudes]
     if count > MOST_RUNS:
         return mode
     without = mode.copy()
     without[index] = -200.0
+    without[SHARED] = 0.0
     fixed = model.variance(without)
-    parts = np.empty((len(index), count, count))
-    for part, i in zip(parts, index, strict=True):
+    parts = np.empty((len(amplitudes), count, count))
+    for part, i in zip(parts, amplitudes, strict=True):
         alone = without.copy()
-        alone[i] = mode[i] + 10
-        part[:] = (model.variance(alone) - fixed) * np.exp(-alone[i])
+        alone[i] = 10.0
+        part[:] = (model.variance(alone) - fixed) * np.exp(-10.0)
 
+    shared = _shared(model, amplitudes)
     means, sds = (values[index] for values in model.prior_moments)
-    normal = ndtri(qmc.Sobol(len(index), rng=0).random(_DRAWS * 4))
+    normal = _normal_draws(len(index))
     centre, root = mode[index], np.diag(0.7 * sds)
     for round_ in range(_ROUNDS):
         steps = normal if round_ == _ROUNDS - 1 else normal[:_DRAWS]
         draws = centre + steps @ root.T
-        variances = fixed + np.tensordot(np.exp(draws), parts, 1)
+        logs = draws[:, 1:] + draws[:, :1] * shared
+        variances = fixed + np.tensordot(np.exp(logs), parts, 1)
         prior = -(((draws - means) / sds) ** 2).sum(axis=1) / 2
         weights = softmax(_log_density(model.residuals, variances) + prior + (steps**2).sum(1) / 2)
         centre = weights @ draws
@@ -51,14 +59,26 @@ def averaged(model: Model, mode: Array, amplitudes: Sequence[int]) -> Array:
         root = np.linalg.cholesky(1.3 * spread + 0.1 * root @ root.T)
 
     parameters = mode.copy()
-    parameters[index] = np.log(weights @ np.exp(MOMENT * draws)) / MOMENT
+    parameters[SHARED] = centre[0]
+    parameters[index[1:]] = np.log(weights @ np.exp(MOMENT * logs)) / MOMENT - centre[0] * shared
     return parameters
 
 
-def prior_average(model: Model, amplitudes: Sequence[int]) -> Array:
-    """The same average before any run, which for a log-normal has a closed form."""
+def before_any_run(model: Model) -> Array:
+    """The prior's medians, with the shared amplitude one sd higher."""
     means, sds = model.prior_moments
-    return means + np.isin(np.arange(len(means)), amplitudes) * MOMENT * sds**2 / 2
+    return np.asarray(means + sds * (np.arange(len(means)) == SHARED))
+
+
+def _shared(model: Model, amplitudes: Sequence[int]) -> Array:
+    """Whether each amplitude is multiplied by the shared one."""
+    exponents = np.vstack([model.term_variances.exponents, model.residual_variance.exponents])
+    return np.asarray(exponents[:, SHARED] @ exponents[:, list(amplitudes)] > 0)
+
+
+@cache
+def _normal_draws(width: int) -> Array:
+    return np.asarray(ndtri(qmc.Sobol(width, rng=0).random(_DRAWS * 4)))
 
 
 def _log_density(residuals: Array, variances: Array) -> Array:

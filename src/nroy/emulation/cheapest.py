@@ -1,7 +1,8 @@
 """Fitting the cheapest level: a second-order polynomial, a correlated residual and a nugget.
 
 Terms are shrunk, not selected. Input i has a relevance l_i; its linear term has the prior
-variance l_i, and a second-order term one in proportion to q l_i l_k.
+variance l_i, and a second-order term one in proportion to q l_i l_k. The residual's precision in
+input i is centred on a multiple of l_i too, so an input that does little is smooth as well.
 """
 
 from collections.abc import Collection
@@ -20,10 +21,10 @@ from nroy.emulation.structure import MOST_INTERACTING, Structure
 from nroy.emulation.validation import CrossValidation, leave_one_out, log_score, tail_factor
 
 # The mean and sd of each natural logarithm, for inputs of sd 0.5 and an output of sd 1.
-CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (-1.0, 2.0), (-9.0, 4.0)
-RELEVANCE, PRECISION = (-1.0, 2.0), (-1.5, 2.0)
-_CURVATURE, _RESIDUAL, _NUGGET, _FIRST_RELEVANCE = range(4)
-_SEARCHED_RUNS = 250
+CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (0.0, 2.5), (-9.0, 4.0)
+RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 3.0), (0.0, 1.75), (0.0, 2.0)
+_CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
+_FEW_RUNS, _SEARCHED_RUNS = 60, 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ def unfitted(runs: Runs, structure: Structure) -> Stage:
 def _model(runs: Runs, known: Array, structure: Structure, interacting: Collection[int]) -> Model:
     priors = Priors()
     curvature, residual, nugget = (priors.add(*prior) for prior in (CURVATURE, RESIDUAL, NUGGET))
+    roughness = priors.add(ROUGHNESS[0] + np.log(4 / len(structure.active)) / 2, ROUGHNESS[1])
     relevance = {i: priors.add(*RELEVANCE) for i in structure.active}
     precision = {i: priors.add(*PRECISION) for i in structure.active}
 
@@ -84,7 +86,9 @@ def _model(runs: Runs, known: Array, structure: Structure, interacting: Collecti
     for column, i in structure.columns():
         terms[column, ONE] = (1.0, [relevance[i]])
         stated = structure.stated_precision(column)
-        precisions[column] = (1.0, [precision[i]]) if stated is None else (stated, ())
+        precisions[column] = (
+            (1.0, [roughness, precision[i], relevance[i]]) if stated is None else (stated, ())
+        )
     for a, b, i, k in structure.pairs(interacting):
         terms[a, b] = (1.0 if a == b else 2.0, [curvature, relevance[i], relevance[k]])
     for column in structure.basis:
@@ -118,21 +122,25 @@ def _first_fit(runs: Runs, known: Array, structure: Structure) -> _Fit:
             model.on(np.linspace(0, len(runs) - 1, searched).astype(int)), start
         ).parameters
     fit = _Fit.of(model, start)
+    if len(runs) <= _FEW_RUNS:  # a smooth fit with much noise can hide a better, wiggly one
+        start[_ROUGHNESS] += 3.0
+        start[_RESIDUAL] = 0.0
+        fit = min(fit, _Fit.of(model, start), key=lambda fit: fit.misfit)
     if not screening:
         return fit
     logs = fit.parameters[_FIRST_RELEVANCE : _FIRST_RELEVANCE + 2 * len(active)].reshape(2, -1)
-    importance = np.logaddexp(logs[0], logs[1] + fit.parameters[_RESIDUAL])
+    importance = logs[0] + np.logaddexp(0, logs[1] + fit.parameters[[_RESIDUAL, _ROUGHNESS]].sum())
     leading = [active[i] for i in np.argsort(-importance)[:MOST_INTERACTING]]
     return _Fit.of(_model(runs, known, structure, leading), fit.parameters)
 
 
 def _roughened(fit: _Fit) -> _Fit:
-    """Try ever rougher correlations, for as long as each cross-validates better."""
+    """Try ever rougher correlations, while each is more probable and cross-validates better."""
     score = log_score(fit.model, fit.parameters)
     for power in (MATERN, 1.5):
         rival = _Fit.of(replace(fit.model, power=power), fit.parameters)
         rival_score = log_score(rival.model, rival.parameters)
-        if rival_score <= score:
+        if rival_score <= score + 0.5 or rival.misfit > fit.misfit:
             break
         fit, score = rival, rival_score
     return fit

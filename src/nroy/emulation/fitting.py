@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulation.cheapest import fit_cheapest, unfitted
 from nroy.emulation.judgements import Judgements, Link
+from nroy.emulation.link_model import Step
+from nroy.emulation.link_priors import Precedent
 from nroy.emulation.links import fit_link, unrun_link
 from nroy.emulation.monotone import made_monotone
 from nroy.emulation.output import OutputEmulator, Scaling
@@ -18,7 +21,7 @@ from nroy.emulation.transforms import TRANSFORMS
 
 FEWEST_RUNS = 3
 MOST_RUNS = 2000
-"""A level with more runs is fitted to a subset of this many, and tested on the others."""
+"""A level with more runs is fitted to a well-spread subset of this many."""
 
 
 class TooFewRunsError(ValueError):
@@ -58,17 +61,17 @@ def fit_output(training: Training) -> OutputEmulator:
         return OutputEmulator(scaling, judgements.transform, cheapest, stage, training.inputs)
 
     stage = _constrained(fit_cheapest(runs[cheapest], structure), training, scaling)
-    last = cheapest
+    last, precedent = cheapest, Precedent()
     for k in levels[1:]:
         link = training.links[k]
         shrink = _shrink(training.links[last], link)
         if len(runs[k]):
-            stage = fit_link(stage, runs[k], link, shrink, structure)
+            stage, precedent = fit_link(stage, Step(runs[k], link, shrink, structure, precedent))
             stage = _constrained(_bridged(stage, k - last - 1), training, scaling)
         elif any(link.stated) or not any(len(runs[above]) for above in levels if above > k):
             for gap in range(last + 1, k + 1):
                 shrink = _shrink(training.links[gap - 1], training.links[gap])
-                stage = unrun_link(stage, runs[k], link, shrink, structure)
+                stage = unrun_link(stage, Step(runs[k], link, shrink, structure, precedent))
         else:
             continue
         last = k
@@ -82,8 +85,8 @@ def prior_output(x: Array, inputs: Array, links: Sequence[Link]) -> OutputEmulat
     structure = Structure(inputs, scaling.x_stretch, Judgements())
     none = _runs(training, training.y, training.y, scaling, -1)
     stage = unfitted(none, structure)
-    for below, link in zip(links, links[1:], strict=False):
-        stage = unrun_link(stage, none, link, _shrink(below, link), structure)
+    for below, link in pairwise(links):
+        stage = unrun_link(stage, Step(none, link, _shrink(below, link), structure, Precedent()))
     return OutputEmulator(scaling, "none", 0, stage, inputs)
 
 

@@ -38,7 +38,9 @@ def misfit(
     if inherited.size:
         _add(weights, inherited, 1.0)
     for i in range(count):
-        weights[i, i] += 10 * JITTER * weights[i, i] + known[i] + values[last + 1 + i :: count].sum()
+        weights[i, i] += (
+            10 * JITTER * weights[i, i] + known[i] + values[last + 1 + i :: count].sum()
+        )
     solved, trace = residuals.copy(), np.zeros(len(values))
     definite, half_log = invert(weights, solved)
     if not definite:
