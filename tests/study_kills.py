@@ -1,4 +1,4 @@
-"""`python -m tests.study_kills FOLDER BUDGET KILLS` kills `match` at random moments.
+"""`python -m tests.study_kills FOLDER KILLS` kills `match` at random moments.
 
 It prints each study that it made, with its number of kills. Each match is a fork of this process,
 which has loaded the libraries already, so that the kills fall in the work and not in start-up.
@@ -12,13 +12,13 @@ import sys
 import time
 from pathlib import Path
 
-from tests.study_support import create
+from tests.study_support import BUDGET, demanding
 
 
-def killed_match(study, budget, seconds):
+def killed_match(study, seconds):
     """Whether the match was still at work after `seconds`."""
     before = study.runs()
-    match = multiprocessing.get_context("fork").Process(target=study.match, args=[budget])
+    match = multiprocessing.get_context("fork").Process(target=study.match, args=[BUDGET])
     match.start()
     match.join(seconds)
     match.kill()
@@ -31,20 +31,20 @@ def killed_match(study, budget, seconds):
     return match.exitcode != 0
 
 
-def main(folder, budget, most):
+def main(folder, most):
     for name in ("warm", "timed"):
         started = time.monotonic()
-        create(folder / name).match(budget)
+        demanding(folder / name).match(BUDGET)
     whole, moments, kills = time.monotonic() - started, random.Random(1), {}
     while sum(kills.values()) < most:
-        study, count = create(folder / str(len(kills))), 0
+        study, count = demanding(folder / str(len(kills))), 0
         left = most - sum(kills.values())
-        while count < left and killed_match(study, budget, moments.uniform(0, 0.6 * whole)):
+        while count < left and killed_match(study, moments.uniform(0, 0.5 * whole)):
             count += 1
-        study.match(budget)
+        study.match(BUDGET)
         kills[str(study.path)] = count
     print(json.dumps(kills))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -21,6 +21,7 @@ def simulate(inputs, level, seed):
         time.sleep(0.02)
     return {"y": inputs["a"] + inputs["b"] ** 2}
 """
+BUDGET = 16
 INPUTS = {"a": (0, 1), "b": (0, 1)}
 OBSERVED = pd.DataFrame({"output": ["y"], "value": [1.0], "sd": [0.02]})
 
@@ -36,6 +37,16 @@ def create(path, **changes):
     study = Study.create(path, jobs=1, quiet=True, **options | changes)
     (study.path / "model.py").write_text(MODEL)
     return study
+
+
+def demanding(path, **changes):
+    """The study, observed so closely that one wave is not enough."""
+    return create(path, observations=OBSERVED.assign(sd=1e-6), **changes)
+
+
+def outcome(study):
+    """What two studies share if they made the same runs and cut the same region."""
+    return study.runs().to_csv(), study.status().waves, study.sample(20).to_csv()
 
 
 def simulated(points):

@@ -137,3 +137,19 @@ def test_hundreds_of_outputs_are_listed_in_their_declared_order(tmp_path):
     outputs = pd.DataFrame(np.random.default_rng(0).random((20, 500)), columns=names)
     study.add(runs(20).join(outputs.iloc[:, ::-1]))
     assert study.runs().iloc[:, 5:].equals(outputs)
+
+
+def test_predict_and_check_answer_for_the_level_that_is_asked_for(study, tmp_path):
+    cheap = runs(20).assign(level="low", y=lambda table: table.y + 0.5)
+    study.add(cheap, runs(10, seed=1).assign(level="high"))
+    study.wave()
+    (file := tmp_path / "points.csv").write_text("level,a,b\nlow,0.75,0.5\nlow,0.25,0.5\n")
+    matched, low = (nroy("predict", study, file, *level) for level in ([], ["--level", "low"]))
+    assert np.allclose(matched.table.y_mean, [1, 0.5], atol=0.05)
+    assert np.allclose(low.table.y_mean, [1.5, 1], atol=0.05)
+    assert ("--level" in matched.err, "--level" in low.err) == (True, False)
+    checked = nroy("check", study, file, "--each").table
+    assert checked.ruled_out.tolist() == [False, True]
+    assert np.allclose(checked.implausibility_y, checked.implausibility)
+    assert nroy("check", study, file, "--level", "low").table.ruled_out.tolist() == [True, False]
+    assert nroy("status", study, "--variances").table.measurement[0] == pytest.approx(0.02**2)

@@ -14,25 +14,20 @@ import pytest
 
 from nroy import StateError, Study
 from tests.running_support import until
-from tests.study_support import calls, create, nroy, runs
+from tests.study_support import BUDGET, calls, create, demanding, nroy, outcome, runs
 
-BUDGET = 12
 LEVELS = {"low": 0.25, "high": 1}
-
-
-def outcome(study):
-    return study.runs().to_csv(), study.status().waves, study.sample(20).to_csv()
 
 
 @pytest.fixture(scope="module")
 def uninterrupted(tmp_path_factory):
-    study = create(tmp_path_factory.mktemp("whole"))
-    study.match(BUDGET)
+    study = demanding(tmp_path_factory.mktemp("whole"))
+    assert len(study.match(BUDGET).waves) >= 2
     return outcome(study)
 
 
 def test_a_match_killed_at_20_random_moments_ends_as_an_uninterrupted_one(tmp_path, uninterrupted):
-    command = [sys.executable, "-m", "tests.study_kills", tmp_path, str(BUDGET), "20"]
+    command = [sys.executable, "-m", "tests.study_kills", tmp_path, "20"]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     kills = json.loads(done.stdout)
@@ -44,7 +39,7 @@ def test_a_match_killed_at_20_random_moments_ends_as_an_uninterrupted_one(tmp_pa
 
 
 def test_two_matches_at_once_share_the_work_of_one(tmp_path, uninterrupted):
-    study = create(tmp_path)
+    study = demanding(tmp_path)
     with ThreadPoolExecutor() as threads:
         matches = [threads.submit(Study(tmp_path, 1, quiet=True).match, BUDGET) for _ in range(2)]
     assert [match.result().verdict for match in matches] == [study.status().verdict] * 2
@@ -66,8 +61,7 @@ def test_commands_at_once_each_keep_their_runs(tmp_path):
 
 
 def test_match_never_exceeds_its_budget_and_goes_on_with_a_larger_one(tmp_path):
-    observed = runs(1).assign(output="y", value=1, sd=1e-6)[["output", "value", "sd"]]
-    study = create(tmp_path, levels=LEVELS, observations=observed)
+    study = demanding(tmp_path, levels=LEVELS)
     study.add(runs(1).assign(level="high", y=None))
     study.withdraw(study.design(1).run)
     study.design(1)
