@@ -40,7 +40,7 @@ class Piece:
     def around(cls, probits: Array) -> Self:
         centre = probits.mean(axis=0)
         # From a QR factorisation: a covariance would square the thinness of the piece.
-        upper = np.linalg.qr(probits - centre, mode="r")
+        upper = np.asarray(np.linalg.qr(probits - centre, mode="r"))
         upper *= np.where(upper.diagonal() < 0, -1.0, 1.0)[:, None]
         return cls(centre, _WIDTH * upper.T / np.sqrt(len(probits)) + 1e-15 * np.eye(len(centre)))
 

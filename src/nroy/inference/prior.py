@@ -26,7 +26,7 @@ class Cells:
 
     @cached_property
     def _below(self) -> Array:
-        return np.cumsum(self.shares) - self.shares
+        return np.append(0.0, np.cumsum(self.shares)[:-1])
 
     def quantile(self, probability: Array) -> Array:
         possible = np.flatnonzero(self.shares)

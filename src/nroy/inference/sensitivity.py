@@ -59,7 +59,7 @@ def sensitivity(
     sampling = repeats.std(axis=1, ddof=1, keepdims=True) / np.sqrt(_REPEATS)
     anchors = encode(prior.draw(_ANCHORS, rng))
     possible = Realisations.of(emulator, level, anchors, _REALISATIONS, rng)
-    drawn = _indices(possible(encode(np.vstack(designs[0]))).reshape(-1, *values[0].shape))
+    drawn = _indices(possible(encode(np.vstack([*designs[0]]))).reshape(-1, *values[0].shape))
     drawn += estimate[:, None] - repeats[:, :1] + sampling * rng.standard_normal(drawn.shape)
 
     unresolved, variance = possible.unresolved(encode(designs[0][0, :256])), pooled[:2].var()

@@ -31,7 +31,8 @@ class Weighted:
         """Equally weighted points, in random order, by systematic resampling."""
         cumulative = np.cumsum(self.shares)
         places = (np.arange(count) + rng.random()) / count * cumulative[-1]
-        return self.points[rng.permutation(np.searchsorted(cumulative, places, "right"))]
+        rows = np.searchsorted(cumulative, places, "right")
+        return np.asarray(self.points[rng.permutation(rows)])
 
 
 def disagreement(first: Weighted, second: Weighted) -> Array:

@@ -211,6 +211,22 @@ class Space:
         specs = enumerate(self.inputs.items())
         return pd.DataFrame({name: spec.from_unit(unit[:, i]) for i, (name, spec) in specs})
 
+    def unstated(self, table: Table) -> list[str]:
+        """The uncertain inputs that a table leaves open."""
+        return [
+            name
+            for name, spec in self.inputs.items()
+            if spec.role == "uncertain" and spec.default is None and name not in table
+        ]
+
+    def read_parameters(self, table: Table) -> Array:
+        """Like `read`, with optional controls, and NaN for uncertain inputs that are left open."""
+        unstated = self.unstated(table)
+        stated = Space({name: spec for name, spec in self.inputs.items() if name not in unstated})
+        unit = np.full((len(table), len(self.names)), np.nan)
+        unit[:, [self.names.index(name) for name in stated.names]] = stated.read(table, True)
+        return unit
+
     def read(self, table: Table, controls_optional: bool = False) -> Array:
         """The unit coordinates of a table's rows. A column with a default may be left out."""
         defaults = {

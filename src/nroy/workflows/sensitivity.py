@@ -103,7 +103,7 @@ def _effects(result: Sensitivity, prior: Prior) -> Iterator[tuple[Any, ...]]:
 def _interactions(result: Sensitivity, prior: Prior) -> Iterator[tuple[Any, ...]]:
     pairs = sorted(combinations(range(len(prior.names)), 2), key=lambda pair: -result.pairs[pair])
     for first, second in pairs[:_MOST_INTERACTIONS]:
-        if (share := result.pairs[first, second]) >= NEGLIGIBLE / 2:
+        if (share := result.pairs[first, second]) >= NEGLIGIBLE:
             yield prior.names[first], prior.names[second], share
 
 

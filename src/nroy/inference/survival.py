@@ -1,0 +1,34 @@
+"""A parameter value survives if it does for any value of the uncertain inputs."""
+
+import numpy as np
+
+from nroy.arrays import Array, Map, Rng
+from nroy.matching.region import Region
+
+_ROUNDS, _TRIES, _ROWS = 24, 32, 2048
+
+
+def most_favourable(
+    region: Region, points: Array, hints: Array, rng: Rng, mapper: Map = map
+) -> Array:
+    """`points` with their NaN columns at values that pass, or else come nearest to passing.
+
+    The candidates come from `hints`, which are points of the region, then from the whole range,
+    and then from ever closer to the best so far. Every point gets the same ones.
+    """
+    missing = np.isnan(points).any(axis=0)
+    best, excess = np.where(missing, 0.5, points), np.full(len(points), np.inf)
+    for turn in range(_ROUNDS if missing.any() else 0):
+        drawn = rng.random((_TRIES, points.shape[1]))
+        if turn < 2 and len(hints):
+            drawn = hints[rng.integers(len(hints), size=_TRIES)]
+        failing = np.flatnonzero(excess > 0)
+        for rows in (failing[start : start + _ROWS] for start in range(0, len(failing), _ROWS)):
+            current = best[rows, None]
+            moved = drawn if turn < 6 else current + (drawn - 0.5) * 0.6 ** (turn - 5)
+            tried = np.where(missing, np.clip(moved, 0, 1), current)
+            found = region.excess(tried.reshape(-1, len(missing)), mapper).reshape(-1, _TRIES)
+            better = np.flatnonzero(found.min(axis=1) < excess[rows])
+            best[rows[better]] = tried[better, found[better].argmin(axis=1)]
+            excess[rows[better]] = found[better].min(axis=1)
+    return best
