@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import comb
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nroy.matching.search import Exploration
 
 _TRIES = 2.0  # evaluations for each cell, where they are scarce
 _MOST_CELLS, _MOST_ALONG = 5500, 32
-_SWEPT = 2**15
+_MOST_RETRIED = 2000  # samples, with no emulator variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +40,20 @@ class Atlas:
         self._clouds: dict[tuple[int, int], Cloud] = {}
 
     def project(
-        self, columns: Sequence[int], level: int, waves: int, exact: bool, zoom: bool, effort: float
+        self, columns: Sequence[int], level: int, waves: int, exact: bool, zoom: bool, sharing: int
     ) -> Projection:
-        """`effort` scales the number of evaluations, and with it the number of cells."""
+        """`sharing`, if not 0, counts the inputs of an earlier view whose cells are to be reused."""
         projector, cloud = self._projector(level, waves), self._cloud(level, waves)
         if exact:
+            cloud = cloud.thinned(_MOST_RETRIED)
             cloud = cloud.where(self._passes_exactly(level, waves, cloud.points))
-        allowance = effort * projector.affordable(waves)
-        pairs = len(columns) * (len(columns) - 1) // 2
-        along = np.sqrt(min(allowance / _TRIES, effort * _MOST_CELLS) / pairs)
-        cells = int(np.clip(along, 12, _MOST_ALONG))
         windows = zoomed(cloud.points) if zoom and len(cloud) else None
-        grid = Grid.over(projector.space, columns, cells, windows)
+        allowance, pairs = projector.affordable(), comb(len(columns), 2)
+        along = np.sqrt(min(allowance / _TRIES, _MOST_CELLS) / comb(sharing or len(columns), 2))
+        grid = Grid.over(projector.space, columns, int(np.clip(along, 12, _MOST_ALONG)), windows)
         tries = np.clip(allowance / len(grid), 1.0, _TRIES if pairs > 3 else 4 * _TRIES)
+        if sharing and level == self.level:
+            tries /= 2
         least = projector.minimised(grid, int(tries * len(grid)), cloud.points, waves, exact)
         return Projection(grid, least, projector.cutoff, cloud)
 
@@ -80,14 +82,11 @@ class Atlas:
         def contains(points: Array) -> Array:
             return region.contains(points, self.mapper, nearby=True)
 
-        if level != self.level:
-            return gather(contains, self._projector(level, waves).nearest(300), self.rng)
-        points = found.points
-        if found.volume * _SWEPT > len(points) / 2:  # hits are cheap, and smooth the picture
-            tried = min(_SWEPT, 2 * self._projector(level, waves).affordable(waves))
-            more = self.rng.random((tried, region.dimension))
-            points = np.vstack([points, more[contains(more)]])
-        return Cloud.uniform(points, found.volume)
+        if level == self.level:
+            return Cloud.uniform(found.points, found.volume)
+        projector = self._projector(level, waves)
+        draws = int(np.clip(projector.affordable() // 3, 2000, 8000))
+        return gather(contains, projector.nearest(150), draws, self.rng)
 
     def _passes_exactly(self, level: int, waves: int, points: Array) -> Array:
         region = self._region(level, waves)

@@ -36,7 +36,8 @@ def round_values(low: float, high: float, most: int, log: bool) -> list[float]:
 class _RoundLog(Locator):
     def __call__(self) -> list[float]:
         assert self.axis is not None
-        return round_values(*sorted(self.axis.get_view_interval()), most=6, log=True)  # type: ignore[call-arg,misc]
+        low, high = sorted(self.axis.get_view_interval())
+        return round_values(low, high, 7, log=True)
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
         low, high = sorted(value if 0 < value < np.inf else 1.0 for value in (v0, v1))

@@ -104,7 +104,7 @@ def _curve(study: Snapshot, names: list[str], values: dict[str, Array]) -> dict[
     limits = [robust_limits(column, np.zeros(0)) for column in columns]
     span = float(np.median(np.diff(limits)))
     return {
-        "name": specs[0].curve or "outputs",
+        "name": study.curve_label(specs[0].curve or "outputs"),
         "log": log,
         "x": [spec.x for spec in specs],
         "limits": limits,

@@ -6,11 +6,11 @@ The report takes the panels singly, so that they flow to fit any screen.
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -48,7 +48,7 @@ class Sheet:
 class Key:
     label: str
     colour: str
-    mark: str | Literal["line", "dashed", "band"] = "line"  # or one of Matplotlib's markers
+    mark: str = "line"  # or "dashed", "band", or one of Matplotlib's markers
 
     def handle(self) -> Artist:
         if self.mark == "band":
@@ -79,8 +79,9 @@ class Chart:
             yield _whole(self.content)
             return
         for panel in self.content:
-            figure = Figure(panel.size, layout="constrained")
+            figure = Figure(panel.size)
             panel.draw(figure.add_subplot())
+            TightLayoutEngine(pad=0.7).execute(figure)  # one pass: far quicker than "constrained"
             yield figure
 
     def _tiled(self, panels: Sequence[Panel]) -> Figure:

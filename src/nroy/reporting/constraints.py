@@ -25,7 +25,7 @@ class Constraint:
         """The share of the declared range, or of the choices, that is left."""
         if self.spec.choices:
             return len(self.kept) / len(self.spec.choices)
-        return min(1.0, (self.high - self.low) / (1 - 2 * _TAIL))
+        return self.high - self.low
 
     @property
     def verdict(self) -> str:
@@ -62,6 +62,7 @@ def _span(spec: Input, low: float, high: float) -> str:
 def constraints(space: Space, points: Array) -> list[Constraint]:
     """The most constrained first."""
     lows, highs = np.quantile(points, [_TAIL, 1 - _TAIL], axis=0)
+    lows[lows < 2.5 * _TAIL], highs[highs > 1 - 2.5 * _TAIL] = 0.0, 1.0  # as good as the end
     slacks = _slacks(points)
     found = []
     for column, (name, spec) in enumerate(space.inputs.items()):

@@ -13,7 +13,6 @@ from nroy.reporting.listings import Listing
 from nroy.reporting.snapshot import Snapshot, View
 
 _COMPARED = 4  # inputs, in the triangles that are set against each other
-_COMPARING = 0.3  # of the usual effort
 _MOST_WAVES = 8
 
 
@@ -90,4 +89,4 @@ def _compared(study: Snapshot) -> Iterator[tuple[str, Callable[[], Chart]]]:
         if level != study.problem.matched_level:
             views[f"Level {name}"] = replace(base, level=level)
     for tab, view in views.items():
-        yield tab, partial(region, study, view, _COMPARING)
+        yield tab, partial(region, study, view, shared=True)

@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from nroy.arrays import Array
+from nroy.matching.rules import Rules
 from nroy.reporting.snapshot import Snapshot
 from nroy.reporting.wording import count, number, percent, series, share
 
@@ -57,31 +59,43 @@ def _consistent(study: Snapshot) -> _Answer:
     used = {name for summary in study.summaries for name in summary.observations}
     unused = [name for name in observations.names if name not in used]
     which = "the observation" if len(used) == 1 else f"all {len(used)} observations"
-    settled = study.status["verdict"] == "converged"
+    matched, evidence = _matching_runs(study)
+    settled = study.status["verdict"] == "converged" or matched > 0
     detail = _sentences(
         f"Some inputs {'meet' if settled else 'may meet'} {which}{' used' * bool(unused)}, within "
         "the stated errors and discrepancy.",
-        _matching_runs(study),
+        evidence,
         f"Not used yet: {series(unused)}." * bool(unused),
     )
     return ("Yes", detail, "good") if settled else ("So far, yes", detail, "wary")
 
 
-def _matching_runs(study: Snapshot) -> str:
-    """Direct evidence, which rests on no emulator."""
-    runs, last = study.smoothed or study.runs, study.summaries[-1]
-    if study.problem.space.controls or set(last.cutoffs) != {"maximum"}:
-        return ""
-    runs, observations = runs[runs.level == study.problem.matched_level], study.target.observations
-    y = np.array([runs.column(quantity.output) for quantity in observations.quantities])
-    noise = [last.budget.get(name, {}).get("noise", 0.0) for name in observations.names]
-    signed = study.target.with_variance(np.array(noise)).standardised_runs(y)
-    matched = int((np.abs(signed) <= last.cutoffs["maximum"]).all(axis=0).sum())
+def _matching_runs(study: Snapshot) -> tuple[int, str]:
+    """How many runs at the matched level meet every observation: evidence with no emulator."""
+    runs, last, space = study.smoothed or study.runs, study.summaries[-1], study.problem.space
+    runs = runs[(runs.level == study.problem.matched_level) & ~runs.failed]
     if not len(runs):
-        return "There is no run at the matched level to confirm it."
+        return 0, "There is no run at the matched level to confirm it."
+    if space.controls or not last.cutoffs:
+        return 0, ""
+    observations = study.target.observations
+    noise = [last.budget.get(name, {}).get("noise", 0.0) for name in observations.names]
+    target = study.target.with_variance(np.array(noise))
+    y = np.array([runs.column(quantity.output) for quantity in observations.quantities])
+    signed = target.standardised_runs(y)
+    signed = signed[:, np.isfinite(signed).all(axis=0)]
+    form = _quadratic_forms(signed, target.fixed, ~observations.is_interval)
+    matched = int((Rules(last.cutoffs).excess(np.abs(signed), form) <= 0).sum())
     level = study.at_level(study.problem.matched_level)
-    among = f"the {count(len(runs), 'run')}{f' at {level}' * bool(level)}"
-    return f"Of {among}, {matched or 'none'} {'do' if matched > 1 else 'does'}."
+    among = f"the {count(len(runs), 'completed run')}{f' at {level}' * bool(level)}"
+    return matched, f"Of {among}, {matched or 'none'} {'do' if matched > 1 else 'does'}."
+
+
+def _quadratic_forms(signed: Array, variance: Array, rows: Array) -> Array:
+    """r^T V^-1 r for each column, over some rows."""
+    sd = np.sqrt(np.maximum(variance.diagonal()[rows], 1e-300))
+    correlation = variance[np.ix_(rows, rows)] / np.outer(sd, sd) + 1e-10 * np.eye(len(sd))
+    return np.abs(np.einsum("ip,ip->p", signed[rows], np.linalg.solve(correlation, signed[rows])))
 
 
 def _left(study: Snapshot) -> _Answer:
@@ -90,7 +104,7 @@ def _left(study: Snapshot) -> _Answer:
         return "Not known", "The region must be cut again.", "wary"
     spent = count(sum(status["runs"].values()), "completed run")
     priced = status["cost"] and len(study.level_names) > 1
-    spent += f", at a total cost of {number(status['cost'])}" if priced else ""
+    spent += f", costing {number(status['cost'])} in all" if priced else ""
     if not study.cuts:
         return "All of it", f"Nothing is ruled out. The study has {spent}.", "plain"
     history = f"after {count(len(study.summaries), 'wave')} and {spent}"
@@ -146,7 +160,7 @@ def _trusted(study: Snapshot) -> _Answer:
     detail = _sentences(
         f"In cross-validation, {percent(cover)} of {len(sizes):,} predictions fall within 3 sd.",
         f"That is after more than doubling the sd of {series(widened, 3)}." * bool(widened),
-        f"But {matched or 'no'} run{'s' * (matched != 1)}{f' at {level}' * bool(level)} could be "
+        f"But {f'only {matched}' if matched else 'no'} run{'s' * (matched != 1)}{f' at {level}' * bool(level)} could be "
         "checked, too few to be sure." * (matched < 5),
         aside,
     )

@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from nroy.arrays import Array
 from nroy.matching.target import Target
 from nroy.reporting.charts import Key
-from nroy.reporting.style import INK, ORANGE
+from nroy.reporting.style import ORANGE, RED
 
 SPREAD = 3  # every bar and band spans this many sd
 BAND_KEYS = (
     Key(f"observed, ± {SPREAD} sd of its error", "#f0c566", "band"),
     Key("with the discrepancy", "#fbecc8", "band"),
 )
-BAR_KEY = Key(f"observed, ± {SPREAD} sd: error (thick), with discrepancy (thin)", INK, "o")
+BAR_KEY = Key(f"observed, ± {SPREAD} sd: error (thick), with discrepancy (thin)", RED, "o")
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,6 @@ def bars(axes: Axes, placed: list[tuple[float, Observed]]) -> None:
         ([o.measured for _, o in placed], 2),
     ):
         low, high = np.clip(spans, *limits).T
-        axes.vlines(x, low, high, color=INK, linewidth=width * weight, zorder=4)
+        axes.vlines(x, low, high, color=RED, linewidth=width * weight, zorder=4)
     values = [one.value for _, one in placed]
-    axes.plot(x, values, "o", color=INK, mfc="white", mew=0.8 * weight, ms=3 * weight, zorder=5)
+    axes.plot(x, values, "o", color=RED, mfc="white", mew=0.8 * weight, ms=3 * weight, zorder=5)

@@ -164,6 +164,11 @@ class Snapshot:
             if len(set(places.values())) > 1
         }
 
+    def curve_label(self, curve: str) -> str:
+        """With its outputs' description, if they share one."""
+        described = {self.problem.outputs[name].description for name in self.curves[curve]}
+        return ": ".join(filter(None, [curve, *(described if len(described) == 1 else ())]))
+
     def stretches(self, curve: str) -> list[list[str]]:
         """The whole curve, and first its observed part if that is too short to see otherwise."""
         places = self.curves[curve]

@@ -30,7 +30,7 @@ _STEPS = np.linspace(0, 1, 128)
 IMPLAUSIBILITY = ListedColormap(
     np.vstack(
         [
-            _ramp("#0a2f5c", "#15599c", "#4a97cf")(_STEPS),
+            _ramp("#0c3568", "#1f6db3", "#62aadc")(_STEPS),
             _ramp("#fdf0d0", "#f3cd91", "#dfa46c", "#bf8562")(_STEPS),
         ]
     )

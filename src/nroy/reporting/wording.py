@@ -3,16 +3,18 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 MINUS, TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
 
 
-def number(value: float, digits: int = 3) -> str:
+def number(value: float, digits: int = 3, terse: bool = False) -> str:
+    """`terse` turns to powers of ten sooner."""
     if value == 0 or not math.isfinite(value):
         return f"{value + 0.0:g}"
     mantissa, _, power = f"{value:.{digits - 1}e}".partition("e")
-    if -3 <= int(power) < max(5, digits):
+    if terse - 3 <= int(power) < max(5 - 2 * terse, digits):
         return f"{float(f'{mantissa}e{power}'):.15g}".replace("-", MINUS)
     mantissa, raised = f"{float(mantissa):.15g}", f"10{str(int(power)).translate(_RAISED)}"
     return raised if mantissa == "1" else f"{mantissa.replace('-', MINUS)}{TIMES}{raised}"
@@ -21,9 +23,10 @@ def number(value: float, digits: int = 3) -> str:
 def numbers(values: Sequence[float]) -> list[str]:
     """With digits enough to show the gaps between them, however large their offset."""
     ordered = sorted(set(values))
-    ratios = [max(abs(a), abs(b)) / (b - a) for a, b in zip(ordered, ordered[1:], strict=False)]
+    ratios = [max(abs(a), abs(b)) / (b - a) for a, b in pairwise(ordered)]
     digits = min(15, max(3, math.ceil(math.log10(max(ratios, default=1))) + 2))
-    return [number(value, digits) for value in values]
+    terse = any(value and not 1e-3 <= abs(value) < 1e5 for value in values)
+    return [number(value, digits, terse) for value in values]
 
 
 def percent(share: float) -> str:

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.matching.moves import Mixture
+from nroy.matching.shapes import Mixture
 from nroy.matching.projections.grid import Grid
 
-_DRAWS, _ROUNDS = 3000, 3
-_FROM_BOX = 0.2
+_ROUNDS = (0.15, 0.2, 0.65)  # shares of the draws
+_AIMED, _LARGE = 0.8, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,37 +31,50 @@ class Cloud:
     def where(self, kept: Array) -> Self:
         return type(self)(self.points[kept], self.volumes[kept])
 
+    def thinned(self, most: int) -> Self:
+        step = max(1, -(-len(self) // most))
+        return type(self)(self.points[::step], self.volumes[::step] * step)
+
     @property
     def volume(self) -> float:
         return float(self.volumes.sum())
 
     def depth(self, grid: Grid) -> Array:
-        """The volume in each cell, over the cell's area."""
-        total = np.zeros(len(grid))
+        """The volume in each cell, over the cell's area.
+
+        To calm sampling noise, a cell is pooled with any neighbour that differs from it by no
+        more than chance would explain.
+        """
+        total, variance = np.zeros((2, len(grid)))
         for rows, cells in grid.members(self.points):
             total += np.bincount(cells, self.volumes[rows], len(grid))
-        return np.asarray(np.minimum(total / grid.areas, 1.0))
+            variance += np.bincount(cells, self.volumes[rows] ** 2, len(grid))
+        beside = total[grid.neighbours]
+        alike = (beside - total[:, None]) ** 2 < 6 * (variance[grid.neighbours] + variance[:, None])
+        weights = 0.7 * alike
+        pooled = (total + (weights * beside).sum(axis=1)) / (1 + weights.sum(axis=1))
+        return np.asarray(np.minimum(pooled / grid.areas, 1.0))
 
 
-def gather(contains: Callable[[Array], Array], near: Array, rng: Rng) -> Cloud:
+def gather(contains: Callable[[Array], Array], near: Array, draws: int, rng: Rng) -> Cloud:
     """A region that has no samples, by adaptive importance sampling from points `near` it.
 
-    Some draws always come from the whole box, which bounds the weights. The last round's
-    proposal is fixed before it is drawn from, so its volumes are unbiased.
+    Some draws always come from the whole box, which bounds the weights, and all do if the region
+    is large. The last round's proposal is fixed before it is drawn from, so its volumes are
+    unbiased.
     """
-    dimension = near.shape[1]
-    for turn in range(_ROUNDS):
-        count = _DRAWS * (2 if turn == _ROUNDS - 1 else 1)
+    dimension, near, volume = near.shape[1], rng.choice(near, 1000), 0.0
+    for count in (int(share * draws) for share in _ROUNDS):
         spread = near + 0.15 * (near - rng.permutation(near))
         spread += (0.05 * near.std(axis=0) + 1e-6) * rng.standard_normal(near.shape)
         mixture = Mixture.fit(spread, 3, rng)
-        uniform = int(_FROM_BOX * count)
-        draws = np.vstack([mixture.draw(count - uniform, rng), rng.random((uniform, dimension))])
-        draws = draws[((draws >= 0) & (draws <= 1)).all(axis=1)]
-        hits = draws[contains(draws)]
-        density = _FROM_BOX + (1 - _FROM_BOX) * np.exp(np.minimum(mixture.log_density(hits), 600))
-        cloud = Cloud(hits, 1 / (count * density))
+        aimed = int(_AIMED * count) if volume < _LARGE else 0
+        tried = np.vstack([mixture.draw(aimed, rng), rng.random((count - aimed, dimension))])
+        tried = tried[((tried >= 0) & (tried <= 1)).all(axis=1)]
+        hits = tried[contains(tried)]
+        density = np.exp(np.minimum(mixture.log_density(hits), 600))
+        cloud = Cloud(hits, 1 / (count - aimed + aimed * density))
         if len(hits) > 2 * dimension:
-            tempered = np.sqrt(cloud.volumes)
+            tempered, volume = np.sqrt(cloud.volumes), cloud.volume
             near = rng.choice(hits, 1000, p=tempered / tempered.sum())
     return cloud

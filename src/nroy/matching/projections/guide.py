@@ -11,13 +11,16 @@ from scipy.linalg import cho_factor, cho_solve
 
 from nroy.arrays import Array, Rng
 
-_CENTRES, _MOST_FITTED = 200, 5000
-_POWERS = (4, 4, 8, 8, 16, 16, 32, 32)
+_CENTRES, _MOST_FITTED = 160, 3000
+_POWERS = (4, 8, 8, 16, 16, 32)
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """g(x) = x B + phi(x) W, with phi_m(x) = exp(-|s x - c_m|^2 / 2)."""
+    """g(x) = x B + phi(x) W, with phi_m(x) = exp(-|s x - c_m|^2 / 2).
+
+    It is kept in single precision, which is ample for a proposal.
+    """
 
     stretch: Array
     centres: Array
@@ -36,22 +39,24 @@ class Guide:
         design = np.column_stack([_bumps(points * stretch, centres * stretch), points, care**0])
         solution = _ridge(design * care, signed * care)
         weights, slopes = solution[: len(centres)], solution[len(centres) : -1]
-        return cls(stretch, centres * stretch, slopes, weights)
+        parts = stretch, centres * stretch, slopes, weights
+        return cls(*(part.astype(np.float32) for part in parts))
 
     def __call__(self, points: Array) -> Array:
+        points = points.astype(np.float32)
         bumps = _bumps(points * self.stretch, self.centres)
         return np.asarray(points @ self.slopes + bumps @ self.weights)
 
     def _jacobian(self, points: Array) -> Array:
-        """Indexed by point, input and implausibility. Single precision is ample for a step."""
-        scaled = (points * self.stretch).astype(np.float32)
-        bumps = _bumps(scaled, self.centres.astype(np.float32))
-        weights = self.weights.astype(np.float32)
-        moments = self.centres.astype(np.float32)[:, :, None] * weights[:, None, :]
-        jacobian = (bumps @ moments.reshape(len(weights), -1)).reshape(*scaled.shape, -1)
-        jacobian -= scaled[:, :, None] * (bumps @ weights)[:, None, :]
-        jacobian *= self.stretch.astype(np.float32)[:, None]
-        return np.asarray(jacobian + self.slopes.astype(np.float32))
+        """Indexed by point, input and implausibility."""
+        scaled = points.astype(np.float32) * self.stretch
+        bumps = _bumps(scaled, self.centres)
+        moments = (self.centres[:, :, None] * self.weights[:, None, :]).reshape(len(bumps.T), -1)
+        jacobian = (bumps @ moments).reshape(*scaled.shape, -1)
+        jacobian -= scaled[:, :, None] * (bumps @ self.weights)[:, None, :]
+        jacobian *= self.stretch[:, None]
+        jacobian += self.slopes
+        return np.asarray(jacobian)
 
     def descend(self, starts: Array, offsets: Array, lower: Array, upper: Array) -> Array:
         """Minimise the largest |g(x) + offset| within bounds, from each start at once.
@@ -103,8 +108,10 @@ def _norm(values: Array, power: int) -> Array:
 
 
 def _bumps(scaled: Array, centres: Array) -> Array:
-    squares = (scaled**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1)
-    return np.asarray(np.exp(np.maximum(scaled @ centres.T - squares / 2, -40)))
+    exponents = scaled @ centres.T
+    exponents -= (scaled**2).sum(axis=1, keepdims=True) / 2
+    exponents -= (centres**2).sum(axis=1) / 2
+    return np.asarray(np.exp(exponents.clip(-30, 0, out=exponents), out=exponents))
 
 
 def _relevance(points: Array, signed: Array, care: Array) -> Array:
@@ -118,5 +125,5 @@ def _relevance(points: Array, signed: Array, care: Array) -> Array:
 
 def _ridge(design: Array, values: Array) -> Array:
     normal = design.T @ design
-    normal[np.diag_indices_from(normal)] += 1e-8 * normal.diagonal().mean()
+    normal[np.diag_indices_from(normal)] += 1e-7 * normal.diagonal().mean()
     return np.asarray(cho_solve(cho_factor(normal), design.T @ values))

@@ -11,9 +11,9 @@ from nroy.emulation.output import Prediction
 from nroy.matching.projections.grid import Grid
 from nroy.matching.projections.search import CellSearch, Trials
 from nroy.matching.region import Region
-from nroy.matching.wave import Wave
+from nroy.matching.wave import Assessment, Wave
 
-_WORK = 6e10  # for one projection, with a prediction from n runs counted as (n + 60)^2
+_WORK = 5e10  # for one projection, with a prediction from n runs counted as (n + 60)^2
 _RECORDED = 48  # of each wave's observations, the best cutters
 _TILE = 512
 
@@ -59,9 +59,9 @@ class Projector:
         self.space = region.waves[0].encoding.problem.space.free
         self._seen: list[_Evaluated] = []
 
-    def affordable(self, waves: int | None = None) -> int:
+    def affordable(self) -> int:
         """How many evaluations one projection may have."""
-        work = sum(len(w.quantities) * (len(w.runs) + 60) ** 2 for w in self.region.waves[:waves])
+        work = sum(len(wave.quantities) * (len(wave.runs) + 60) ** 2 for wave in self.region.waves)
         return int(np.clip(_WORK / work, 3000, 40_000))
 
     def nearest(self, count: int) -> Array:
@@ -95,8 +95,8 @@ class Projector:
     def _known(self, waves: int, exact: bool) -> Trials:
         """All that has been tried, for whatever view, and says something of this one."""
         if not any(part.serves(waves, exact) for part in self._seen):
-            box = qmc.Sobol(self.region.dimension, rng=self.rng).random(512)
-            self._evaluate(waves, np.vstack([box, self.seeds[:500]]))
+            box = qmc.Sobol(self.region.dimension, rng=self.rng).random(256)
+            self._evaluate(waves, np.vstack([box, self.seeds[:256]]))
         parts = (part for part in self._seen if part.serves(waves, exact))
         return Trials.joined([part.trials(waves, exact, self.cutoff) for part in parts])
 
@@ -111,32 +111,38 @@ class Projector:
 def _evaluated(region: Region, points: Array) -> _Evaluated:
     waves = region.waves
     predictions = [[w.predict(c, points) for c in range(len(w.quantities))] for w in waves]
-    known: dict[tuple[int, bool, tuple[float, ...]], Array] = {}
+    known: dict[tuple[int, bool, tuple[float, ...]], Assessment] = {}
 
-    def excess_in(exact: bool, number: int, wave: Wave) -> Array:
+    def assessed(exact: bool, number: int, wave: Wave) -> Assessment:
         uncertain = not (exact and number == len(waves))
         key = number, uncertain, tuple(wave.caution.values())
         if key not in known:
-            known[key] = wave.assess_predictions(points, predictions[number - 1], uncertain).excess
+            known[key] = wave.assess_predictions(points, predictions[number - 1], uncertain)
         return known[key]
 
-    variants = [(count, False) for count in range(1, len(waves) + 1)] + [(len(waves), True)]
-    excess = [
-        replace(region, waves=waves[:count]).combined_excess(partial(excess_in, exact), len(points))
-        for count, exact in variants
-    ]
-    signed = [
-        _signed(waves[k - 1], predictions[k - 1], exact, len(points)) for k, exact in variants
-    ]
+    def excess_in(exact: bool, number: int, wave: Wave) -> Array:
+        return assessed(exact, number, wave).excess
+
+    excess, signed = [], []
+    for count, exact in [*((k, False) for k in range(1, len(waves) + 1)), (len(waves), True)]:
+        so_far, wave = replace(region, waves=waves[:count]), waves[count - 1]
+        excess.append(so_far.combined_excess(partial(excess_in, exact), len(points)))
+        signed.append(_signed(wave, predictions[count - 1], assessed(exact, count, wave)))
     return _Evaluated(points, excess, signed)
 
 
-def _signed(wave: Wave, predictions: list[Prediction], exact: bool, count: int) -> Array:
-    rows = wave.order[:_RECORDED]
-    signed = np.empty((count, len(rows)), np.float32)
-    for position, row in enumerate(rows):
-        used = [(column, predictions[column]) for column in wave.target.columns[row]]
-        variances = [p.stochastic if exact else wave.cutting_variance(c, p) for c, p in used]
-        values = wave.standardised(row, [p.mean for _, p in used], variances)
-        signed[:, position] = np.clip(values, -1e12, 1e12)
-    return signed
+def _signed(wave: Wave, predictions: list[Prediction], assessment: Assessment) -> Array:
+    """Smooth functions whose largest size follows the wave's implausibility: a column each."""
+    columns = []
+    for row in wave.order[:_RECORDED]:
+        centres = [
+            wave.emulators[wave.quantities[c].output].transform.backward(predictions[c].mean)
+            for c in wave.target.columns[row]
+        ]
+        residual = wave.target.residual(row, np.array(centres))
+        columns.append(np.copysign(assessment.implausibilities[row], residual))
+    if assessment.multivariate is not None:
+        shift = nominal_cutoff(Region((wave,), 0)) - (wave.rules.multivariate(0.0) or 0.0)
+        columns.append(np.logaddexp(0, 2 * (np.sqrt(assessment.multivariate) + shift)) / 2)
+    signed = np.array(columns).reshape(len(columns), len(assessment.excess)).T
+    return np.asarray(signed.clip(-1e12, 1e12), np.float32)

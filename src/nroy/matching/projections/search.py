@@ -2,7 +2,7 @@
 
 Every point tried counts for one cell of every pair, so the cells help each other. Each round, a
 guide fitted to all the trials proposes a better point for each cell, and the most promising are
-tried. What is left of the allowance goes on random steps, which need no smoothness.
+tried. What is left of an ample allowance goes on random steps, which need no smoothness.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,10 +15,10 @@ from nroy.arrays import Array, Map, Rng
 from nroy.matching.projections.grid import Grid
 from nroy.matching.projections.guide import Guide
 
-_SHARES = (0.1, 0.3, 0.35, 0.4, 0.5, 1.0)  # of the remaining allowance, for each guided round
+_SHARES = (0.15, 0.2, 0.25, 0.3, 0.35, 0.45, 0.6, 1.0)  # of the remaining allowance, for each guided round
 _RANDOM_ROUNDS = 12
-_GUIDING = 48  # the most implausibilities that a guide imitates
-_WORTHWHILE = 0.005  # the least gain in shade
+_GUIDING = 32  # the most implausibilities that a guide imitates
+_WORTHWHILE = 0.02  # the least gain in shade
 _TILE = 512
 
 
@@ -72,7 +72,7 @@ class CellSearch:
         end = len(self.trials.values) + allowance
         for share in _SHARES:
             self._guided_round(int(share * (end - len(self.trials.values))), last=share == 1)
-        for _ in range(_RANDOM_ROUNDS if end - len(self.trials.values) > len(self.grid) else 0):
+        for _ in range(_RANDOM_ROUNDS if allowance > 3 * len(self.grid) else 0):
             self._random_round(end - len(self.trials.values))
         return self.values
 
@@ -86,7 +86,7 @@ class CellSearch:
 
     def _guided_round(self, count: int, last: bool) -> None:
         values = self.values
-        cells = self._neediest(3 * count if not last else len(values))
+        cells = self._neediest(2 * count + last * int(np.isinf(values).sum()))
         sources = self._sources(cells)
         proposals, expected = self._propose(cells, sources)
         gain = self._shade(values[cells]) - self._shade(expected)
@@ -104,14 +104,15 @@ class CellSearch:
 
     def _shade(self, values: Array) -> Array:
         """A scale on which equal differences are equally visible."""
-        return np.asarray(np.log(self.cutoff / 2 + np.minimum(values, 1.2 * self.ceiling)))
+        return np.asarray(np.log(self.cutoff + np.minimum(values, 1.2 * self.ceiling)))
 
     def _neediest(self, count: int) -> Array:
-        """The cells that stand highest above their neighbours, and some at random."""
-        level = self._shade(self.values)
-        need = level - level[self.grid.neighbours].mean(axis=1) + 0.1 * self.rng.random(len(level))
-        need += np.isinf(self.values) - 0.05 * self.settled
-        return np.argsort(-need, kind="stable")[: max(count, 1)]
+        """The cells that stand above their neighbours or fail beside them, and some at random."""
+        values, beside = self.values, self.grid.neighbours
+        shade, passing = self._shade(values), values <= self.cutoff
+        need = shade - shade[beside].mean(axis=1) + 0.1 * self.rng.random(len(shade))
+        need += 0.05 * ~passing * passing[beside].sum(axis=1) - 0.05 * self.settled
+        return np.argsort(-need - 10 * np.isinf(values), kind="stable")[: max(count, 1)]
 
     def _sources(self, cells: Array) -> Array:
         """The trial that each cell starts from: its own best, or else a neighbour's."""
@@ -120,7 +121,8 @@ class CellSearch:
         borrowed = self.best[beside[np.arange(len(cells)), noisy.argmin(axis=1)]]
         borrowed = np.where(borrowed >= 0, borrowed, self.trials.values.argmin())
         own = self.best[cells]
-        return np.where((own < 0) | self.settled[cells], borrowed, own)
+        restless = self.settled[cells] | (self.rng.random(len(cells)) < 0.3)
+        return np.where((own < 0) | restless, borrowed, own)
 
     def _propose(self, cells: Array, sources: Array) -> tuple[Array, Array]:
         """A point in each cell, and its likely value. The guide is made exact at each source."""

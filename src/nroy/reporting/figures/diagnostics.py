@@ -131,6 +131,7 @@ def active(study: Snapshot, view: View) -> Chart:
     order = np.argsort(-np.nan_to_num(shares).sum(axis=0), kind="stable")[:40]
     inputs = [label(study.problem.space.names[column], 31) for column in order]
     shown = np.where(shares >= 1e-3, shares, np.nan)[:, order]
+    shown /= np.maximum(np.nansum(shares, axis=1, keepdims=True), 1e-300)
 
     def draw(axes: Axes) -> None:
         colours, scale = SHARES.with_extremes(bad="white"), PowerNorm(0.5, 0, 1)
@@ -147,8 +148,8 @@ def active(study: Snapshot, view: View) -> Chart:
 
     width, height = rows_size(outputs, 1.2 + 0.22 * max(5, len(inputs)))
     return Chart(
-        "The darker a cell, the more of an output's variation over this wave's runs involves that "
-        "input; a white cell is an inactive input.",
+        "The darker a cell, the larger that input's part in an output's variation over this "
+        "wave's runs; a white cell is an inactive input.",
         [Panel(draw, (width, height + 0.068 * max(map(len, inputs))))],
         note=_others(len(outputs), len(fits)),
     )
@@ -185,6 +186,8 @@ def _level_pairs(
     for level in fit.stages:
         rows = np.flatnonzero((runs.level == level) & np.isfinite(runs.column(output)))
         if len(rows) and level > fit.cheapest and view.level in (None, level):
+            if (held := fit.stages[level].validation) is not None and len(rows) > 20:
+                rows = held.source[held.checked]  # those in and near the region
             x = wave.encoding.columns(output, runs.unit[rows[:_MOST_POINTS]])
             below = fit.transform.backward(fit.mean(x, level - 1))
             pairs[level] = below, runs.column(output)[rows[:_MOST_POINTS]]

@@ -12,7 +12,7 @@ from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAR_KEY, bars, extent
 from nroy.reporting.snapshot import Snapshot, View, staleness
 from nroy.reporting.style import BLUE, MUTED
-from nroy.reporting.wording import count, label
+from nroy.reporting.wording import count, label, wrapped
 
 _MOST_PANELS = 9
 _LOOKS = {"prior": (MUTED, "#dfe3e8"), "posterior": (BLUE, "#9cc6e6")}
@@ -77,7 +77,7 @@ def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Ax
     ends = np.append(rows[["q05", "q95"]].to_numpy(float), extent([one for _, one in placed]))
     axes.set_ylim(robust_limits(np.zeros(0), ends))
     bars(axes, placed)
-    axes.set(xlabel="x", ylabel=label(curve), title=label(setting, 44))
+    axes.set(xlabel="x", ylabel=wrapped(study.curve_label(curve), 30), title=label(setting, 44))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.ticklabel_format(axis="x", useOffset=False)
 

@@ -54,25 +54,18 @@ def _volumes(study: Snapshot, costs: Array | None, axes: Axes) -> None:
     volumes = np.array([1.0, *(summary.volume for summary in study.summaries)])
     errors = 2 * np.array([0.0, *(summary.volume_se for summary in study.summaries)])
     x, left = np.arange(len(volumes)) if costs is None else costs, volumes > 0
-    floor = volumes[left].min() ** 1.15 / (1.3 if left.all() else 10)
+    floor = volumes[left].min() ** 1.2 / (1.3 if left.all() else 10)
     logarithmic(axes.yaxis)
     axes.errorbar(x[left], volumes[left], np.minimum(errors, 0.9 * volumes)[left], fmt="o-", c=BLUE)
     axes.plot(
         x[~left], np.full((~left).sum(), floor), "X", color=RED, ms=8, clip_on=False, zorder=5
     )
     last = share(volumes[-1]) if left[-1] else "empty"
-    place = x[-1], max(volumes[-1] + errors[-1], floor)
-    axes.annotate(
-        last,
-        place,
-        (4, 7),
-        textcoords="offset points",
-        ha="right" if len(x) > 3 else "center",
-        color=INK,
-    )
+    place, offset = (x[-1], max(volumes[-1], floor)), (0, -15) if left[-1] else (0, 9)
+    axes.annotate(last, place, offset, textcoords="offset points", ha="center", size=8.5)
     axes.set(ylim=(floor, 1 / floor**0.05), ylabel="share of the box left")
     axes.set_xlabel("wave" if costs is None else "total cost")
-    axes.margins(x=0.1)
+    axes.margins(x=0.14)
     axes.grid(axis="y")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=costs is None, steps=[1, 2, 5, 10]))
 

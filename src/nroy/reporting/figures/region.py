@@ -14,7 +14,8 @@ from nroy.reporting.wording import number, series, share
 MOST_SHOWN = 8
 
 
-def region(study: Snapshot, view: View, effort: float = 1.0) -> Chart:
+def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
+    """If `shared`, it takes the cells of the default view, and most of its work."""
     waves, level = study.wave(view)[0], _level(study, view)
     if not any(wave.rules.cutoffs for wave in study.regions[level].waves[:waves]):
         raise NothingToDrawError(
@@ -25,7 +26,8 @@ def region(study: Snapshot, view: View, effort: float = 1.0) -> Chart:
         raise NothingToDrawError('A triangle needs two inputs. For one, draw "emulator".')
     columns = [study.space.names.index(name) for name in names]
     exact = not view.emulator_variance
-    projection = study.atlas.project(columns, level, waves, exact, view.zoom, effort)
+    sharing = len(study.ranked_inputs[:MOST_SHOWN]) * shared
+    projection = study.atlas.project(columns, level, waves, exact, view.zoom, sharing)
     edges = projection.grid.edges
     axes = {
         column: replace(study.axis(name), window=(edges[column][0], edges[column][-1]))
@@ -51,7 +53,8 @@ def region(study: Snapshot, view: View, effort: float = 1.0) -> Chart:
 def worth_zooming(study: Snapshot) -> bool:
     if not study.cuts or study.found[-1].empty:
         return False
-    return bool((np.diff(zoomed(study.samples))[study.space.continuous] < 0.6).any())
+    widths = np.diff(zoomed(study.samples))[study.space.continuous]
+    return bool(np.prod(np.sort(widths.ravel())[:2]) < 0.4)
 
 
 def _level(study: Snapshot, view: View) -> int:
@@ -60,7 +63,7 @@ def _level(study: Snapshot, view: View) -> int:
 
 def _marks(study: Snapshot, waves: int) -> dict[str, Array]:
     """Points to mark, in unit coordinates. An input that is not known is NaN."""
-    given = {"reference run": dict(run) for run in study.references}
+    given = {"reference run": dict(study.references[0])} if study.references else {}
     if conflict := study.summaries[waves - 1].conflict:
         given["closest input"] = conflict["closest"]
     inputs = study.space.inputs.items()

@@ -14,8 +14,8 @@ from nroy.reporting.axes import logarithmic, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAND_KEYS, BAR_KEY, bars, extent
 from nroy.reporting.snapshot import Snapshot, View
-from nroy.reporting.style import MUTED, PINK, RED, sequence
-from nroy.reporting.wording import count, label
+from nroy.reporting.style import MUTED, PINK, INK, sequence
+from nroy.reporting.wording import count, label, wrapped
 
 _MOST_LINES, _MOST_POINTS = 60, 300  # of one wave, in one panel
 _MOST_CURVES, _MOST_SINGLE = 4, 6
@@ -32,20 +32,22 @@ def runs(study: Snapshot, view: View) -> Chart:
     single = [name for name in wanted if name not in on_curve]
     if not view.outputs:
         curves, single = curves[:_MOST_CURVES], single[:_MOST_SINGLE]
+    narrow = len(drawing.levels) in (2, 4) and len(drawing.levels) * (len(curves + single)) > 2
+    size = (2.85, 2.6) if narrow else (3.8, 2.9)
     panels = [
-        Panel(partial(drawing.curve, curve, names, level))
-        for curve in curves
+        Panel(partial(drawing.curve, curve, names, level), size)
+        for curve in filter(curves.__contains__, study.curves)
         for names in study.stretches(curve)
         for level in drawing.levels
     ]
-    panels += [Panel(partial(drawing.single, n, k)) for n in single for k in drawing.levels]
+    panels += [Panel(partial(drawing.single, n, k), size) for n in single for k in drawing.levels]
     if not panels:
         raise NothingToDrawError("study.toml declares no outputs. List them under [outputs].")
     keys = [Key(drawing.batch_name(wave), colour) for wave, colour in drawing.colours.items()]
     seen = study.observed.keys()
     keys += [BAR_KEY] * any(name in seen for curve in curves for name in study.curves[curve])
     keys += [*BAND_KEYS] * any(name in seen for name in single)
-    keys += [Key("reference run", RED, "dashed")] * bool(study.references)
+    keys += [Key("reference run", INK, "dashed")] * bool(study.references)
     hidden = len(wanted) - len(single) - sum(on_curve.get(name) in curves for name in wanted)
     return Chart(
         "Each line or dot is one run, coloured by the wave that it was made for; as the match "
@@ -128,14 +130,14 @@ class _Drawing:
         ends = np.array([robust_limits(column, np.zeros(0), log) for column in values.T])
         usual = values[(values >= ends[:, 0]) & (values <= ends[:, 1])]
         axes.set_ylim(robust_limits(np.zeros(0), np.append(usual, seen), log))
-        axes.set_ylabel(label(title))
+        axes.set_ylabel(wrapped(title, 30))
         many = count(int((self.table.level == level).sum()), "run")
-        axes.set_title(label(": ".join(filter(None, [self.study.at_level(level), many])), 44))
+        axes.set_title(label(": ".join(filter(None, [self.study.at_level(level), many])), 28))
 
     def curve(self, curve: str, names: list[str], level: int, axes: Axes) -> None:
         x = np.array([self.study.curves[curve][name] for name in names])
         y = np.column_stack([self.table.column(name) for name in names])
-        self._frame(names, curve, level, axes)
+        self._frame(names, self.study.curve_label(curve), level, axes)
         for wave, colour in self.colours.items():
             lines = y[self._rows(wave, level, _MOST_LINES)]
             width, alpha = (0.6, 0.6) if len(lines) > 12 else (1.0, 0.9)
@@ -146,11 +148,11 @@ class _Drawing:
                 )
             )
         for run in self.study.references:
-            axes.plot(x, run.reindex(names).to_numpy(float), "--", color=RED, lw=1.2, zorder=3)
+            axes.plot(x, run.reindex(names).to_numpy(float), "--", color=INK, lw=1.2, zorder=3)
         placed = zip(x, names, strict=True)
         bars(axes, [(at, one) for at, name in placed for one in self.study.observed.get(name, [])])
         axes.set(xlim=robust_limits(np.zeros(0), x), xlabel="x")
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)
 
     def single(self, output: str, level: int, axes: Axes) -> None:
@@ -165,6 +167,6 @@ class _Drawing:
             one.band(axes)
         for run in self.study.references:
             if np.isfinite(run.get(output, np.nan)):
-                axes.axhline(run[output], linestyle="--", color=RED, linewidth=1.2)
+                axes.axhline(run[output], linestyle="--", color=INK, linewidth=1.2)
         axes.set_xticks(range(len(self.colours)), [str(wave or "new") for wave in self.colours])
         axes.set(xlim=(-0.6, len(self.colours) - 0.4), xlabel="wave")

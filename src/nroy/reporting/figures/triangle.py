@@ -6,19 +6,20 @@ from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, TwoSlopeNorm
+from matplotlib.colors import LogNorm, Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from nroy.arrays import Array
 from nroy.matching.projections import ceiling
 from nroy.reporting.atlas import Projection
-from nroy.reporting.axes import InputAxis, image, logarithmic, round_values
+from nroy.reporting.axes import InputAxis, image, round_values
 from nroy.reporting.style import DEPTH, IMPLAUSIBILITY, INK, RED, RULE, SKY
 from nroy.reporting.wording import label, number, numbers, wrapped
 
-_GAP, _RIGHT, _TOP, _KEY = 0.09, 0.25, 0.4, 0.8  # in inches
+_GAP, _TOP, _KEY = 0.09, 0.4, 0.8  # in inches
 _MARKS = {"reference run": ("*", 10), "closest input": ("X", 7)}
 
 
@@ -65,42 +66,39 @@ class Triangle:
         return 0.25 + 0.066 * letters + 0.14 * max(n.count("\n") + 1 for n in self._names.values())
 
     @cached_property
+    def _right(self) -> float:
+        """The first row's scale is at the right, since that row starts with a histogram."""
+        first = next(iter(self.axes.values()))
+        return 0.2 + 0.066 * max(map(len, first.ticks(self._ticks)[1]))
+
+    @cached_property
     def size(self) -> tuple[float, float]:
         span = len(self.axes) * (self._side + _GAP) - _GAP + self._margin
-        return span + _RIGHT, span + _TOP + _KEY + 0.2 * bool(self.marks)
+        return span + self._right, span + _TOP + _KEY + 0.2 * bool(self.marks)
 
     def _add(self, figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
         across, up = self.size
         return figure.add_axes((left / across, bottom / up, width / across, height / up))
 
     def draw(self, figure: Figure) -> None:
-        projection, count, step = self.projection, len(self.axes), self._side + _GAP
+        projection, (width, height) = self.projection, self.size
         least = implausibility_scale(projection.cutoff, projection.implausibility.min())
         depth, depths = self._depths()
-        panels = []
         for (row, up), (place, across) in product(enumerate(self.axes), repeat=2):
-            left, bottom = (
-                self._margin + place * step,
-                self.size[1] - _TOP - (row + 1) * step + _GAP,
-            )
-            panel = self._add(figure, left, bottom, self._side, self._side)
+            left = self._margin + place * (self._side + _GAP)
+            top = height - _TOP - row * (self._side + _GAP)
+            panel = self._add(figure, left, top - self._side, self._side, self._side)
             if row == place:
                 self._spread(panel, across)
             else:
-                values, scale = (
-                    (projection.implausibility, least) if row > place else (depths, depth)
-                )
+                below = row > place
+                scale, values = (least, projection.implausibility) if below else (depth, depths)
                 cells = projection.grid.panel(values, across, up)
                 image(panel, cells, cmap=scale.cmap, norm=scale.norm)
                 self._mark(panel, across, up)
-                self.axes[up].apply(panel.yaxis, self._ticks * (place == 0), named=False)
-            self.axes[across].apply(panel.xaxis, self._ticks * (row == count - 1), named=False)
-            self._dress(panel, across if row == count - 1 else None, up if place == 0 else None)
-            panels.append(panel)
-        self._align(panels[::count], panels[-count:])
-        across_page, up_page = self.size
-        title = label(self.title, int(13 * across_page))
-        figure.text(0.12 / across_page, 1 - 0.22 / up_page, title, size=9.5 if count > 2 else 8.5)
+            self._dress(panel, row, place)
+        title = label(self.title, int(14 * width))
+        figure.text(0.12 / width, 1 - 0.22 / height, title, size=9.5 if width > 6 else 8.5)
         self._keys(figure, least, depth)
 
     def _depths(self) -> tuple[ScalarMappable, Array]:
@@ -108,10 +106,12 @@ class Triangle:
         projection = self.projection
         depths = projection.cloud.depth(projection.grid)
         top = float(depths.max()) or 1.0
-        floor = max(top / 1000, min(top / 10, float(depths[depths > 0].min(initial=top))))
-        passing = (projection.implausibility <= projection.cutoff) | (depths > 0)
-        shown = np.where(passing, np.maximum(depths, floor), np.nan)
-        return ScalarMappable(LogNorm(floor, top), DEPTH), shown
+        passing = projection.implausibility <= projection.cutoff
+        sampled = np.append(depths[passing & (depths > 0)], top)
+        floor = max(top / 1000, float(sampled.min()))
+        even = np.median(sampled) > top / 5
+        shown = np.where(passing, np.maximum(depths, 0 if even else floor), np.nan)
+        return ScalarMappable(Normalize(0, top) if even else LogNorm(floor, top), DEPTH), shown
 
     def _spread(self, panel: Axes, column: int) -> None:
         axis, cloud = self.axes[column], self.projection.cloud
@@ -130,34 +130,44 @@ class Triangle:
                 x, y = self.axes[across].place(point[across]), self.axes[up].place(point[up])
                 panel.add_line(_marker(what, [float(x)], [float(y)]))
 
-    def _dress(self, panel: Axes, across: int | None, up: int | None) -> None:
+    def _dress(self, panel: Axes, row: int, place: int) -> None:
+        """Every panel has its true scales, and the outer ones show them."""
+        columns, last = list(self.axes), len(self.axes) - 1
         panel.spines[:].set(visible=True, color=RULE)
-        panel.tick_params(labelsize=7.5, pad=2)
-        if across is not None:
-            panel.set_xlabel(self._names[across], size=8.5)
-            panel.tick_params("x", labelrotation=90)
-            _tuck_in(panel.get_xticklabels(), "horizontalalignment", self._ends(across))
-        if up is not None:
-            panel.set_ylabel(self._names[up], size=8.5)
-            _tuck_in(panel.get_yticklabels(), "verticalalignment", self._ends(up))
-
-    def _ends(self, column: int) -> Array:
-        """Where each tick lies along its panel, from 0 to 1."""
-        axis = self.axes[column]
-        if axis.spec.choices:
-            return np.zeros(0)
-        unit = axis.spec.to_unit(axis.ticks(self._ticks)[0])
-        return np.asarray((unit - axis.window[0]) / (axis.window[1] - axis.window[0]))
-
-    def _align(self, first_column: list[Axes], last_row: list[Axes]) -> None:
+        self._scale(panel.xaxis, columns[place], row == last)
+        if row != place:
+            if (row, place) == (0, last):
+                panel.yaxis.tick_right()
+            self._scale(panel.yaxis, columns[row], place == 0 or (row, place) == (0, last))
         lines = max(name.count("\n") + 1 for name in self._names.values())
         offset = -(self._margin - 0.1 - 0.14 * lines) / self._side
-        for left, bottom in zip(first_column, last_row, strict=True):
-            left.yaxis.set_label_coords(offset, 0.5)
-            bottom.xaxis.set_label_coords(0.5, offset)
+        if row == last:
+            panel.set_xlabel(self._names[columns[place]], size=8.5)
+            panel.xaxis.set_label_coords(0.5, offset)
+        if place == 0:
+            panel.set_ylabel(self._names[columns[row]], size=8.5)
+            panel.yaxis.set_label_coords(offset, 0.5)
+
+    def _scale(self, side: Axis, column: int, shown: bool) -> None:
+        axis, across = self.axes[column], isinstance(side, XAxis)
+        axis.apply(side, self._ticks * shown, named=False)
+        if not shown:
+            return
+        places, texts = axis.ticks(self._ticks)
+        crowded = across and 0.075 * sum(len(text) + 1 for text in texts) > 0.85 * self._side
+        side.set_tick_params(labelsize=7.5, pad=2, labelrotation=90 * crowded)
+        if axis.spec.choices:
+            return
+        # A label at the end of a panel is tucked in, clear of the next panel's.
+        along = (axis.spec.to_unit(places) - axis.window[0]) / np.ptp(axis.window)
+        for text, share in zip(side.get_ticklabels(), along, strict=True):
+            if across and not 0.1 < share < 0.9:
+                text.set(horizontalalignment="left" if share < 0.5 else "right")
+            elif not 0.06 < share < 0.94:
+                text.set(verticalalignment="bottom" if share < 0.5 else "top")
 
     def _keys(self, figure: Figure, least: ScalarMappable, depth: ScalarMappable) -> None:
-        span = self.size[0] - self._margin - _RIGHT
+        span = self.size[0] - self._margin - self._right
         width = min(3.4, span / 2 - 0.25)
         bottom = 0.3 + 0.2 * bool(self.marks)
         bars = [
@@ -166,8 +176,9 @@ class Triangle:
         ]
         implausibility_bar(least, self.projection.cutoff, bars[0], upright=False)
         drawn = figure.colorbar(depth, bars[1], orientation="horizontal")
-        logarithmic(bars[1].xaxis)
-        ticks = round_values(*depth.get_clim(), most=4 if width > 2.5 else 3, log=True)  # type: ignore[call-arg,misc]
+        bars[1].minorticks_off()
+        low, high = depth.get_clim()
+        ticks = round_values(low, high, 4 if width > 2.5 else 3, log=low > 0)
         drawn.set_ticks(ticks, labels=numbers(ticks))
         bars[1].spines["outline"].set_visible(False)
         for bar, title in zip(bars, ("minimised implausibility", "optical depth"), strict=True):
@@ -180,11 +191,3 @@ class Triangle:
 def _marker(what: str, x: list[float], y: list[float]) -> Line2D:
     shape, size = _MARKS[what]
     return Line2D(x, y, ls="", marker=shape, ms=size, mfc=RED, mec="white", mew=0.6)
-
-
-def _tuck_in(texts: list, alignment: str, places: Array) -> None:  # type: ignore[type-arg]
-    """Keep a label at the end of a panel from running into the next panel's."""
-    first, last = ("left", "right") if alignment.startswith("h") else ("bottom", "top")
-    for text, place in zip(texts, places, strict=False):
-        if not 0.06 < place < 0.94:
-            text.set(**{alignment: first if place < 0.5 else last})

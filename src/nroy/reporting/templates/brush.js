@@ -18,9 +18,10 @@ function addTile(parent, axis) {
 
 /** Where the middle 90% of the kept values lie. */
 function spread({ axis }, kept) {
-  const ends = quantiles(axis.values.filter((_, row) => kept[row]), 0.05, 0.95);
+  const values = axis.values.filter((_, row) => kept[row]);
+  const ends = quantiles(values, 0.05, 0.95);
   if (!ends.length) return "none kept";
-  if (axis.choices) return `${new Set(axis.values.filter((_, row) => kept[row])).size} of ${axis.choices.length} choices`;
+  if (axis.choices) return `${new Set(values).size} of ${axis.choices.length} choices`;
   const gap = axis.limits[1] - axis.limits[0];
   return `90%: ${ends.map((end) => describe(axis, end, gap / 3)).join(" to ")}`;
 }

@@ -103,7 +103,7 @@ function drawHistogram(canvas, axis, kept, brush) {
   for (const [, value] of axis.observed ?? []) {
     if (value !== null) fill(pen, COLOURS.value, across(value) - 1, 0, 2, base);
   }
-  drawBase(pen, ticks(axis, axis.limits, Math.max(4, width / 55)), across, 0, width, base);
+  drawBase(pen, ticks(axis, axis.limits, Math.max(5, width / 55)), across, 0, width, base);
 }
 
 /** `centre` is taken off the values at each x. */
@@ -113,7 +113,7 @@ function drawCurves(canvas, curve, kept, centre) {
     [...limits, ...curve.observed[k].flat().filter((end) => end !== null)]
       .map((end) => end - centre[k]));
   const limits = [Math.min(...ends), Math.max(...ends)];
-  const marks = ticks(curve, limits, Math.max(5, height / 50));
+  const marks = ticks(curve, limits, Math.max(7, height / 45));
   const left = 8 + Math.max(0, ...marks.map(([, text]) => pen.measureText(text).width));
   const [span, base] = [[curve.x[0], curve.x.at(-1)], height - 18];
   const [across, up] = [scale(span, left + 6, width - 6), scale(limits, base - 3, 7)];
@@ -122,7 +122,7 @@ function drawCurves(canvas, curve, kept, centre) {
     pen.fillStyle = COLOURS.muted;
     pen.fillText(text, left - 5 - pen.measureText(text).width, up(place) + 4);
   }
-  drawBase(pen, ticks({}, span, Math.max(4, width / 70)), across, left, width, base);
+  drawBase(pen, ticks({}, span, Math.max(6, width / 70)), across, left, width, base);
   pen.rect(left, 0, width, base);
   pen.clip();
   const count = kept.reduce((sum, one) => sum + one, 0);
