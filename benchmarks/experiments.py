@@ -69,15 +69,13 @@ def brute_force(study, rng):
     results = values + rng.normal(0, sds, values.shape)
     out = np.array([np.abs(z - values) > 3 * sds for z in results[:3000]])
     ranking = study.experiments(candidates).set_index("output").loc[candidates["output"]]
-    for column, exact in [
-        ("space_reduction", out.mean(axis=(0, 1))),
-        ("pessimistic", np.quantile(out.mean(axis=1), 0.1, axis=0)),
-    ]:
-        error = np.abs(ranking[column] - exact).max()
-        yield (
-            f"epidemic, 12 candidates: `{column}`, largest difference from brute force",
-            f"{error:.3f}",
-        )
+    mean, low = out.mean(axis=(0, 1)), np.quantile(out.mean(axis=1), 0.1, axis=0)
+    exact = {"space_reduction": mean, "pessimistic": low, "with_more_runs": mean}
+    yield (
+        f"epidemic after {len(study.runs())} runs: largest difference from brute force in "
+        + "; ".join(f"`{column}`" for column in exact),
+        "; ".join(f"{np.abs(ranking[key] - exact[key]).max():.3f}" for key in exact),
+    )
     chosen = study.experiments(candidates, 3)
     exact = out[:, :, candidates["output"].isin(chosen["output"])].any(axis=2).mean()
     yield (
@@ -95,23 +93,27 @@ def hidden_truths(study, folder, rng):
     results = system + rng.normal(0, sd, system.shape)
     pair = tuple(np.flatnonzero(candidates["output"].isin(chosen["output"])))
 
-    points, realised, kept = study.sample(4000), [], 0
+    points, realised, kept = study.sample(4000), [], []
     for truth, result in enumerate(results):
         copy = nroy.Study(shutil.copytree(study.path, folder / "copy"), jobs=1, quiet=True)
         file, new = copy.path / "observations.csv", candidates.assign(value=result).iloc[list(pair)]
         pd.concat([pd.read_csv(file), new.drop(columns="cost")]).to_csv(file, index=False)
         copy.wave(outputs=list(chosen["output"]))
         realised.append(1 - copy.region.contains(points).mean())
-        kept += copy.region.contains(region[list(epidemic.INPUTS)].iloc[[truth]])[0]
+        kept.append(copy.region.contains(region[list(epidemic.INPUTS)].iloc[[truth]])[0])
         shutil.rmtree(copy.path)
     predicted = chosen["space_reduction"].iloc[-1]
     yield (
         f"the chosen pair over {TRUTHS} hidden truths: predicted; realised by real waves",
         f"{predicted:.3f}; {np.mean(realised):.3f}",
     )
-    yield "truths that survive their wave", f"{kept} of {TRUTHS}"
 
     survives = np.abs(results[:, None] - values) <= 3 * np.hypot(sd, DISCREPANCY * results)[:, None]
+    deserving = survives[np.arange(TRUTHS), np.arange(TRUTHS)][:, pair].all(axis=1)
+    yield (
+        "truths that the exact simulator keeps; of those, kept by the waves",
+        f"{deserving.sum()}; {np.sum(deserving & kept)}",
+    )
     left = {p: survives[:, :, p].all(axis=2).mean() for p in combinations(range(len(sd)), 2)}
     beaten = sum(volume > left[pair] for volume in left.values())
     yield (
@@ -171,9 +173,10 @@ def main() -> str:
         folder = Path(scratch)
         costs = list(scaling(folder, rng))  # first, since a child inherits its parent's peak
         study = epidemic.create(folder / "epidemic", jobs=1, quiet=True)
-        epidemic.match(study, waves=3)
-        rows = [
-            *linear(folder),
+        epidemic.match(study, waves=2)
+        rows = [*linear(folder), next(brute_force(study, rng))]
+        epidemic.match(study)
+        rows += [
             *brute_force(study, rng),
             *hidden_truths(study, folder, rng),
             *rivals(study, folder),

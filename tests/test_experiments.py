@@ -95,7 +95,7 @@ def test_a_group_is_one_experiment_and_a_budget_is_kept(linear):
     candidates = listed(
         ("u", 0.05, "survey", 3),
         ("w", 0.03, None, 2),
-        ("v", 0.5, "survey", None),
+        ("v", 0.5, "Survey", None),
         ("flat", 1, None, 0.5),
         ("both", 0.001, None, 9),
         columns=("output", "sd", "group", "cost"),
@@ -258,7 +258,7 @@ def test_the_command_prints_the_set_and_keeps_both_tables(linear, tmp_path, caps
         main(["experiments", str(linear.path), str(file), "--choose", "1", "-j", "1"])
     printed = capsys.readouterr()
     assert not ending.value.code
-    assert "Chosen: u." in printed.err and "notes are kept, but not used" in printed.err
+    assert "Chosen: u." in printed.err and "not used: notes" in printed.err
     (row,) = pd.read_csv(io.StringIO(printed.out)).itertuples()
     assert row.space_reduction == pytest.approx(linear_reduction(0.05), abs=0.01)
     kept = recall(linear.workspace(), "experiments")
@@ -302,11 +302,17 @@ def test_bad_input_is_refused_by_name(linear, tmp_path, text, options, message):
         linear.experiments(tmp_path / "candidates.csv", **options)
 
 
-def test_a_study_that_is_stale_or_has_no_runs_says_what_to_do(linear, tmp_path):
+def test_a_study_that_is_stale_empty_or_without_runs_says_what_to_do(linear, tmp_path):
     stale = nroy.Study(shutil.copytree(linear.path, tmp_path / "stale"), quiet=True)
     stale.withdraw(stale.runs()["run"][0])
     with pytest.raises(nroy.StateError, match="redo"):
         stale.experiments(listed(("u", 1)))
+    with pytest.raises(nroy.StateError, match=r"--against .*stale: Wave 1 is stale"):
+        linear.experiments(listed(("u", 1)), against=stale)
     new = nroy.Study.create(tmp_path / "new", {"a": (0, 1)}, ["u"], quiet=True)
     with pytest.raises(nroy.StateError, match="no completed runs"):
         new.experiments(listed(("u", 1)))
+    observed = pd.DataFrame({"output": ["u"], "value": [50], "sd": [0.01]})
+    empty = made(tmp_path / "empty", linear_runs(), ["u"], observations=observed)
+    with pytest.raises(nroy.StateError, match="region is empty"):
+        empty.experiments(listed(("u", 1)))

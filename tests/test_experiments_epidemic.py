@@ -26,6 +26,6 @@ def test_the_chosen_measurements_shrink_the_region_and_keep_the_truth(tmp_path):
     study = epidemic.create(tmp_path, jobs=1, quiet=True)
     epidemic.play(study)
     volumes = [wave["volume"] for wave in study.status()["waves"]]
-    assert volumes[-1] < 0.12 * volumes[1]
+    assert volumes[-1] < 0.12 * volumes[2]
     assert study.region.contains(pd.DataFrame([epidemic.TRUTH])).all()
     assert not recall(study.workspace(), "experiments").stale

@@ -116,7 +116,7 @@ def play(study: "nroy.Study") -> None:
     from nroy.tables import write_table
 
     options, observations = study.path / "candidates.csv", study.path / "observations.csv"
-    match(study, waves=2)
+    match(study, waves=3)
     chosen = study.experiments(options, choose=2)
     results = measured(chosen["output"], chosen["sd"], seed=2)
     write_table(pd.concat([pd.read_csv(observations), results]), observations)

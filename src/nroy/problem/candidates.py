@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from unicodedata import normalize
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
 from nroy.problem.inputs import Space
-from nroy.problem.observations import MOST_OBSERVATIONS, Quantity, control_settings
+from nroy.problem.observations import Quantity, control_settings
 from nroy.tables import Table
 
 COLUMNS = ("output", "name", "sd", "variance", "discrepancy", "cost", "group")
+MOST_CANDIDATES = 5_000
 
 Terms = tuple[tuple[Quantity, float], ...]
 """What one row measures: a weighted sum of quantities."""
@@ -46,17 +48,13 @@ class Candidates:
         return list(self.experiments.values())
 
 
-def read_candidates(
-    table: Table, space: Space, outputs: Collection[str], owner: str = "the study"
-) -> Candidates:
+def read_candidates(table: Table, space: Space, outputs: Collection[str]) -> Candidates:
     """`outputs` are those that can be emulated. A column named after one holds weights on it."""
     table.require(["output"] if "variance" in table else ["output", "sd"])
-    if not 1 <= len(table) <= MOST_OBSERVATIONS:
-        raise InputError(
-            f"{table.source} has {len(table)} rows. List 1 to {MOST_OBSERVATIONS:,} measurements."
-        )
+    if not len(table):
+        raise InputError(f"{table.source} has no rows. List the measurements that could be made.")
     names = _names(table, space)
-    terms = _terms(table, space, outputs, owner)
+    terms = _terms(table, space, outputs)
     experiments = _experiments(table, names)
     discrepancy = np.nan_to_num(_amounts(table, "discrepancy"))
     return Candidates(
@@ -111,7 +109,7 @@ def _names(table: Table, space: Space) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _terms(table: Table, space: Space, outputs: Collection[str], owner: str) -> tuple[Terms, ...]:
+def _terms(table: Table, space: Space, outputs: Collection[str]) -> tuple[Terms, ...]:
     weights = {
         name: np.nan_to_num(table.numbers(name, missing=True), posinf=np.inf, neginf=np.inf)
         for name in sorted(table.columns)
@@ -131,13 +129,13 @@ def _terms(table: Table, space: Space, outputs: Collection[str], owner: str) -> 
             )
         if not stated and output not in outputs:
             raise InputError(
-                f'{place}: {owner} has no output "{output}", and the row has no weights on others. '
+                f'{place}: there is no output "{output}", and the row has no weights on others. '
                 f"{suggestion(output, outputs)}"
             )
         for control, unit in zip(space.controls, setting, strict=True):
             if abs(unit - 0.5) > 0.5 + 1e-4:
                 raise InputError(
-                    f"{place}: {control} is outside its range in {owner}, where nothing is "
+                    f"{place}: {control} is outside its range, where nothing is "
                     "emulated. Correct it, or widen the range and make runs there."
                 )
         found.append(tuple((Quantity(k, setting), w) for k, w in (stated or {output: 1.0}).items()))
@@ -145,7 +143,11 @@ def _terms(table: Table, space: Space, outputs: Collection[str], owner: str) -> 
 
 
 def _experiments(table: Table, names: tuple[str, ...]) -> dict[str, list[int]]:
-    groups = _texts(table, "group")
+    spellings: dict[str, str] = {}
+    groups = [
+        spellings.setdefault(normalize("NFKC", group).casefold(), group)
+        for group in _texts(table, "group")
+    ]
     experiments: dict[str, list[int]] = {}
     for row, (name, group) in enumerate(zip(names, groups, strict=True)):
         if not group and name in groups:

@@ -18,8 +18,13 @@ def on_table(table: Table, outlooks: Sequence[Outlook]) -> list[str]:
     used = {*COLUMNS}
     for outlook in outlooks:
         used |= {*outlook.workspace.space.controls, *outlook.candidates.outputs}
-    unused = [name for name in table.columns if name not in used]
-    return [f"{table.source}: the columns {listing(unused)} are kept, but not used."] * bool(unused)
+    notes, candidates = [], outlooks[0].candidates
+    if unused := [name for name in table.columns if name not in used]:
+        notes.append(f"{table.source}: these columns are kept, but not used: {listing(unused)}.")
+    for group, rows in candidates.experiments.items():
+        if len(rows) == 1 and group != candidates.names[rows[0]]:
+            notes.append(f'{table.place(rows[0])}: no other row is in the group "{group}".')
+    return notes
 
 
 def on_ranking(ranking: pd.DataFrame, criterion: str, doubts: Mapping[str, str]) -> list[str]:

@@ -55,8 +55,8 @@ class Outlook:
     ) -> None:
         """`wanted` has names or patterns of further inputs, and of outputs at `controls`."""
         space, outputs = workspace.space, available_outputs(workspace)
-        self.name = workspace.folder.path.name
-        self.candidates = read_candidates(table, space, outputs, f'the study "{self.name}"')
+        self.name = workspace.folder.path.resolve().name
+        self.candidates = read_candidates(table, space, outputs)
         self.wanted = select(wanted, [*space.free.names, *outputs], "--narrow")
         setting = space.control_setting(controls)
         self._forecasts = [Quantity(name, setting) for name in self.wanted if name in outputs]
@@ -64,7 +64,7 @@ class Outlook:
         workspace.require_fresh()
         self.workspace = _declaring(workspace, sorted({quantity.output for quantity in asked}))
         self._fitted, self._size, self._purpose = Fitted(self.workspace), size, purpose
-        self._seen = self._informative()
+        self._found, self._seen = self._fitted.found, self._informative()
         self._quantities = sorted({*asked, *self._seen.quantities})
         self._outputs = list(dict.fromkeys(quantity.output for quantity in self._quantities))
         if (rows := max(len(self._quantities), len(table))) * size > MOST_CELLS:
@@ -167,7 +167,7 @@ class Outlook:
         fits = {name: unpack(path) for name, path in stored.items() if path.exists()}
         if missing := [name for name in places if name not in fits]:
             workspace.console.say(f"Fitting {listing(missing)} inside the region.")
-            domain = fitted.with_controls(fitted.found.points[:512], workspace.rng("outlook"))
+            domain = fitted.with_controls(self._found.points[:512], workspace.rng("outlook"))
             mapper, progress = workspace.bulk_mapper, workspace.console.progress
             fits |= fit_outputs(fitted.encoding, missing, runs, distance, domain, mapper, progress)
         for name in missing:

@@ -1,12 +1,14 @@
 """Reading the candidates, answering the question, and keeping the answer for the report."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from nroy.errors import InputError, StateError
-from nroy.problem.candidates import COLUMNS
+from nroy.errors import InputError, NroyError, StateError
+from nroy.problem.candidates import COLUMNS, MOST_CANDIDATES
 from nroy.tables import Table, TableSource, read_table
 from nroy.workflows.experiments import advice
 from nroy.workflows.experiments.analysis import Analysis
@@ -44,15 +46,14 @@ def experiments(
 def _outlooks(
     workspace: Workspace, source: TableSource, question: Question, against: Path | None
 ) -> tuple[Table, Outlook, Outlook | None]:
-    studies = [workspace]
+    names, other = [*COLUMNS, *workspace.space.controls, *available_outputs(workspace)], None
     if against is not None:
         if against.resolve() == workspace.folder.path.resolve():
             raise InputError(f"--against {against} is the study itself. Name the rival's folder.")
-        studies.append(
-            workspace.enter_context(Workspace(against, workspace.console, workspace.jobs))
-        )
-    names = [name for s in studies for name in (*s.space.controls, *available_outputs(s))]
-    table = read_table(source, [*COLUMNS, *names], "the candidates")
+        other = workspace.enter_context(Workspace(against, workspace.console, workspace.jobs))
+        with _blaming(against):
+            names += [*other.space.controls, *available_outputs(other)]
+    table = read_table(source, names, "the candidates", most_rows=MOST_CANDIDATES)
     wanted, size = [*question.narrow, *question.outputs], int(question.points)
     own = Outlook(workspace, table, size, ("own", question.seed), wanted, question.controls)
     if question.controls and set(own.wanted) <= set(workspace.space.names):
@@ -60,8 +61,19 @@ def _outlooks(
             "--set gives the controls for an output named in --narrow, and there is none. "
             "Give a candidate's controls in columns of its table."
         )
-    rivals = [Outlook(study, table, size, ("rival", question.seed)) for study in studies[1:]]
-    return table, own, rivals[0] if rivals else None
+    if other is None:
+        return table, own, None
+    with _blaming(other.folder.path):
+        return table, own, Outlook(other, table, size, ("rival", question.seed))
+
+
+@contextmanager
+def _blaming(rival: Path) -> Iterator[None]:
+    """So that the user knows which of the two studies to put right."""
+    try:
+        yield
+    except NroyError as error:
+        raise type(error)(f"--against {rival}: {error}") from None
 
 
 def _keep(workspace: Workspace, tables: dict[str, pd.DataFrame], **details: Any) -> None:
