@@ -30,7 +30,9 @@ def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="A new folder.")] = Path(
         "nroy-demo"
     ),
-    example: Annotated[str, typer.Option(metavar="NAME", help="Which built-in study.")] = "curve2",
+    example: Annotated[
+        str, typer.Option(metavar="NAME", help="Which built-in study.")
+    ] = "galaxies",
     jobs: Jobs = None,
 ) -> None:
     """Run a built-in study from nothing to its report."""

@@ -58,7 +58,7 @@ def averaged(model: Model, mode: Array, amplitudes: Sequence[int]) -> Array:
         spread = (draws - centre).T * weights @ (draws - centre)
         root = np.linalg.cholesky(1.3 * spread + 0.1 * root @ root.T)
 
-    parameters = mode.copy()
+    parameters: Array = mode.copy()
     parameters[SHARED] = centre[0]
     parameters[index[1:]] = np.log(weights @ np.exp(MOMENT * logs)) / MOMENT - centre[0] * shared
     return parameters

@@ -23,6 +23,7 @@ from nroy.emulation.validation import CrossValidation, leave_one_out, log_score,
 # The mean and sd of each natural logarithm, for inputs of sd 0.5 and an output of sd 1.
 CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (0.0, 2.5), (-9.0, 4.0)
 RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 3.0), (0.0, 1.75), (0.0, 2.0)
+STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stochastic
 _CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
 _FEW_RUNS, _SEARCHED_RUNS = 60, 250
 
@@ -76,7 +77,9 @@ def unfitted(runs: Runs, structure: Structure) -> Stage:
 
 def _model(runs: Runs, known: Array, structure: Structure, interacting: Collection[int]) -> Model:
     priors = Priors()
-    curvature, residual, nugget = (priors.add(*prior) for prior in (CURVATURE, RESIDUAL, NUGGET))
+    noisy = structure.judgements.stochastic and not runs.shows_noise
+    curvature, residual = priors.add(*CURVATURE), priors.add(*RESIDUAL)
+    nugget = priors.add(*(STATED_NOISE if noisy else NUGGET))
     roughness = priors.add(ROUGHNESS[0] + np.log(4 / len(structure.active)) / 2, ROUGHNESS[1])
     relevance = {i: priors.add(*RELEVANCE) for i in structure.active}
     precision = {i: priors.add(*PRECISION) for i in structure.active}
@@ -122,16 +125,30 @@ def _first_fit(runs: Runs, known: Array, structure: Structure) -> _Fit:
             model.on(np.linspace(0, len(runs) - 1, searched).astype(int)), start
         ).parameters
     fit = _Fit.of(model, start)
-    if len(runs) <= _FEW_RUNS:  # a smooth fit with much noise can hide a better, wiggly one
-        start[_ROUGHNESS] += 3.0
-        start[_RESIDUAL] = 0.0
-        fit = min(fit, _Fit.of(model, start), key=lambda fit: fit.misfit)
+    if len(runs) <= _FEW_RUNS:
+        fit = _restarted(fit, start)
     if not screening:
         return fit
     logs = fit.parameters[_FIRST_RELEVANCE : _FIRST_RELEVANCE + 2 * len(active)].reshape(2, -1)
     importance = logs[0] + np.logaddexp(0, logs[1] + fit.parameters[[_RESIDUAL, _ROUGHNESS]].sum())
     leading = [active[i] for i in np.argsort(-importance)[:MOST_INTERACTING]]
     return _Fit.of(_model(runs, known, structure, leading), fit.parameters)
+
+
+def _restarted(fit: _Fit, start: Array) -> _Fit:
+    """With few runs, a wiggly fit and a noisy one are separate modes, so start at each.
+
+    Wiggles must be clearly better: taking noise for them is overconfident beside every run.
+    """
+    wiggly, noisy = start.copy(), start.copy()
+    wiggly[_ROUGHNESS] += 3.0
+    noisy[[_NUGGET, _RESIDUAL, _ROUGHNESS]] = -1.5, -4.0, -2.0
+
+    def handicapped(fit: _Fit) -> float:
+        _, variance, noise = leave_one_out(fit.model, fit.parameters)
+        return fit.misfit - 3 * float(np.mean(noise / (variance + noise)))
+
+    return min(fit, _Fit.of(fit.model, wiggly), _Fit.of(fit.model, noisy), key=handicapped)
 
 
 def _roughened(fit: _Fit) -> _Fit:

@@ -25,7 +25,7 @@ class Tested:
 
 
 def cross_validated(emulator: OutputEmulator, level: int, x: Array) -> Tested | None:
-    """The level's runs in and near the region, with the variance as widened. `x` is the training's."""
+    """The level's runs in and near the region, with the widened variance. `x` is as trained on."""
     stage = emulator.stages[level]
     if (held := stage.validation) is None:
         return None
@@ -47,6 +47,7 @@ def structure(emulator: OutputEmulator, level: int) -> dict[str, str | float]:
     if stage.below is not None and not emulator.constant:
         shape = "nonlinear" if stage.kernel.precisions[BELOW] else "linear"
         link = f"{shape}, slope {stage.scale:.2f}" if stage.origin == "runs" else stage.origin
+        link = "none" if stage.detached else link
     varies = stage.inactive.slopes is not None or stage.stochastic.slopes is not None
     return {
         "covariance": "constant" if emulator.constant else stage.kernel.family,
@@ -71,7 +72,8 @@ def better_transform(training: Training) -> str | None:
             judgements = replace(training.judgements, transform=name)
             plain = Training(training.x[rows], y, 0 * rows, training.inputs, judgements=judgements)
             emulator = fit_output(plain)
-            assert (held := emulator.top.validation) is not None
+            held = emulator.top.validation
+            assert held is not None
             variance = (held.variance + held.noise) * held.inflation
             density = (
                 -(held.errors**2 / variance + np.log(variance * emulator.scaling.y_scale**2)) / 2

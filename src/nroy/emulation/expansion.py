@@ -22,6 +22,7 @@ class Expansion(NamedTuple):
 
     stretches: Array  # a row for each stage: the square roots of its precisions
     powers: Array
+    carried: Array  # for each stage, the share of the mean below that it starts from
     term_edges: Array
     terms: Array
     coefficients: Array  # a row for each level: what each term adds to the mean of the one below
@@ -58,6 +59,7 @@ def evaluate(
         for stage in range(stages):
             for b in range(block):
                 features[BELOW, b] = 0.5 * mean[b]
+                mean[b] *= expansion.carried[stage]
             _basis(expansion, stage, features, lifted, values, correlations)
             terms, centres = expansion.term_edges[stage + 1], expansion.centre_edges[stage + 1]
             np.dot(expansion.coefficients[stage][:terms], values[:terms], step)

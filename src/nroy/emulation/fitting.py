@@ -178,7 +178,7 @@ def _bridged(stage: Stage, gaps: int) -> Stage:
     assert below is not None
     widening = float(np.sqrt(below.inflation))
     gain = stage.gain / widening
-    share = min(1.0, 0.9 / gain**2)
+    share = min(1.0, 0.9 / max(gain**2, 1e-12))
     for _ in range(gaps):
         below = Stage(
             below=below,
@@ -192,6 +192,8 @@ def _bridged(stage: Stage, gaps: int) -> Stage:
             tail=max(below.tail, stage.tail),
             origin="borrowed",
         )
+    if stage.detached:
+        return replace(stage, below=below)
     return replace(stage, below=below, gain=gain, kernel=stage.kernel.times(1 - share * gain**2))
 
 

@@ -60,7 +60,7 @@ def as_features(x: Array, below: Array | float = 0.0) -> Array:
 
 def evaluate_terms(features: Array, terms: Array) -> Array:
     columns = np.ascontiguousarray(features.T)
-    return (columns[terms[:, 0]] * columns[terms[:, 1]]).T
+    return np.transpose(columns[terms[:, 0]] * columns[terms[:, 1]])
 
 
 def as_centres(points: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulation.adjustment import Adjustment, factorise
 from nroy.emulation.amplitudes import averaged, before_any_run
+from nroy.emulation.detaching import detached_if_better
 from nroy.emulation.hyperparameters import Model
 from nroy.emulation.kernel import BELOW
 from nroy.emulation.link_model import Below, Step, inherit, kept_nugget, link_model
@@ -61,7 +62,8 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, Precedent]:
         tail=own_tail,
         scale=fit.scale,
     )
-    return stage, Precedent() if any(link.stated) else precedent
+    stage = detached_if_better(stage, step)
+    return stage, Precedent() if any(link.stated) or stage.detached else precedent
 
 
 def unrun_link(below: Stage, step: Step) -> Stage:

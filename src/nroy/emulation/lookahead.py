@@ -8,7 +8,8 @@ from nroy.arrays import Array
 from nroy.emulation.output import OutputEmulator
 
 _UNFORESEEN = 0.1
-"""A refit finds structure that today's emulator lacks: allow for this share of its variance."""
+"""A refit finds structure that today's emulator lacks: allow for this share of its variance,
+and at least for its nugget."""
 
 
 class Lookahead:
@@ -46,7 +47,8 @@ class Lookahead:
             mean = stage.locate(scaled)[1]
             inactive = stage.inactive.at(scaled, mean)
             noise[here] = stage.stochastic.at(scaled, mean) + inactive
-            unresolved[k] = _UNFORESEEN * max(covariance.diagonal()[here].mean(), 0.0)
+            unexplained = 10 * (inactive.mean() + floor[here].mean())
+            unresolved[k] = _UNFORESEEN * max(covariance.diagonal()[here].mean(), unexplained)
         noise[level < emulator.cheapest] = np.inf
 
         # What is unresolved at one level passes up to the next, as the level itself does.

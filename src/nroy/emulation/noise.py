@@ -32,6 +32,15 @@ class Noise:
         noise: Array = self.variance * np.exp(np.clip(exponent, self.lowest, self.highest))
         return noise
 
+    def rescaled(self, centre: float, scale: float) -> "Noise":
+        """For the output centre + scale y."""
+        if self.slopes is None:
+            return self.times(scale**2)
+        slopes = np.append(self.slopes[:-1], self.slopes[-1] / scale)
+        shift = float(np.clip(slopes[-1] * centre / 2, -300, 300))
+        variance = self.variance * scale**2 * float(np.exp(-shift))
+        return Noise(variance, slopes, self.lowest + shift, self.highest + shift)
+
     def times(self, factor: float) -> "Noise":
         return replace(self, variance=self.variance * factor)
 

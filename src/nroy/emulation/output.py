@@ -132,7 +132,7 @@ class OutputEmulator:
         stage = self.stages[level]
         factor = np.broadcast_to(self.scaling.y(x)[1], len(x)) * stage.tail
         covariance = stage.adjusted_covariance(self.sites(x, level))
-        return covariance * np.outer(factor, factor) * stage.inflation
+        return np.asarray(covariance * np.outer(factor, factor) * stage.inflation)
 
     def active(self, level: int) -> Array:
         """Whether each input has a thousandth of the variance, or has never been varied."""

@@ -61,6 +61,7 @@ class Stage:
     tail: float = 1.0  # on the sd that more runs could remove, for having few runs
     scale: float = 1.0  # the slope of this level on the one below
     origin: str = "runs"  # or, with no runs: "stated", "borrowed" or "assumed"
+    detached: bool = False  # whether it owes nothing to the levels below, not even its prior mean
     pull_x: Array | None = None  # the mean gains Cov_D(f(x), f(pull_x)) . pull
     pull: Array | None = None
 
@@ -82,7 +83,7 @@ class Stage:
         if self.below is None:
             return self._sites([as_features(x)]), np.zeros(len(x))
         sites, mean = self.below.locate(x)
-        return self._sites([*sites.features, as_features(x, mean)]), mean
+        return self._sites([*sites.features, as_features(x, mean)]), mean * (not self.detached)
 
     def locate(self, x: Array) -> tuple[Sites, Array]:
         """The sites at x, and the adjusted mean there."""
@@ -148,6 +149,7 @@ class Stage:
         return Expansion(
             stretches=np.sqrt([kernel.precisions for kernel in kernels]),
             powers=np.array([kernel.power for kernel in kernels], float),
+            carried=np.array([not stage.detached for stage in stages], float),
             term_edges=np.cumsum([0, *(len(kernel.terms) for kernel in kernels)]),
             terms=np.vstack([kernel.terms for kernel in kernels]),
             coefficients=np.hstack(coefficients),
@@ -192,7 +194,8 @@ class Stage:
     def coefficient_moments(self, terms: Array) -> tuple[Array, Array]:
         """The adjusted mean and variance of this level's coefficients of some terms in x."""
         same = (self.expansion.terms[:, None] == terms).all(axis=2)
-        mean, prior = self.expansion.coefficients.sum(axis=0) @ same, np.zeros(len(terms))
+        first = np.flatnonzero(self.expansion.carried == 0).max(initial=0)
+        mean, prior = self.expansion.coefficients[first:].sum(axis=0) @ same, np.zeros(len(terms))
         cross = [np.zeros((len(block), len(terms))) for block in self.blocks]
         for j, kernel in enumerate(stage.kernel for stage in (*self.chain, self)):
             variances = kernel.term_variances @ (kernel.terms[:, None] == terms).all(axis=2)

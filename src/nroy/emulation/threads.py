@@ -32,7 +32,7 @@ def _controller() -> Any:
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Threads inside BLAS would compete with the pool's, and make results depend on their number."""
+    """BLAS's own threads would compete with the pool's, and change results with their number."""
     limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
     return limit
 

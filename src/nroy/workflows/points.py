@@ -14,19 +14,24 @@ from nroy.matching.region import Region
 from nroy.tables import Table, TableSource, read_table
 from nroy.workflows.add import default_notes
 from nroy.workflows.fitted import Fitted
+from nroy.workflows.uncertain import settled
 from nroy.workflows.wording import counted, require_count
 from nroy.workflows.workspace import Workspace
 
 MOST_SAMPLES = 10_000_000
 
 
-def read_points(workspace: Workspace, source: TableSource | Array) -> tuple[Table, Array]:
-    """The table, and its unit coordinates."""
+def read_points(
+    workspace: Workspace, source: TableSource | Array, may_be_open: bool = False
+) -> tuple[Table, Array]:
+    """The table, and its unit coordinates. An uncertain input that `may_be_open` is then NaN."""
     space, given = workspace.space, source
     if not isinstance(given, pd.DataFrame | str | PathLike):
         given = _as_frame(given, space.free.names)
     table = read_table(given, space.names, "the points")
-    unit = space.read(table, controls_optional=True)
+    unit = (
+        space.read_parameters(table) if may_be_open else space.read(table, controls_optional=True)
+    )
     for note in default_notes(table, space.free):
         workspace.console.say(note)
     return table, unit
@@ -125,9 +130,10 @@ def check(
     emulator_variance: bool = True,
 ) -> pd.DataFrame:
     index = workspace.settings.level_index(level)
-    table, unit = read_points(workspace, source)
-    fitted, points = Fitted(workspace), unit[:, workspace.space.free_columns]
+    table, unit = read_points(workspace, source, may_be_open=True)
+    fitted = Fitted(workspace)
     region = region_at(fitted, index)
+    points, chosen = settled(fitted, region, unit[:, workspace.space.free_columns])
     if not region.waves:
         workspace.console.say("There is no wave yet, so nothing is ruled out.")
     judged, inside = region.judge(points, fitted.mapper, emulator_variance), in_box(points)
@@ -142,12 +148,13 @@ def check(
     if each:
         found = region.implausibilities(points, fitted.mapper, emulator_variance)
         columns |= {f"implausibility_{name}": values for name, values in found.items()}
-    return _beside(table, columns)
+    return _beside(table, chosen | columns)
 
 
 def contains(workspace: Workspace, source: TableSource | Array) -> Array:
-    points = read_points(workspace, source)[1][:, workspace.space.free_columns]
+    _, unit = read_points(workspace, source, may_be_open=True)
     fitted = Fitted(workspace)
+    points, _ = settled(fitted, fitted.region, unit[:, workspace.space.free_columns])
     inside: Array = in_box(points) & fitted.region.contains(points, fitted.mapper)
     return inside
 
