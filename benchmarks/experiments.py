@@ -126,6 +126,12 @@ def hidden_truths(study, folder, rng):
     )
 
 
+def already_lost(study):
+    region = exact_region(study, np.random.default_rng(1))
+    lost = 1 - study.region.contains(region[list(epidemic.INPUTS)]).mean()
+    yield "share of the exact region that the first three waves rule out", f"{lost:.3f}"
+
+
 def rivals(study, folder):
     """The rival epidemic differs only in that half as many are immune in week 8."""
     rival = epidemic.create(folder / "rival", jobs=1, quiet=True)
@@ -179,6 +185,7 @@ def main() -> str:
         rows += [
             *brute_force(study, rng),
             *hidden_truths(study, folder, rng),
+            *already_lost(study),
             *rivals(study, folder),
             *costs,
         ]
