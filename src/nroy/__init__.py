@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from nroy.emulation.estimator import Emulator
     from nroy.errors import InputError, NroyError, StateError
     from nroy.study import Study
+    from nroy.workflows.amalgamate import amalgamate
 
-__all__ = ["Emulator", "InputError", "NroyError", "StateError", "Study"]
+__all__ = ["Emulator", "InputError", "NroyError", "StateError", "Study", "amalgamate"]
 
-_HOMES = {"Emulator": "emulation.estimator", "Study": "study"}
+_HOMES = {"Emulator": "emulation.estimator", "Study": "study", "amalgamate": "workflows.amalgamate"}
 
 
 def __getattr__(name: str) -> Any:
