@@ -1,15 +1,24 @@
 """Why a region is empty: the closest input, and the observations that cannot be met together."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.matching.region import Region
+from nroy.matching.standing import Standing
+from nroy.matching.wave import Wave
 
-_MEMBERS, _GENERATIONS, _MOST_ROUNDS = 120, 60, 25
+_MEMBERS, _MOST_GENERATIONS, _PATIENCE = 120, 400, 25
+_MOST_ROUNDS = 25
+_COMFORTABLE = 2.0  # an implausibility that is not worth lowering
+
+HEADROOM = 0.1
+"""In sds. The extra discrepancy leaves this much to spare, so that a region opens, not a point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +30,17 @@ class Conflict:
 
 
 def minimise(score: Callable[[Array], Array], starts: Array, rng: Rng, enough: float) -> Array:
-    """Differential evolution in the unit cube, until a point scores `enough`. The best point."""
+    """Differential evolution in the unit cube, until a point scores `enough`. The best point.
+
+    It gives up once the better half of the population closes under 1% of the gap in a long while.
+    """
     scores = score(starts)
     best = np.argsort(scores)[:_MEMBERS]
     points, scores = starts[best], scores[best]
-    for _ in range(_GENERATIONS):
-        if scores.min() <= enough:
+    gaps: list[float] = []
+    while scores.min() > enough and len(gaps) < _MOST_GENERATIONS:
+        gaps.append(float(np.median(scores)) - enough)
+        if len(gaps) > _PATIENCE and gaps[-1] > 0.99 * gaps[-_PATIENCE]:
             break
         leaders = points[np.argsort(scores)[rng.integers(len(points) // 8 + 1, size=len(points))]]
         spread = leaders - points + rng.permutation(points) - rng.permutation(points)
@@ -37,37 +51,72 @@ def minimise(score: Callable[[Array], Array], starts: Array, rng: Rng, enough: f
 
 
 def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:
-    best = minimise(region.excess, closest, rng, 0.0)
-    names = list(dict.fromkeys(n for wave in region.waves for n in wave.target.observations.names))
+    """`closest` holds the points at which the search for the region stalled."""
+    best = minimise(region.excess, _with_fresh(closest, region.excess(closest), rng), rng, 0.0)
+    best = _polished(region, best, rng)
+    worst = float(Standing(region, best[None]).implausibilities.max())
+    observations = _smallest_set(region, best, closest, rng)
+    return Conflict(best, worst, observations, _reconciling(region, best[None]))
 
-    def overshoot(points: Array) -> Array:
-        """Each observation's implausibility over its cutoff, in the waves that judge the point."""
-        over = np.full((len(names), len(points)), -np.inf)
-        for wave, judged in zip(region.waves, region.trace(points)[1], strict=True):
-            judged &= wave.explored.contains(points)
-            cells = np.ix_([names.index(n) for n in wave.target.observations.names], judged)
-            found = wave.assess(points[judged]).implausibilities
-            over[cells] = np.maximum(over[cells], found - wave.rules.cutoffs.get("maximum", 3.0))
-        return over
 
-    # Every input fails some observations. A conflict is a set that holds one from each such
-    # list, so alternate between the smallest set that does so far and an input that meets it.
-    pool = np.vstack([best, closest, rng.random((1000, region.dimension))])
-    over = overshoot(pool)
-    chosen = [int(row) for row in np.argsort(-over[:, 0])[:3]]  # where only a joint rule objects
-    for _ in range(_MOST_ROUNDS):
-        if not (over > 0).any(axis=0).all():
-            break
-        chosen = _hitting_set(over > 0)
-        starts = pool[np.argsort(over[chosen].max(axis=0))[:_MEMBERS]]
-        starts = np.vstack([starts[: _MEMBERS // 2], rng.random((_MEMBERS // 2, region.dimension))])
-        witness = minimise(lambda x, c=chosen: overshoot(x)[c].max(axis=0), starts, rng, 0.0)  # type: ignore[misc]
-        failed = overshoot(witness[None])
-        if failed[chosen].max() > 0:
-            break
-        pool, over = np.vstack([pool, witness]), np.hstack([over, failed])
-    worst, extra = _reconciling(region, best[None])
-    return Conflict(best, worst, [names[row] for row in sorted(chosen)], extra)
+def _polished(region: Region, best: Array, rng: Rng) -> Array:
+    """As close, but also meeting whichever observations have no part in the conflict."""
+    reached = float(region.excess(best[None])[0])
+    if reached <= 0:
+        return best
+
+    def score(points: Array) -> Array:
+        standing = Standing(region, points)
+        beyond = np.maximum(standing.implausibilities - _COMFORTABLE, 0)
+        further = np.maximum(standing.excess(standing.names) - 1.002 * reached, 0)
+        return np.asarray(beyond.sum(axis=0) + 10 * len(beyond) * further)
+
+    moved = rng.random((4 * _MEMBERS, len(best))) < 2 / (len(best) + 2)
+    starts = np.vstack([best, np.where(moved, rng.random(moved.shape), best)])
+    return minimise(score, starts, rng, 0.0)
+
+
+def _with_fresh(points: Array, scores: Array, rng: Rng) -> Array:
+    """A starting population: the best of the points, and as many again from anywhere."""
+    best = points[np.argsort(scores)[: _MEMBERS // 2]]
+    return np.vstack([best, rng.random((_MEMBERS - len(best), points.shape[1]))])
+
+
+def _smallest_set(region: Region, best: Array, closest: Array, rng: Rng) -> list[str]:
+    """Alternate between a smallest set that rules out every known point, and a point that meets it.
+
+    If that goes on too long, the set is only added to, which must end.
+    """
+    known = np.vstack([best, closest[:200], rng.random((200, region.dimension))])
+    chosen: list[str] = []
+    rounds = 0
+    while True:
+        standing = Standing(region, known)
+        if (standing.excess(standing.names) <= 0).any():  # the region is not quite empty
+            return chosen or standing.by_importance()[:1]
+        kept = chosen if (rounds := rounds + 1) > _MOST_ROUNDS else []
+        needed = {*kept, *_ruling_out(standing)}
+        chosen = [name for name in standing.names if name in needed]
+        score = partial(_excess, region, chosen)
+        witness = minimise(score, _with_fresh(known, standing.excess(chosen), rng), rng, 0.0)
+        if score(witness[None])[0] > 0:
+            return chosen
+        known = np.vstack([known, witness])
+
+
+def _excess(region: Region, names: Collection[str], points: Array) -> Array:
+    return Standing(region, points).excess(names)
+
+
+def _ruling_out(standing: Standing) -> list[str]:
+    """Few observations that rule out all of the points, and none that can be spared."""
+    fails = np.array([standing.excess([name]) > 0 for name in standing.names])
+    found = []
+    if fails.any(axis=0).all():
+        found.append(_irreducible(standing, [standing.names[row] for row in _hitting_set(fails)]))
+    if standing.has_joint_rules or not found:
+        found.append(_irreducible(standing, standing.by_importance()))
+    return min(found, key=len)
 
 
 def _hitting_set(fails: Array) -> list[int]:
@@ -85,29 +134,59 @@ def _hitting_set(fails: Array) -> list[int]:
     return chosen
 
 
-def _reconciling(region: Region, point: Array) -> tuple[float, dict[str, float]]:
-    """The largest implausibility at the point, and the extra sds at which every wave passes it."""
-    worst, extra = 0.0, dict[str, float]()
-    for wave in region.waves:
-        assessment = wave.assess(point)
-        if not len(wave.target) or assessment.excess[0] <= 0:
-            continue
-        values = assessment.implausibilities[:, 0]
-        worst = max(worst, float(values.max()))
-        # A joint rule is met by shrinking every implausibility in the same proportion.
-        cutoffs = [*wave.rules.ranked(0).values(), wave.rules.multivariate(0) or np.inf]
-        goal = np.minimum(values, min(cutoffs))
-        if set(wave.rules.cutoffs) != {"maximum"}:
-            goal = values * min(cutoffs) / (min(cutoffs) + assessment.excess[0])
-        centres = np.array(
-            [
-                wave.emulators[quantity.output].transform.backward(wave.predict(column, point).mean)
-                for column, quantity in enumerate(wave.quantities)
-            ]
-        )
-        for row in np.flatnonzero(goal < values):
-            residual = abs(wave.target.residual(row, centres[wave.target.columns[row]])[0])
-            name = wave.target.observations.names[row]
-            sd = float(residual * np.sqrt(goal[row] ** -2 - values[row] ** -2))
-            extra[name] = max(extra.get(name, 0.0), sd)
-    return worst, extra
+def _irreducible(standing: Standing, candidates: list[str]) -> list[str]:
+    """The shortest head of the list that rules out every point ends in one that is needed."""
+    needed: list[str] = []
+
+    def suffices(count: int) -> bool:
+        return bool((standing.excess([*needed, *candidates[:count]]) > 0).all())
+
+    while count := bisect_left(range(len(candidates)), True, key=suffices):
+        needed.append(candidates[count - 1])
+        candidates = candidates[: count - 1]
+    return needed
+
+
+def _reconciling(region: Region, point: Array) -> dict[str, float]:
+    """Cap the implausibilities, by adding variance, as high as lets the point pass every wave.
+
+    A residual r with implausibility I needs the variance r^2 (1 / cap^2 - 1 / I^2).
+    """
+    misses = [miss for wave in region.waves for miss in _misses(wave, point)]
+
+    def extra(cap: float) -> dict[str, float]:
+        variances: dict[str, float] = {}
+        for name, residual, implausibility in misses:
+            if implausibility > cap:
+                variance = residual**2 * (cap**-2 - implausibility**-2)
+                variances[name] = max(variances.get(name, 0.0), variance)
+        return variances
+
+    low, high = 1e-3, max((miss[2] for miss in misses), default=1.0)
+    for _ in range(30):
+        cap = float(np.sqrt(low * high))
+        waves = tuple(_with_variance(wave, extra(cap)) for wave in region.waves)
+        passes = replace(region, waves=waves).excess(point)[0] <= -HEADROOM
+        low, high = (cap, high) if passes else (low, cap)
+    return {name: float(np.sqrt(variance)) for name, variance in extra(low).items()}
+
+
+def _misses(wave: Wave, point: Array) -> list[tuple[str, float, float]]:
+    """Each observation's name, residual and implausibility."""
+    target = wave.target
+    if not wave.rules.cutoffs or not wave.explored.contains(point)[0]:
+        return []
+    centres = np.array(
+        [
+            wave.emulators[quantity.output].transform.backward(wave.predict(column, point).mean)
+            for column, quantity in enumerate(wave.quantities)
+        ]
+    )
+    residuals = [float(target.residual(row, centres[c])[0]) for row, c in enumerate(target.columns)]
+    implausibilities = wave.assess(point).implausibilities[:, 0].tolist()
+    return list(zip(target.observations.names, residuals, implausibilities, strict=True))
+
+
+def _with_variance(wave: Wave, variances: Mapping[str, float]) -> Wave:
+    added = np.array([variances.get(name, 0.0) for name in wave.target.observations.names])
+    return replace(wave, target=wave.target.with_variance(added))

@@ -70,7 +70,9 @@ def resolve_rules(
 
 
 def _simulated_cutoff(correlation: Array, rank: int) -> float:
-    spectrum, vectors = np.linalg.eigh(correlation)
+    """The observations are first put in an order of their own, so that a file's cannot matter."""
+    order = np.argsort(np.abs(correlation).sum(axis=1).round(9), kind="stable")
+    spectrum, vectors = np.linalg.eigh(correlation[np.ix_(order, order)])
     root = (vectors * np.sqrt(np.maximum(spectrum, 0))) @ vectors.T
     rng = np.random.default_rng(0)
     ranked = [

@@ -52,6 +52,8 @@ class Discrepancy(Section):
                 raise ValueError(f'kind "{self.kind}" needs {key}. Add it')
             if getattr(self, key) is not None and key not in _NEEDS[self.kind]:
                 raise ValueError(f'kind "{self.kind}" does not use {key}. Remove it')
+        if self.outputs in ("", ()) or self.sd == {} or self.levels == ():
+            raise ValueError("an empty list or table leaves it nothing to cover. Fill it in")
         if self.relative and self.kind in ("horizontal", "reference"):
             raise ValueError(f'kind "{self.kind}" cannot be relative. Remove relative')
         return self
@@ -73,6 +75,12 @@ class Discrepancy(Section):
                     )
         listed = list(self.sd) if isinstance(self.sd, dict) else None
         members = select(self.outputs or listed, outputs, self.place)
+        for name in self.mean if isinstance(self.mean, dict) else ():
+            if name not in members:
+                raise InputError(
+                    f"{self.place}: {name} has a mean, but is not among its outputs. "
+                    "Add it to them, or remove the mean."
+                )
         for name in members:
             if listed is not None and name not in listed:
                 raise InputError(f"{self.place}: the table of sds lacks {name}. Add it.")
@@ -80,7 +88,22 @@ class Discrepancy(Section):
                 raise InputError(
                     f"{self.place}: {name} has no x. Give it one under [outputs], or leave it out."
                 )
+        if self.kind == "horizontal":
+            self._require_slopes(members, outputs)
         return members
+
+    def _require_slopes(self, members: list[str], outputs: Mapping[str, Output]) -> None:
+        for curve in dict.fromkeys(outputs[name].curve for name in members):
+            along = _along(curve, outputs)
+            if len({outputs[name].x for name in along}) < 2:
+                raise InputError(
+                    f"{self.place}: {along[0]} is alone on its curve, which so has no slope. "
+                    "Declare its neighbours under [outputs], or leave it out."
+                )
+
+
+def _along(curve: str | None, outputs: Mapping[str, Output]) -> list[str]:
+    return [name for name, spec in outputs.items() if spec.curve == curve and spec.x is not None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +122,8 @@ def discrepancy_components(
     files: Mapping[str, pd.DataFrame],
     simulated: Mapping[str, float],
 ) -> list[Component]:
-    """`files` holds each component's matrix or reference run, by the component's name.
+    """`files` holds each component's matrix or reference run, by the component's name. A run's
+    `attrs["controls"]` is its setting of the controls.
 
     `simulated` is each output's mean over the region. It stands in where none was observed.
     """
@@ -112,16 +136,15 @@ def discrepancy_components(
         if statement.relative:
             scale = np.array([observed.get(name, simulated.get(name, 0.0)) for name in members])
         elif statement.kind == "horizontal":
-            scale = -_slopes(statement, members, outputs, observed, simulated)
+            scale = -_slopes(members, outputs, observed, simulated)
         rows = [names.index(name) for name in members]
         mean, covariance = np.zeros(len(names)), np.zeros((len(names), len(names)))
         mean[rows] = _by_output(statement.mean, members) * scale
         if statement.kind == "reference":
             others = [*components, Component("", mean, covariance)]
-            run = files[statement.name].iloc[0].reindex(names).to_numpy(float)
+            run = files[statement.name]
             covariance = np.diag(_reconciling(run, rows, observations, names, others))
         else:
-            scale = np.abs(scale) if statement.relative else scale
             block = _covariance(statement, members, outputs, files) * np.outer(scale, scale)
             covariance[np.ix_(rows, rows)] = block
         components.append(Component(statement.name, mean, covariance))
@@ -154,7 +177,6 @@ def _covariance(
 
 
 def _slopes(
-    statement: Discrepancy,
     members: list[str],
     outputs: Mapping[str, Output],
     observed: Mapping[str, float],
@@ -163,16 +185,8 @@ def _slopes(
     """Of a smooth fit to the observed curve, or to the simulated one where none is observed."""
     slopes: dict[str, float] = {}
     for curve in {outputs[name].curve for name in members}:
-        along = [
-            n for n, output in outputs.items() if output.curve == curve and output.x is not None
-        ]
-        if len({outputs[name].x for name in along}) < 2:
-            raise InputError(
-                f"{statement.place}: {along[0]} is alone on its curve, which so has no slope. "
-                "Declare its neighbours under [outputs], or leave it out."
-            )
         for values in (simulated, observed):
-            known = [name for name in along if name in values]
+            known = [name for name in _along(curve, outputs) if name in values]
             x = np.array([outputs[name].x for name in known], float)
             if len(set(x)) >= 2:
                 fitted = smooth_slopes(x, np.array([values[name] for name in known]))
@@ -181,22 +195,35 @@ def _slopes(
 
 
 def _reconciling(
-    run: Array,
+    run: pd.DataFrame,
     rows: list[int],
     observations: Observations,
     names: list[str],
     others: list[Component],
 ) -> Array:
-    """The least variance on each output that brings the run within 3 sd of every observation."""
+    """The least variance on each output that brings the run within 3 sd of every observation.
+
+    Observations of one output come first. One of several then shares out what it still lacks.
+    The run says nothing of observations at other settings of the controls than its own.
+    """
+    values = run.iloc[0].reindex(names).to_numpy(float)
     incidence = observations.on_outputs(names)
-    predicted = incidence @ (np.nan_to_num(run) + sum(other.mean for other in others))
+    predicted = incidence @ (np.nan_to_num(values) + sum(other.mean for other in others))
     residual = np.clip(predicted, observations.lower, observations.upper) - predicted
     error = np.where(residual > 0, observations.sd_below, observations.sd_above)
     total = incidence @ sum(other.covariance for other in others)
     lacking = residual**2 / 9 - error**2 - np.einsum("ij,ij->i", total, incidence)
-    lacking[(incidence != 0) @ np.isnan(run)] = 0.0
-    squares = incidence[:, rows] ** 2
-    each = np.maximum(lacking, 0) / np.maximum(squares.sum(axis=1), 1e-300)
-    added = np.zeros(len(names))
-    added[rows] = (each[:, None] * (squares > 0)).max(axis=0, initial=0.0)
+    elsewhere = [
+        not np.allclose(quantity.controls, run.attrs.get("controls", ()))
+        for quantity in observations.quantities
+    ]
+    lacking[(incidence != 0) @ np.isnan(values)] = 0.0
+    lacking[(observations.incidence != 0) @ np.array(elsewhere, bool)] = 0.0
+
+    squares = incidence**2 * np.isin(np.arange(len(names)), rows)
+    terms, added = (squares > 0).sum(axis=1), np.zeros(len(names))
+    for count in np.unique(terms[terms > 0]):
+        group = squares[terms == count]
+        each = (lacking[terms == count] - group @ added) / group.sum(axis=1)
+        added += (each[:, None] * (group > 0)).max(axis=0, initial=0.0)
     return added

@@ -177,6 +177,7 @@ def _limits(table: Table, names: list[str]) -> tuple[Array, Array]:
     faults = [
         (~np.isfinite(value) & ~limited, "has no value. Give value and sd, or min or max"),
         (np.isfinite(value) & limited, "has both a value and a limit. Keep one of them"),
+        ((low == np.inf) | (high == -np.inf), "has a limit that nothing can meet. Correct it"),
         (low > high, "has min above max. Swap them"),
     ]
     _refuse(table, names, faults)
@@ -196,6 +197,10 @@ def _error_bars(table: Table, names: list[str]) -> tuple[Array, Array]:
         ]
         + [
             (np.isnan(below) != np.isnan(above), "has one of err_lo and err_hi. Give both"),
+            (
+                (sd < 0.9 * np.minimum(below, above)) | (sd > 1.1 * np.maximum(below, above)),
+                "has sd at odds with err_lo and err_hi. Keep one kind",
+            ),
             (np.abs(sd**2 - variance) > 0.1 * variance, "has sd and variance at odds. Keep one"),
         ],
     )

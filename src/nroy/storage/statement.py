@@ -11,7 +11,13 @@ from nroy.errors import InputError, listing
 from nroy.problem.discrepancy import Discrepancy
 from nroy.problem.inputs import Space
 from nroy.problem.matrices import LABELS, covariance_matrix
-from nroy.problem.observations import COLUMNS, Observations, observation_names, read_observations
+from nroy.problem.observations import (
+    COLUMNS,
+    Observations,
+    control_settings,
+    observation_names,
+    read_observations,
+)
 from nroy.problem.outputs import Output
 from nroy.problem.settings import Settings, check_names, parse_settings
 from nroy.problem.statement import Evaluate, Problem
@@ -100,4 +106,6 @@ def _reference(
         name: table.numbers(name, missing=name not in observed) for name in outputs if name in table
     }
     inputs = {name: table.text(name) for name in settings.inputs if name in table}
-    return pd.DataFrame(inputs | values)
+    run = pd.DataFrame(inputs | values)
+    run.attrs["controls"] = control_settings(table, Space(settings.inputs))[0]
+    return run
