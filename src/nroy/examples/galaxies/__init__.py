@@ -9,8 +9,12 @@ from nroy.examples.galaxies.model import BOXES, OUTPUTS
 if TYPE_CHECKING:
     from nroy.tables import TableSource
 
-BUDGET = 6.0
-FIRST_WAVE = {"L12.5": 60, "L25": 20}
+WAVES = (
+    {"L12.5": 60, "L25": 20},
+    {"L25": 50, "L50": 16},
+    {"L25": 50, "L50": 8, "L100": 1},
+)
+"""Each wave's new runs. In all they cost just under six of the largest box."""
 
 INPUTS = {
     "SNII_MinEnergyFraction": {"min": 0.1, "max": 1},
@@ -23,9 +27,12 @@ INPUTS = {
     "BlackHoleFeedbackFactor": {"min": 0.01, "max": 1, "scale": "log"},
 }
 
-LEVELS = [
+LEVELS: list[dict[str, Any]] = [
     {"name": name, "cost": (side / 100) ** 3, "size": side**3} for name, side in BOXES.items()
 ]
+# The budget cannot measure the last link, so it is a judgement: 50 Mpc already holds the haloes
+# of nearly all these galaxies, and the largest box differs from it by a few per cent.
+LEVELS[-1]["link"] = {"a_sd": 0.05, "b_sd": 0.02, "gamma": 0.01}
 
 DISCREPANCY: list[dict[str, Any]] = [
     {"name": "mass zero-point", "kind": "horizontal", "outputs": "smf_*", "sd": 0.08},
@@ -51,8 +58,7 @@ _DESCRIPTIONS = {
 }
 
 
-def statement() -> dict[str, Any]:
-    """All of the study but its observations and discrepancy, as `Study.create` takes it."""
+def _statement() -> dict[str, Any]:
     return {
         "title": "Galaxy formation in four boxes (a stand-in, not EAGLE)",
         "inputs": INPUTS,
@@ -61,6 +67,7 @@ def statement() -> dict[str, Any]:
             name: {"curve": curve, "x": x, "description": _DESCRIPTIONS[curve]}
             for name, (curve, x) in OUTPUTS.items()
         },
+        "discrepancy": DISCREPANCY,
         "matching": {"level": "L100", "rules": ["maximum", "multivariate"]},
         "simulator": {"python": f"{__name__}.model:simulate"},
     }
@@ -73,20 +80,29 @@ def create(
     from nroy.examples.galaxies import targets
     from nroy.tables import write_table
 
+    tables = {"reference.csv": targets.reference_run()}
     observations = targets.observations()
-    stated = statement() | {"observations": observations, "discrepancy": DISCREPANCY} | options
+    if surveys is not None:
+        observations, more = targets.with_surveys(observations, surveys)
+        tables |= more
+    stated = _statement() | {"observations": observations} | options
     study = nroy.Study.create(path, seed=seed, **stated)
-    write_table(targets.reference_run(), study.path / "reference.csv")
+    for name, table in tables.items():
+        write_table(table, study.path / name)
+    if surveys is not None:
+        _name_survey_files(study.path / "study.toml")
     return study
 
 
+def _name_survey_files(file: Path) -> None:
+    listed = 'file = "observations.csv"\n'
+    more = 'covariance = "covariance.csv"\nsurveys = { smf = "surveys.csv" }\n'
+    file.write_text(file.read_text("utf-8").replace(listed, listed + more), "utf-8")
+
+
 def play(study: "nroy.Study") -> None:
-    """A first wave in the two small boxes, and two more whose boxes nroy chooses."""
-    for level, count in FIRST_WAVE.items():
-        study.design(count, level)
-    study.run()
-    study.wave()
-    for waves_left in (2, 1):
-        study.design(budget=(BUDGET - study.status().cost) / waves_left)
+    for counts in WAVES:
+        for level, count in counts.items():
+            study.design(count, level)
         study.run()
         study.wave()

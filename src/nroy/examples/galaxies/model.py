@@ -33,7 +33,7 @@ _HALOES = np.arange(9.5, 15.5, _STEP)
 _MILKY_WAYS = 10 ** (_HALOES - 12)
 _MATTER_DENSITY = 3.9e10  # solar masses per Mpc^3
 _BARYONS, _EFFICIENCY = 0.157, 0.5
-_SCATTER = {"stars": 0.15, "size": 0.2, "metallicity": 0.12}  # dex, among haloes of one mass
+_SCATTER = {"stars": 0.15, "size": 0.2, "metallicity": 0.12, "warmth": 0.5, "density": 1.0}  # dex
 _erf = np.vectorize(math.erf)
 
 
@@ -46,10 +46,17 @@ def expected_haloes(side: float) -> Array:
 
 
 def supernova_energy(inputs: Mapping[str, float]) -> Array:
-    """The share that drives a wind: the maximum in cool haloes and dense gas, else the minimum."""
-    warmth = (5.85 + 2 / 3 * (_HALOES - 12) - 5.5) / inputs["SNII_Width_logTvir_dex"]
-    density = 10 * _MILKY_WAYS**0.3 / inputs["SNII_rhogas_physdensnormfac"]
-    weight = 1 / (1 + np.exp(warmth) * density ** -inputs["SNII_rhogas_power"])
+    """The share that drives a wind: the maximum in cool, dense gas, and otherwise the minimum.
+
+    A galaxy's stars are born in gas of many temperatures and densities. The mean of the logistic
+    step over that spread is, closely, a gentler step.
+    """
+    width, power = inputs["SNII_Width_logTvir_dex"], inputs["SNII_rhogas_power"] * math.log(10)
+    warmth = 0.35 + 2 / 3 * (_HALOES - 12)
+    density = 1 + 0.3 * (_HALOES - 12) - math.log10(inputs["SNII_rhogas_physdensnormfac"])
+    spread = (_SCATTER["warmth"] / width) ** 2 + (_SCATTER["density"] * power) ** 2
+    step = (power * density - warmth / width) / math.sqrt(1 + math.pi * spread / 8)
+    weight = 1 / (1 + np.exp(-step))
     least, most = inputs["SNII_MinEnergyFraction"], inputs["SNII_MaxEnergyFraction"]
     energy: Array = least + (most - least) * weight
     return energy

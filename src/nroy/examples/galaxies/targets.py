@@ -7,6 +7,9 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.examples.galaxies.model import CENTRES, OUTPUTS, simulate
+from nroy.problem.surveys import COLUMNS
+from nroy.tables import TableSource, read_table
+from nroy.workflows.amalgamate import amalgamate
 
 FIDUCIAL = {
     "SNII_MinEnergyFraction": 0.3,
@@ -42,8 +45,24 @@ def observations() -> pd.DataFrame:
     return pd.DataFrame({"output": list(OUTPUTS), "value": values, "sd": sds}).round(4)
 
 
+def with_surveys(
+    published: pd.DataFrame, surveys: TableSource
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """The observations with an amalgamated mass function, and the files that go with them."""
+    amalgam = amalgamate(surveys, CENTRES["smf"], curve="smf")
+    merged = amalgam.observations[published.columns]
+    others = published[~published["output"].isin(merged["output"])]
+    points = read_table(surveys, COLUMNS, "the surveys").frame()
+    files = {"covariance.csv": amalgam.covariance, "surveys.csv": points}
+    return pd.concat([merged, others], ignore_index=True), files
+
+
 def reference_run() -> pd.DataFrame:
-    """The largest box from an older stand-in, whose black holes never waited for a heavy halo."""
+    """A run that was good enough in its day, though it has too few galaxies at the knee.
+
+    It is the largest box from an older stand-in, whose black holes never waited for a heavy halo.
+    """
     inputs = {name: value for name, value in FIDUCIAL.items() if name != "BlackHoleViscousAlpha"}
+    inputs["BH_ConstantHeatTemp"] = 6e8
     outputs = simulate(inputs | {"BlackHoleViscousAlpha": math.inf}, "L100", seed=0)
     return pd.DataFrame([inputs | {name: outputs[name] for name in OUTPUTS}]).round(4)
