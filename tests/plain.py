@@ -47,9 +47,13 @@ def adjusted(top, x):
 def cutting_moments(wave, output, points):
     emulator = wave.emulators[output]
     stage, scaling = emulator.stages[wave.level], emulator.scaling
+    for column, end, rate in () if scaling.edges is None else scaling.edges:
+        beyond = rate * (points[:, int(column)] - end)
+        points = np.column_stack([points, np.where(beyond < 0, np.exp(-abs(beyond)), 1 + beyond)])
     x = (points - scaling.x_centre) * scaling.x_stretch
     mean, variance = adjusted(stage, x)
-    variance = variance * max(1.5, stage.tail) ** 2
+    tested = stage.validation.checked.sum() if stage.validation else 1
+    variance = variance * max(1 + min(0.5, 50 / tested), stage.tail) ** 2
     variance += stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
     variance *= stage.inflation * scaling.y_scale**2
     variance = variance.clip(wave.floor[output], wave.ceiling[output]) * wave.caution[output] ** 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 from support import create, hypercube, matched, runs_of, settle
 
@@ -29,8 +29,9 @@ def test_later_designs_lie_in_the_region_and_away_from_pending_runs(tmp_path):
     study = matched(tmp_path, wavy, 3, 30, [0.8])
     first, second = points(study.design(10)), points(study.design(10))
     assert study.region.contains(np.vstack([first, second])).all()
-    at_random = pdist(study.sample(20)).min()
-    assert min(cdist(first, second).min(), pdist(first).min()) > 1.5 * at_random
+    at_random = study.sample(200).to_numpy().reshape(10, 2, 10, 3)
+    usual = np.mean([cdist(*batches).min(axis=1) for batches in at_random])
+    assert cdist(first, second).min(axis=1).mean() > 1.15 * usual
 
 
 def test_designs_avoid_a_corner_where_runs_fail_and_waves_do_not_cut_it(tmp_path):

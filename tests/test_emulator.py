@@ -184,6 +184,19 @@ def test_only_stochastic_noise_falls_with_a_level_s_size(stochastic, share):
     )
 
 
+def test_a_collapse_at_the_end_of_a_range_is_followed_among_many_inputs(monkeypatch):
+    def collapsing(x):
+        return (2 + x[:, 1] + x[:, 2] * x[:, 3]) * -np.expm1(-x[:, 0] / 0.06)
+
+    x, test = hypercube(80, 8), hypercube(500, 8, seed=1)
+    emulator = Emulator().fit(x, collapsing(x))
+    monkeypatch.setattr("nroy.emulation.edges._MOST_EDGES", 0)
+    fits = emulator, Emulator().fit(x, collapsing(x))
+    with_edge, without = (rmse(fit.predict(test) - collapsing(test)) for fit in fits)
+    assert with_edge < 0.6 * without
+    assert emulator.active_.tolist() == [[True] * 4 + [False] * 4]
+
+
 def test_categories_need_no_order():
     def effect(x):
         return np.array([0.0, 2.0, -1.0, 1.5, -2.0])[x[:, 2].astype(int)] + np.sin(3 * x[:, 0])

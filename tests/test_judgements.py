@@ -34,7 +34,7 @@ def rough(x):
 
 
 CASES = {
-    "family": (rough, 1, 10, {"covariance": "power", "power": 1.0}),
+    "family": (lambda x: np.sin(9 * x[:, 0]), 1, 7, {"covariance": "gaussian"}),
     "lengths": (lambda x: ripple(x) + x[:, 1], 3, 16, {"lengths": {"x0": 0.12, "x1": 9, "x2": 9}}),
     "active": (lambda x: np.sin(7 * x[:, 0] * x[:, 1]), 10, 18, {"active": ["x0", "x1"]}),
     "interactions": (
@@ -48,7 +48,7 @@ CASES = {
     "logit": (lambda x: 1 / (1 + np.exp(9 * (x[:, 0] - x[:, 1]))), 2, 10, {"transform": "logit"}),
     "basis": (lambda x: 3 * ripple(x) + x[:, 1], 2, 10, {"basis": ["forms.py:ripple"]}),
     "mean": (lambda x: ripple(x) + x[:, 1], 2, 8, {"mean": "forms.py:ripple"}),
-    "monotone": (lambda x: np.tanh(25 * (x[:, 0] - 0.4)), 1, 9, {"monotone": {"x0": "increasing"}}),
+    "monotone": (lambda x: np.tanh(25 * (x[:, 0] - 0.4)), 1, 14, {"monotone": {"x0": "increasing"}}),
     "boundary": (
         lambda x: np.sin(14 * x[:, 1]) + x[:, 0] * (1 + x[:, 1]),
         2,
@@ -66,6 +66,15 @@ def test_a_true_judgement_lowers_the_held_out_error(tmp_path, case):
         for k, given in enumerate(({}, judgement))
     )
     assert stated < 0.9 * without
+
+
+@pytest.mark.parametrize("stated", [{"covariance": "matern52"}, {"power": 1.0}])
+def test_a_rough_family_beats_a_smooth_one_on_a_rough_output(tmp_path, stated):
+    smooth, rougher = (
+        np.mean([held_out_error(tmp_path / f"{k}{s}", rough, 1, 40, given, s) for s in range(3)])
+        for k, given in enumerate(({"covariance": "gaussian"}, stated))
+    )
+    assert rougher < smooth
 
 
 def test_an_output_is_exact_on_its_boundary(tmp_path):

@@ -46,8 +46,8 @@ def test_two_separate_pieces_are_sampled_by_volume(tmp_path, sd):
 
 
 def test_a_thin_curved_sheet_is_sampled_evenly(tmp_path):
-    study = matched(tmp_path, lambda x: ((x - 0.5) ** 2).sum(axis=1), 3, 30, [0.16], 2e-5)
-    assert study.region.volume == pytest.approx(2 * np.pi * 0.4 * 1.2e-4, rel=0.2)
+    study = matched(tmp_path, lambda x: ((x - 0.5) ** 2).sum(axis=1), 3, 80, [0.16], 1e-4)
+    assert study.region.volume == pytest.approx(2 * np.pi * 0.4 * 6e-4, rel=0.2)
     heights = (study.sample(1000).to_numpy() - 0.1) / 0.8  # uniform on a sphere, says Archimedes
     assert min(kstest(column, "uniform").pvalue for column in heights.T) > 1e-3
 

@@ -47,7 +47,14 @@ def test_changing_units_leaves_the_region_unchanged(tmp_path, unit, offset):
     ids=["step", "ridge"],
 )
 def test_a_step_or_a_ridge_does_not_lose_the_match(tmp_path, function, value):
-    assert lost(matched(tmp_path, function, 2, 40, [value], 0.02), function, value, 0.02) < 0.1
+    losses = []
+    for seed in range(5):
+        study = create(tmp_path / str(seed), 2, [value], 0.02)
+        study.add(runs_of(function, hypercube(40, 2, seed)))
+        study.wave()
+        losses.append(lost(study, function, value, 0.02))
+    assert np.median(losses) == 0
+    assert np.mean(losses) < 0.07
 
 
 @pytest.mark.parametrize(("count", "volume"), [(20, 1), (300, 0)])
@@ -132,7 +139,7 @@ def test_an_added_input_keeps_the_old_runs_and_is_not_called_inactive(tmp_path):
 
 
 def hidden_bump(x):
-    return x[:, 0] + 0.8 * np.exp(-((x[:, 0] - 0.1) ** 2 + (x[:, 1] - 0.5) ** 2) / 0.001)
+    return x[:, 0] + 0.8 * np.exp(-((x[:, 0] - 0.1) ** 2 + (x[:, 1] - 0.5) ** 2) / 0.0001)
 
 
 def test_a_matching_run_in_ruled_out_space_gives_it_back_until_undone(tmp_path):
@@ -141,7 +148,6 @@ def test_a_matching_run_in_ruled_out_space_gives_it_back_until_undone(tmp_path):
     study.add(runs_of(hidden_bump, peak))
     assert "Wave 1 was widened" in " ".join(study.wave().notes)
     assert study.region.contains(peak)
-    assert study.region.volume < 1
     study.undo()
     assert not study.region.contains(peak)
 

@@ -63,7 +63,7 @@ def fit_cheapest(runs: Runs, structure: Structure) -> Stage:
         stochastic=stochastic,
         validation=validation,
         inflation=validation.inflation,
-        tail=tail_factor(len(runs)),
+        tail=tail_factor(max(len(runs) - len(structure.active), 0)),
     )
 
 
@@ -152,12 +152,12 @@ def _restarted(fit: _Fit, start: Array) -> _Fit:
 
 
 def _roughened(fit: _Fit) -> _Fit:
-    """Try ever rougher correlations, while each is more probable and cross-validates better."""
+    """Try ever rougher correlations, which are safer, until one is clearly worse."""
     score = log_score(fit.model, fit.parameters)
     for power in (MATERN, 1.5):
         rival = _Fit.of(replace(fit.model, power=power), fit.parameters)
         rival_score = log_score(rival.model, rival.parameters)
-        if rival_score <= score + 0.5 or rival.misfit > fit.misfit:
+        if rival_score < score - 2 or rival.misfit > fit.misfit + 2:
             break
         fit, score = rival, rival_score
     return fit

@@ -30,13 +30,8 @@ def detached_if_better(linked: Stage, step: Step) -> Stage:
     )
     alone = _rescaled(fit_cheapest(standard, step.structure), centre, scale)
     alone = replace(alone, below=below, y=runs.y, detached=True, scale=0.0)
-    better = _log_evidence(alone) > _log_evidence(linked) and _error(alone) < 1.25 * _error(linked)
+    better = _log_evidence(alone) > _log_evidence(linked) and alone.error < 1.25 * linked.error
     return alone if better else linked
-
-
-def _error(stage: Stage) -> float:
-    assert stage.validation is not None
-    return float(np.linalg.norm(stage.validation.errors))
 
 
 def _rescaled(stage: Stage, centre: float, scale: float) -> Stage:

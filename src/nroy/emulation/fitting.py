@@ -8,6 +8,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulation.cheapest import fit_cheapest, unfitted
+from nroy.emulation.edges import edge_columns, find_edges
 from nroy.emulation.judgements import Judgements, Link
 from nroy.emulation.link_model import Step
 from nroy.emulation.link_priors import Precedent
@@ -50,17 +51,26 @@ def fit_output(training: Training) -> OutputEmulator:
     cheapest = _cheapest_level(training, y)
     y[training.level < cheapest] = np.nan
     scaling = _scaling(training, y, cheapest)
-    structure = Structure(training.inputs, scaling.x_stretch, judgements)
-    levels = range(cheapest, len(training.links))
-    runs = {k: _runs(training, y, variance, scaling, k) for k in levels}
-
+    levels, inputs = range(cheapest, len(training.links)), training.inputs
+    structure = Structure(inputs, scaling.x_stretch, judgements)
     if scaling.y_scale == 0:
-        stage = unfitted(runs[cheapest][np.arange(0)], structure)
+        stage = unfitted(_runs(training, y, variance, scaling, -1), structure)
         for _ in levels[1:]:
             stage = replace(stage, below=stage)
-        return OutputEmulator(scaling, judgements.transform, cheapest, stage, training.inputs)
+        return OutputEmulator(scaling, judgements.transform, cheapest, stage, inputs)
 
-    stage = _constrained(fit_cheapest(runs[cheapest], structure), training, scaling)
+    stage = fit_cheapest(_runs(training, y, variance, scaling, cheapest), structure)
+    if stage.error > 0.02 and len(edges := _edges(training, y, cheapest)):
+        wider = _with_edges(scaling, edges, training.x[np.isfinite(y)])
+        groups = np.append(inputs, inputs.max() + 1 + np.arange(len(edges)))
+        edged = Structure(groups, wider.x_stretch, judgements)
+        rival = fit_cheapest(_runs(training, y, variance, wider, cheapest), edged)
+        if rival.error < 0.95 * stage.error:
+            scaling, structure, stage = wider, edged, rival
+            inputs = np.append(inputs, inputs[edges[:, 0].astype(int)])
+
+    runs = {k: _runs(training, y, variance, scaling, k) for k in levels[1:]}
+    stage = _constrained(stage, training, scaling)
     last, precedent = cheapest, Precedent()
     for k in levels[1:]:
         link = training.links[k]
@@ -75,7 +85,7 @@ def fit_output(training: Training) -> OutputEmulator:
         else:
             continue
         last = k
-    return OutputEmulator(scaling, judgements.transform, cheapest, stage, training.inputs)
+    return OutputEmulator(scaling, judgements.transform, cheapest, stage, inputs)
 
 
 def prior_output(x: Array, inputs: Array, links: Sequence[Link]) -> OutputEmulator:
@@ -138,6 +148,26 @@ def _scaling(training: Training, y: Array, cheapest: int) -> Scaling:
         float(values[0] if constant else values.mean()),
         0.0 if constant else float(values.std()),
         training.judgements.anchored,
+    )
+
+
+def _edges(training: Training, y: Array, cheapest: int) -> Array:
+    """None are sought where the user has said what shape the output has."""
+    stated = training.judgements
+    if stated != Judgements(stated.transform, stated.power, stochastic=stated.stochastic):
+        return np.empty((0, 3))
+    rows = np.isfinite(y) & (training.level == cheapest)
+    distinct = np.unique(np.column_stack([training.x[rows], y[rows]]), axis=0)
+    return find_edges(distinct[:, :-1], distinct[:, -1])
+
+
+def _with_edges(scaling: Scaling, edges: Array, x: Array) -> Scaling:
+    columns = edge_columns(np.unique(x, axis=0), edges)
+    return replace(
+        scaling,
+        x_centre=np.append(scaling.x_centre, columns.mean(axis=0)),
+        x_stretch=np.append(scaling.x_stretch, 0.5 / columns.std(axis=0)),
+        edges=edges,
     )
 
 

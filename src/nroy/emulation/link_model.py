@@ -136,7 +136,8 @@ def _shared_terms(below: Below, step: Step, named: LinkPriors, change: int) -> _
     else:
         return []
     # However far apart the levels lie, that alone says little of the rest of the change.
-    apart = float(np.mean(runs.y - below.mean)) ** 2 if len(runs) else 0.0
+    guided = len(runs) < 3 and (all(link.stated) or step.precedent.runs)
+    apart = float(np.mean(runs.y - below.mean)) ** 2 if len(runs) and not guided else 0.0
     return [
         ((ONE, ONE), (1.0, [change, offset])),
         ((ONE, ONE), (apart, ())),

@@ -6,12 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.emulation.edges import edge_columns
 from nroy.emulation.expansion import evaluate
 from nroy.emulation.stage import Sites, Stage
 from nroy.emulation.transforms import TRANSFORMS, Transform
 
 MARGIN = 1.5
 """When cutting, the sd that more runs could remove is widened by this, the t factor included."""
+
+_WELL_TESTED = 100  # cross-validated runs, beyond which they measure the tails and the margin fades
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +41,13 @@ class Scaling:
     y_centre: float
     y_scale: float
     anchored: bool
+    edges: Array | None = None  # their columns follow those of x, which then has inputs alone
+
+    def columns(self, x: Array) -> Array:
+        return x if self.edges is None else np.hstack([x, edge_columns(x, self.edges)])
 
     def x(self, x: Array) -> Array:
+        x = self.columns(x)
         scaled: Array = (x[:, : len(self.x_centre)] - self.x_centre) * self.x_stretch
         return scaled
 
@@ -85,12 +93,17 @@ class OutputEmulator:
 
     def _evaluate(self, x: Array, level: int, with_variance: bool) -> tuple[Array, Array]:
         expansion, scaling = self.stages[level].expansion, self.scaling
-        x = np.require(x, float, "CW")  # one type of array, so one compilation
+        x = np.require(scaling.columns(x), float, "CW")  # one type of array, so one compilation
         means, variance = evaluate(expansion, x, scaling.x_centre, scaling.x_stretch, with_variance)
         return means[-1], variance
 
+    def margin(self, level: int) -> float:
+        stage = self.stages[level]
+        tested = int(stage.validation.checked.sum()) if stage.validation else 0
+        return max(stage.tail, 1 + (MARGIN - 1) * _WELL_TESTED / max(tested, _WELL_TESTED))
+
     def cutting_variance(self, prediction: Prediction, level: int) -> Array:
-        margin = max(1.0, MARGIN / self.stages[level].tail)
+        margin = self.margin(level) / self.stages[level].tail
         variance: Array = prediction.variance + (margin**2 - 1) * prediction.adjusted_variance
         return variance
 

@@ -74,6 +74,12 @@ class Stage:
     def gains(self) -> tuple[float, ...]:
         return (*(self.gain * gain for gain in (self.below.gains if self.below else ())), 1.0)
 
+    @property
+    def error(self) -> float:
+        """The root mean square of the cross-validation errors, in and near the region."""
+        held = self.validation
+        return np.inf if held is None else float(np.sqrt(np.mean(held.errors[held.checked] ** 2)))
+
     def _sites(self, features: list[Array]) -> Sites:
         kernels = tuple(stage.kernel for stage in (*self.chain, self))
         return Sites(kernels, tuple(features), self.gains)

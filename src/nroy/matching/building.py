@@ -155,6 +155,7 @@ def _variance_range(
         return emulator.cutting_variance(emulator.predict(x, level), level)
 
     least = float(np.quantile(variance_at(domain), _FLOOR))
+    least = max(least, checks.unresolved_variance(emulator, level))
     width, largest = probes.shape[1], 0.0
     for _ in range(width + 1):
         variances = variance_at(probes)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from nroy.arrays import Array
-from nroy.emulation.output import MARGIN, OutputEmulator
+from nroy.emulation.output import OutputEmulator
 from nroy.emulation.stage import Stage
 from nroy.emulation.validation import CrossValidation
 
@@ -13,6 +13,7 @@ SAFELY_CONSTANT = 300
 
 _MOST_INFLATION = 100.0
 _USUAL_MISSES = 0.03
+_UNRESOLVED = 0.3  # a cross-validation RMSE, as a share of the output's sd
 
 
 def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, CrossValidation]]:
@@ -46,10 +47,27 @@ def caution(emulator: OutputEmulator, level: int, runs: int) -> float:
         return 1.0 if runs >= SAFELY_CONSTANT else np.inf
     factor = 1.0
     for stage, held in _informative(emulator, level):
-        variance = (held.variance * max(MARGIN, stage.tail) ** 2 + held.noise) * stage.inflation
+        variance = (held.variance * max(emulator.margin(level), stage.tail) ** 2 + held.noise) * stage.inflation
         errors = (np.abs(held.errors) / np.sqrt(variance))[held.checked]
         factor = max(factor, float(np.quantile(errors, 0.995, method="higher")) / 3)
     return factor
+
+
+def unresolved_variance(emulator: OutputEmulator, level: int) -> float:
+    """The least variance to allow anywhere, if the runs have not resolved the output's shape.
+
+    A narrow ridge that a few runs hit may pass anywhere between the others, so the worst
+    cross-validation errors must lie within 3 sd. This fades quickly as the errors fall.
+    """
+    stage = emulator.stages[level]
+    held = stage.validation
+    explained = stage.inactive.slopes is not None or stage.stochastic.variance > 0
+    if held is None or len(stage.y) < 20 or explained or emulator.scaling.anchored:
+        return 0.0
+    errors = np.abs(held.errors[held.checked])
+    weight = min(1.0, stage.error**2 / (_UNRESOLVED**2 * stage.y.var() + 1e-300)) ** 2
+    worst = np.quantile(errors, 0.99, method="higher") * emulator.scaling.y_scale
+    return float(weight * (worst / 3) ** 2)
 
 
 def error_correlation(emulators: list[OutputEmulator], runs: int, level: int) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from nroy.arrays import Array, Map, Progress, Rng, silent
+from nroy.matching.conflict import minimise
 from nroy.matching.moves import bridged_volume, mix
 from nroy.matching.region import TILE, Region
 
@@ -81,7 +82,9 @@ def explore(
         again = _from_the_box(region, rng, mapper, progress)
         nearer = again.empty and region.excess(again.closest[:1]) < region.excess(found.closest[:1])
         found = again if nearer or not again.empty else found
-    if found.empty and hints is not None:
+    if found.empty:
+        best = minimise(partial(region.excess, mapper=mapper), found.closest, rng, region.slack)
+        hints = best[None] if hints is None else np.vstack([best, hints])
         hints = hints[((hints >= 0) & (hints <= 1)).all(axis=1)]
         if len(seeds := hints[region.contains(hints, mapper)]):
             found = _around(seeds, region, rng, mapper)

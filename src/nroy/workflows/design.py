@@ -96,6 +96,6 @@ def record(workspace: Workspace, batch: Batch) -> pd.DataFrame:
 
     counts = {name: batch.levels.count(level) for level, name in enumerate(names)}
     costs = [workspace.settings.all_levels[level].cost for level in batch.levels]
-    price = "" if None in costs else f", at a cost of {sum(filter(None, costs)):,.10g}"
+    price = "" if None in costs else f", at a cost of {sum(filter(None, costs)):,.6g}"
     workspace.console.say(f"Proposed {count_by_level(counts)}{price}. {batch.expected}".strip())
     return inputs_frame(workspace, [ledger.runs[str(entry["run"])] for entry in entries])

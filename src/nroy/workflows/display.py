@@ -56,7 +56,7 @@ class Status(_Shown):
     def _parts(self) -> list[str | pd.DataFrame]:
         counts = {"" if name == UNNAMED else name: n for name, n in self["runs"].items()}
         others = [f"{self[k]:,} {k}" for k in ("failed", "pending", "withdrawn") if self[k]]
-        cost = [] if self["cost"] is None else [f"cost {self['cost']:,.10g}"]
+        cost = [] if self["cost"] is None else [f"cost {self['cost']:,.6g}"]
         left = "nothing" if not self["volume"] else share_of_box(self["volume"], self["volume_se"])
         parts: list[str | pd.DataFrame] = [
             f"Verdict: {self['verdict']}. Left: {left}.",

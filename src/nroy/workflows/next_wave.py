@@ -196,6 +196,11 @@ def _cautions(wave: Wave, fitted: Fitted) -> list[str]:
             if np.isinf(caution):
                 effect = f"rules nothing out until {SAFELY_CONSTANT} agree"
             notes.append(f"{name} is the same in every run, and {effect}.")
+    intervals = np.array(wave.target.observations.names)[wave.target.observations.is_interval]
+    if len(wave.target) and not wave.rules.cutoffs:
+        notes.append('No rule applies to these observations, so nothing is cut. Use "maximum".')
+    elif len(intervals) and not wave.rules.ranked(0):
+        notes.append(f'The multivariate rule cannot use {listing(intervals)}. Add "maximum".')
     if unexplored := wave.explored.inputs(fitted.workspace.space.free):
         notes.append(f"No run reaches part of the range of {listing(unexplored)}; it is not cut.")
     return notes
