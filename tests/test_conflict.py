@@ -3,7 +3,8 @@ import pytest
 from reality_support import add_runs, observed, stated
 
 from nroy import StateError
-from nroy.matching.conflict import HEADROOM, minimise
+from nroy.matching.conflict import minimise
+from nroy.matching.reconciliation import HEADROOM
 
 BYSTANDERS = {"u": "c", "v": "2 * c"}
 
@@ -64,6 +65,9 @@ def test_a_wrong_shape_that_only_the_multivariate_rule_sees_is_diagnosed(tmp_pat
     conflict = emptied(tmp_path / "empty", formulas, values, **options)[1].conflict
     assert conflict["implausibility"] < 3
     assert conflict["observations"] == ["p", "q"] == list(conflict["extra_sd"])
+    # The gap p - q, of 0.2, has the variance 2 (0.02^2 + extra^2), and may use the whole cutoff.
+    least = np.sqrt((0.2 / (np.sqrt(16.75) - HEADROOM)) ** 2 / 2 - 0.02**2)
+    assert least <= conflict["extra_sd"]["p"] < 1.2 * least
     assert is_reconciled(tmp_path / "again", formulas, values, conflict, **options)
 
 

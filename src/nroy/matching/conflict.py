@@ -1,24 +1,21 @@
 """Why a region is empty: the closest input, and the observations that cannot be met together."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from nroy.arrays import Array, Rng
+from nroy.matching.reconciliation import reconciling_sds
 from nroy.matching.region import Region
 from nroy.matching.standing import Standing
-from nroy.matching.wave import Wave
 
 _MEMBERS, _MOST_GENERATIONS, _PATIENCE = 120, 400, 25
 _MOST_ROUNDS = 25
 _COMFORTABLE = 2.0  # an implausibility that is not worth lowering
-
-HEADROOM = 0.1
-"""In sds. The extra discrepancy leaves this much to spare, so that a region opens, not a point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +53,7 @@ def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:
     best = _polished(region, best, rng)
     worst = float(Standing(region, best[None]).implausibilities.max())
     observations = _smallest_set(region, best, closest, rng)
-    return Conflict(best, worst, observations, _reconciling(region, best[None]))
+    return Conflict(best, worst, observations, reconciling_sds(region, best[None]))
 
 
 def _polished(region: Region, best: Array, rng: Rng) -> Array:
@@ -145,48 +142,3 @@ def _irreducible(standing: Standing, candidates: list[str]) -> list[str]:
         needed.append(candidates[count - 1])
         candidates = candidates[: count - 1]
     return needed
-
-
-def _reconciling(region: Region, point: Array) -> dict[str, float]:
-    """Cap the implausibilities, by adding variance, as high as lets the point pass every wave.
-
-    A residual r with implausibility I needs the variance r^2 (1 / cap^2 - 1 / I^2).
-    """
-    misses = [miss for wave in region.waves for miss in _misses(wave, point)]
-
-    def extra(cap: float) -> dict[str, float]:
-        variances: dict[str, float] = {}
-        for name, residual, implausibility in misses:
-            if implausibility > cap:
-                variance = residual**2 * (cap**-2 - implausibility**-2)
-                variances[name] = max(variances.get(name, 0.0), variance)
-        return variances
-
-    low, high = 1e-3, max((miss[2] for miss in misses), default=1.0)
-    for _ in range(30):
-        cap = float(np.sqrt(low * high))
-        waves = tuple(_with_variance(wave, extra(cap)) for wave in region.waves)
-        passes = replace(region, waves=waves).excess(point)[0] <= -HEADROOM
-        low, high = (cap, high) if passes else (low, cap)
-    return {name: float(np.sqrt(variance)) for name, variance in extra(low).items()}
-
-
-def _misses(wave: Wave, point: Array) -> list[tuple[str, float, float]]:
-    """Each observation's name, residual and implausibility."""
-    target = wave.target
-    if not wave.rules.cutoffs or not wave.explored.contains(point)[0]:
-        return []
-    centres = np.array(
-        [
-            wave.emulators[quantity.output].transform.backward(wave.predict(column, point).mean)
-            for column, quantity in enumerate(wave.quantities)
-        ]
-    )
-    residuals = [float(target.residual(row, centres[c])[0]) for row, c in enumerate(target.columns)]
-    implausibilities = wave.assess(point).implausibilities[:, 0].tolist()
-    return list(zip(target.observations.names, residuals, implausibilities, strict=True))
-
-
-def _with_variance(wave: Wave, variances: Mapping[str, float]) -> Wave:
-    added = np.array([variances.get(name, 0.0) for name in wave.target.observations.names])
-    return replace(wave, target=wave.target.with_variance(added))

@@ -60,7 +60,9 @@ class Standing:
 
     def _assess(self, index: int, rows: Sequence[int]) -> Assessment:
         wave = self._waves[index]
-        columns = np.flatnonzero(wave.target.observations.incidence[list(rows)].any(axis=0))
+        columns = np.flatnonzero(
+            wave.target.observations.incidence[list(rows)].any(axis=0)
+        ).tolist()
         for column in columns:
             if (index, column) not in self._predictions:
                 self._predictions[index, column] = wave.predict(column, self._points)

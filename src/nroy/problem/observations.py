@@ -58,7 +58,8 @@ class Observations:
     def centres(self) -> Array:
         """The value, the middle of the interval, or the one limit."""
         lower = np.where(np.isfinite(self.lower), self.lower, self.upper)
-        return (lower + np.where(np.isfinite(self.upper), self.upper, lower)) / 2
+        centres: Array = (lower + np.where(np.isfinite(self.upper), self.upper, lower)) / 2
+        return centres
 
     def outputs_of(self, row: int) -> list[str]:
         return [self.quantities[column].output for column in np.flatnonzero(self.incidence[row])]

@@ -79,6 +79,6 @@ def _sds(table: Table, notes: list[str]) -> Array:
             f"{table.place(row)}: the value has no error. Give err_lo and err_hi, or sd."
         )
     if len(lopsided := np.flatnonzero(np.isnan(below) != np.isnan(above))):
-        places = listing((table.place(row) for row in lopsided), most=3)
+        places = listing((table.place(int(row)) for row in lopsided), most=1)
         notes.append(f"One error bar serves for both, the other being empty, in {places}.")
     return sd

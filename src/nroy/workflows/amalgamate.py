@@ -122,9 +122,8 @@ def _require_coverage(surveys: list[Survey], places: Array, source: str) -> None
 
 
 def _remarks(surveys: list[Survey], places: Array, merged: Merged) -> list[str]:
-    used = coverage(surveys, places).any(axis=1)
     remarks = []
-    if unused := [survey.name for survey, covers in zip(surveys, used, strict=True) if not covers]:
+    if unused := [survey.name for survey in surveys if not survey.covers(places).any()]:
         remarks.append(f"No chosen x lies within {listing(unused)}.")
     if (alone := merged.surveys == 1).any():
         source = "none is added" if not merged.systematic.any() else "the nearest is borrowed"
