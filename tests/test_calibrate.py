@@ -78,10 +78,10 @@ def test_a_region_of_a_billionth_in_two_pieces_is_sampled_by_mass():
 
 def test_a_mode_that_the_sampler_misses_is_caught_by_the_regions_samples(monkeypatch):
     centres, rng = [[0.2, 0.3], [0.8, 0.6]], np.random.default_rng(1)
-    one_piece = pieces(boxes(centres[:1], 6e-4, rng).points, rng)
+    both = density(2, bumps(centres, [0.5, 0.5], 1e-4))
+    one_piece = pieces(boxes(centres[:1], 6e-4, rng).points, both.prior, rng)
     monkeypatch.setattr(posterior, "pieces", lambda *_: one_piece)
     monkeypatch.setattr(posterior, "_attempts", lambda *_: [Effort(250, 0, 50_000)])
-    both = density(2, bumps(centres, [0.5, 0.5], 1e-4))
     with pytest.raises(StateError, match=r"misses a part of the region with [45]\d%"):
         sample_posterior(both, boxes(centres, 6e-4, rng), 2000, rng)
 

@@ -10,9 +10,6 @@ from nroy.errors import InputError
 from nroy.inference.prior import Prior, marginal
 from nroy.problem.inputs import Space
 from nroy.problem.settings import parse_settings
-from nroy.tables import read_table
-from nroy.workflows.fitted import Fitted
-from nroy.workflows.uncertain import settled
 from tests.inference_support import study_of
 
 DENSITIES = {
@@ -106,9 +103,6 @@ def test_a_parameter_survives_if_it_does_for_any_value_of_an_uncertain_input(tmp
     observations = {"output": ["y"], "value": [2.0], "sd": [1e-3]}
     study = study_of(tmp_path, inputs, lambda runs: {"y": runs.a + runs.forcing}, 20, observations)
     study.wave()
-    table = read_table(pd.DataFrame({"a": [0.98, 1.001, 1.37, 1.999, 2.02]}), ["a"])
-    with study.workspace() as workspace:
-        fitted = Fitted(workspace)
-        points, chosen = settled(fitted, fitted.region, workspace.space.read_parameters(table))
-        assert fitted.region.contains(points).tolist() == [False, True, True, True, False]
-    assert chosen["forcing"] == pytest.approx([1, 0.999, 0.63, 0.001, 0], abs=0.005)
+    checked = study.check(pd.DataFrame({"a": [0.98, 1.001, 1.37, 1.999, 2.02]}))
+    assert checked.ruled_out.tolist() == [True, False, False, False, True]
+    assert checked.forcing.tolist() == pytest.approx([1, 0.999, 0.63, 0.001, 0], abs=0.005)

@@ -11,6 +11,7 @@ from nroy.inference.prior import Prior
 from nroy.matching.region import Region
 
 SLACK = 1.0
+_FAR = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +25,14 @@ class Density:
     def support(self) -> Region:
         return self.region.relaxed(SLACK)
 
+    def _log_prior(self, moving: Array) -> Array:
+        inside = ((moving >= 0) & (moving <= 1)).all(axis=1)
+        return np.where(inside, self.prior.log_density(np.clip(moving, 0, 1)), -np.inf)
+
     def __call__(self, moving: Array) -> Array:
         """The logarithm, whose integral over the whole box is the evidence."""
-        points, log = self.prior.complete(moving), self.prior.log_density(moving)
-        possible = np.isfinite(log) & ((moving >= 0) & (moving <= 1)).all(axis=1)
+        points, log = self.prior.complete(moving), self._log_prior(moving)
+        possible = np.isfinite(log)
         if self.region.waves and possible.any():
             possible[possible] = self.support.contains(points[possible], self.mapper, nearby=True)
         log[~possible] = -np.inf
@@ -35,8 +40,9 @@ class Density:
         return log
 
     def distance(self, moving: Array) -> Array:
-        """How far the cutoffs would have to rise to admit each point."""
-        if not self.region.waves or not len(moving):
-            return np.zeros(len(moving))
-        excess = self.region.excess(self.prior.complete(moving), self.mapper)
-        return np.asarray(np.clip(excess - SLACK, 0, 1e100))
+        """How far the cutoffs must rise to admit each point. Vast if the prior forbids it."""
+        distance = _FAR * (1 + np.abs(moving - np.clip(moving, 0, 1)).sum(axis=1))
+        if self.region.waves and (allowed := np.isfinite(self._log_prior(moving))).any():
+            excess = self.region.excess(self.prior.complete(moving[allowed]), self.mapper)
+            distance[allowed] = np.clip(excess - SLACK, 0, _FAR)
+        return np.asarray(distance)

@@ -67,8 +67,8 @@ class FramedRun:
         return False
 
     def sample(self) -> Weighted:
-        cubes, logs = zip(*(part.weighted() for part in self.parts if part.calls), strict=True)
-        moving = [frame.quantile(cube) for frame, cube in zip(self.frames, cubes, strict=False)]
+        cubes, logs = zip(*(part.weighted() for part in self.parts), strict=True)
+        moving = [frame.quantile(cube) for frame, cube in zip(self.frames, cubes, strict=True)]
         return Weighted(np.vstack(moving), np.concatenate(logs))
 
     def unseen(self, witnesses: Witnesses) -> float:

@@ -17,7 +17,7 @@ from nroy.inference.weighted import Weighted, disagreement
 from nroy.matching.search import Exploration
 
 FEWEST_EFFECTIVE = 2000
-_LARGE_REGION = 0.02  # of the box: a sampler that starts from the prior finds this by itself
+_LARGE_REGION = 0.1  # of the box: a sampler that starts from the prior finds this by itself
 _MOST_ENUMERATED = 50_000
 
 
@@ -47,7 +47,7 @@ def sample_posterior(
         return _enumerated(density, choices, count, rng)
     frames: Sequence[Frame] = [prior]
     if found is not None and found.volume < _LARGE_REGION:
-        frames = pieces(found.points[:, prior.columns], rng)
+        frames = pieces(found.points[:, prior.columns], prior, rng)
     witnesses = _witnesses(density, found)
     goal, calls = max(count, FEWEST_EFFECTIVE) / 2, 0
     for attempt in _attempts(len(prior.names), goal, effort):

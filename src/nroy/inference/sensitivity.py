@@ -62,8 +62,9 @@ def sensitivity(
     drawn = _indices(possible(encode(np.vstack([*designs[0]]))).reshape(-1, *values[0].shape))
     drawn += estimate[:, None] - repeats[:, :1] + sampling * rng.standard_normal(drawn.shape)
 
-    unresolved, variance = possible.unresolved(encode(designs[0][0, :256])), pooled[:2].var()
-    unexplained = unresolved / max(unresolved + variance, 1e-300)
+    variance = float(pooled[:2].var())
+    error = _error_variance(emulator, level, anchors)
+    unexplained = error / max(error + variance, 1e-300)
     main, total = (_with_limits(*index, unexplained) for index in zip(estimate, drawn, strict=True))
     # E[(f(A) - f(AB_i)) (f(A) - f(AB_j))] is the variance of the terms that hold both i and j.
     changes = pooled[2:] - pooled[0]
@@ -89,11 +90,22 @@ def _indices(values: Array) -> Array:
     return np.reshape([found.first_order, found.total_order], (2, functions, parts - 2))
 
 
+def _error_variance(emulator: OutputEmulator, level: int, x: Array) -> float:
+    """On average and in the user's units, without a stochastic simulator's noise."""
+    prediction = emulator.predict(x, level)
+    variance = prediction.adjusted_variance + prediction.inactive
+    return float(emulator.transform.moments(prediction.mean, variance)[1].mean())
+
+
 def _with_limits(estimate: Array, drawn: Array, unexplained: float) -> Array:
-    """The variance that no realisation holds could belong to this input, or all to others."""
-    low, high = np.quantile(drawn, [0.025, 0.975], axis=0) * (1 - unexplained)
-    limits = [estimate, np.minimum(low, estimate), np.maximum(high + unexplained, estimate)]
-    return np.asarray(np.clip(limits, 0, 1))
+    """The variance that the emulator leaves unexplained could all be this input's, or none of it.
+
+    Cross-validation checks the size of that variance, but not the shape that realisations give it.
+    """
+    low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
+    low = np.minimum(low, estimate) * (1 - unexplained)
+    high = np.maximum(high, estimate) * (1 - unexplained) + unexplained
+    return np.asarray(np.clip([estimate, low, high], 0, 1))
 
 
 def _main_effects(

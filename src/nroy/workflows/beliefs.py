@@ -74,7 +74,8 @@ def control_columns(space: Space, settings: Sequence[tuple[float, ...]]) -> pd.D
 
 
 def spelled(values: Mapping[str, Any]) -> str:
-    return listing((f"{name} = {value}" for name, value in values.items()), most=12)
+    pairs = (f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items())
+    return listing(pairs, most=12)
 
 
 class Beliefs:
