@@ -56,6 +56,9 @@ def cutting_moments(wave, output, points):
     variance = variance * max(1 + min(0.5, 50 / tested), stage.tail) ** 2
     variance += stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
     variance *= stage.inflation * scaling.y_scale**2
+    if output in wave.envelopes:
+        height, slope = wave.envelopes[output]
+        variance = np.minimum(variance, np.exp(height + slope * ((points - 0.5) ** 2).sum(axis=1)))
     variance = variance.clip(wave.floor[output], wave.ceiling[output]) * wave.caution[output] ** 2
     return scaling.y_centre + scaling.y_scale * mean, variance
 

@@ -25,6 +25,7 @@ class Prediction:
     adjusted_variance: Array  # what more runs could remove
     inactive: Array  # the nugget, as far as it is not shown to be stochastic
     stochastic: Array
+    ceiling: Array | float = np.inf  # that a wave puts on its cutting variance at these points
 
     @property
     def variance(self) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,19 +9,15 @@ from nroy.arrays import Array, Map, Progress, Rng
 from nroy.emulation.fitting import TooFewRunsError, Training, fit_output
 from nroy.emulation.output import OutputEmulator
 from nroy.matching import checks
+from nroy.matching.bounds import variance_bounds
 from nroy.matching.encoding import Encoding
 from nroy.matching.explored import Explored
 from nroy.matching.rules import Rules, resolve_rules
+from nroy.matching.search import Exploration
 from nroy.matching.target import Target
-from nroy.matching.wave import Wave
+from nroy.matching.wave import Wave, remoteness
 from nroy.problem.observations import Quantity
 from nroy.problem.run_table import RunTable
-
-_CEILING = 2.0
-"""The ceiling on a variance, over the largest that a search of the whole box finds."""
-
-_FLOOR = 0.05
-"""The share of the domain in which a variance is raised to the floor. Raising it is safe."""
 
 
 def _fit(training: Training) -> OutputEmulator | str:
@@ -57,14 +52,14 @@ def assemble(
     runs: RunTable,
     target: Target,
     rules: Sequence[str],
-    domain: Array,
+    found: Exploration,
     explored: Explored,
     rng: Rng,
     mapper: Map,
 ) -> tuple[Wave, dict[str, str]]:
     """The wave, and why each output that it leaves out was set aside."""
     problem = encoding.problem
-    level = problem.matched_level
+    level, domain = problem.matched_level, found.points
     emulators, rejected, set_aside = {}, {}, {}
     for name, result in fitted.items():
         if isinstance(result, str):
@@ -78,12 +73,9 @@ def assemble(
     target = target.only(usable)
     quantities = target.observations.quantities
     counts = dict(zip(runs.outputs, np.isfinite(runs.y).sum(axis=0).tolist(), strict=True))
-    floor, ceiling = dict[str, float](), dict[str, float]()
-    search = partial(_variance_range, encoding, level, domain[:256], _probes(domain, rng))
-    found = mapper(search, ((quantity, emulators[quantity.output]) for quantity in quantities))
-    for quantity, (least, largest) in zip(quantities, found, strict=True):
-        floor[quantity.output] = min(floor.get(quantity.output, np.inf), least)
-        ceiling[quantity.output] = max(ceiling.get(quantity.output, 0.0), _CEILING * largest)
+    floor, ceiling, envelopes = variance_bounds(
+        encoding, emulators, quantities, domain, found.volume == 1, rng, mapper
+    )
 
     wave = Wave(
         encoding=encoding,
@@ -101,6 +93,7 @@ def assemble(
         screened=0,
         explored=explored,
         corrections={},
+        envelopes=envelopes,
     )
     return (_with_rules(wave, rules, domain[:1000]) if len(target) else wave), set_aside
 
@@ -132,42 +125,6 @@ def quantity_correlation(
     return correlation
 
 
-def _probes(domain: Array, rng: Rng) -> Array:
-    inside = rng.random((256, domain.shape[1]))
-    return np.vstack([domain[:128], inside, np.round(rng.random(inside.shape))])
-
-
-def _variance_range(
-    encoding: Encoding,
-    level: int,
-    domain: Array,
-    probes: Array,
-    item: tuple[Quantity, OutputEmulator],
-) -> tuple[float, float]:
-    """A low quantile of the cutting variance in the domain, and the largest found in the box.
-
-    The search climbs from the worst probes, by moving one input at a time to an end of its range.
-    """
-    quantity, emulator = item
-
-    def variance_at(points: Array) -> Array:
-        x = encoding.at(quantity.output, points, quantity.controls)
-        return emulator.cutting_variance(emulator.predict(x, level), level)
-
-    least = float(np.quantile(variance_at(domain), _FLOOR))
-    least = max(least, checks.unresolved_variance(emulator, level))
-    width, largest = probes.shape[1], 0.0
-    for _ in range(width + 1):
-        variances = variance_at(probes)
-        if variances.max() <= 1.001 * largest:
-            break
-        largest = float(variances.max())
-        probes = np.repeat(probes[np.argsort(variances)[-3:]], 2 * width, axis=0)
-        moves = np.arange(len(probes))
-        probes[moves, moves // 2 % width] = moves % 2
-    return least, max(least, largest)
-
-
 def _with_rules(wave: Wave, rules: Sequence[str], points: Array) -> Wave:
     """Set the cutoffs from a typical V, and order the observations by what they cut."""
     target, problem = wave.target, wave.encoding.problem
@@ -195,7 +152,7 @@ def _with_rules(wave: Wave, rules: Sequence[str], points: Array) -> Wave:
             wave.standardised(
                 row,
                 [predictions[column].mean for column in columns],
-                [wave.bounds[column][1] for column in columns],
+                wave.most_variances(row, remoteness(points)),
             )
             for row, columns in enumerate(target.columns)
         ]

@@ -8,7 +8,7 @@ dropped at the first observation that rules it out.
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.matching.wave import Wave
+from nroy.matching.wave import Wave, remoteness
 
 
 def passes(wave: Wave, points: Array, slack: float = 0.0) -> Array:
@@ -19,8 +19,7 @@ def passes(wave: Wave, points: Array, slack: float = 0.0) -> Array:
     sweep = _Sweep(wave, points, slack)
     sweep.keep(~passed)
     sweep.screen()
-    if sweep.limits:
-        sweep.settle()
+    sweep.settle()
     if sweep.multivariate is not None and len(sweep.alive):
         sweep.keep(wave.assess(sweep.points).excess <= slack)
     passed[sweep.alive] = True
@@ -54,17 +53,16 @@ class _Sweep:
     def screen(self) -> None:
         """Drop what fails even with every variance at its ceiling."""
         wave, counts = self.wave, self._counts()
-        is_interval = wave.target.observations.is_interval
+        distances = np.zeros(self.size)
+        if wave.envelopes:
+            distances[self.alive] = remoteness(self.points)
         for row in wave.order[: wave.screened]:
             if not len(self.alive):
                 return
             columns = wave.target.columns[row]
-            ceilings = [wave.bounds[column][1] for column in columns]
+            ceilings = wave.most_variances(row, distances[self.alive])
             least = np.abs(wave.standardised(row, [self.mean(c) for c in columns], ceilings))
-            kept = self._within(least, counts)
-            if self.multivariate is not None and not is_interval[row]:
-                kept &= least <= self.multivariate * (1 + 1e-9)  # r^T V^-1 r >= each I_i^2
-            self.keep(kept)
+            self.keep(self._within(row, least, counts))
 
     def settle(self) -> None:
         """Compute the variances that can still change a verdict."""
@@ -77,20 +75,26 @@ class _Sweep:
             # In a sum of outputs the errors may cancel, so its floor is zero.
             floors = [wave.bounds[column][0] * (len(columns) == 1) for column in columns]
             values = np.abs(wave.standardised(row, means, floors))
-            doubtful = np.flatnonzero(values > min(self.limits.values()))
+            doubtful = np.flatnonzero(values > min([*self.limits.values(), self._joint(row)]))
             if len(doubtful):
                 points = self.points[doubtful]
                 variances = [wave.cutting_variance(c, wave.predict(c, points)) for c in columns]
                 exact = wave.standardised(row, [mean[doubtful] for mean in means], variances)
                 values[doubtful] = np.abs(exact)
-                self.keep(self._within(values, counts))
+                self.keep(self._within(row, values, counts))
 
     def _counts(self) -> dict[int, Array]:
         """For the second and third maxima: each point's implausibilities over the limit so far."""
         return {rank: np.zeros(self.size, np.int8) for rank in self.limits if rank > 1}
 
-    def _within(self, implausibilities: Array, counts: dict[int, Array]) -> Array:
-        kept = implausibilities <= self.limits.get(1, np.inf)
+    def _joint(self, row: int) -> float:
+        """The limit that the multivariate rule puts on one observation: r^T V^-1 r >= I_i^2."""
+        if self.multivariate is None or self.wave.target.observations.is_interval[row]:
+            return np.inf
+        return self.multivariate * (1 + 1e-9)
+
+    def _within(self, row: int, implausibilities: Array, counts: dict[int, Array]) -> Array:
+        kept = implausibilities <= min(self.limits.get(1, np.inf), self._joint(row))
         for rank, exceeded in counts.items():
             exceeded[self.alive] += implausibilities > self.limits[rank]
             kept &= exceeded[self.alive] < rank

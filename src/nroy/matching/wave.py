@@ -18,6 +18,12 @@ from nroy.problem.observations import Quantity
 _RELEASED = 1e100  # the variance of an output that may rule nothing out
 
 
+def remoteness(points: Array) -> Array:
+    """The squared distance from the middle of the box."""
+    squares = np.einsum("ij,ij->i", points, points)
+    return np.asarray(squares - points @ np.ones(points.shape[1]) + points.shape[1] / 4)
+
+
 @dataclass(frozen=True, eq=False)
 class Assessment:
     """A wave's view of some points, which are the columns."""
@@ -44,6 +50,8 @@ class Wave:
     screened: int  # how many of those rule out enough, even at the ceiling, to be tried that way
     explored: Explored
     corrections: dict[int, dict[str, float]]  # by earlier wave, from 1: factors on its sds
+    envelopes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """A lower ceiling near the middle of the box: exp(a + b d^2) at a distance d from it."""
 
     @property
     def quantities(self) -> tuple[Quantity, ...]:
@@ -75,6 +83,7 @@ class Wave:
             correlation=self.correlation[np.ix_(kept, kept)],
             floor=dict.fromkeys(self.floor, 0.0),
             ceiling=dict.fromkeys(self.ceiling, np.inf),
+            envelopes={},
             order=np.arange(len(target)),
             screened=0,
         )
@@ -86,14 +95,31 @@ class Wave:
 
     def predict(self, column: int, points: Array) -> Prediction:
         emulator, x = self.features(column, points)
-        return emulator.predict(x, self.level)
+        ceiling = self.ceiling_at(column, remoteness(points))
+        return replace(emulator.predict(x, self.level), ceiling=ceiling)
+
+    def ceiling_at(self, column: int, squared_distances: Array) -> Array:
+        name, (floor, ceiling) = self.quantities[column].output, self.bounds[column]
+        if name not in self.envelopes or np.isinf(self.caution[name]):
+            return ceiling
+        height, slope = self.envelopes[name]
+        envelope = np.exp(np.minimum(height + slope * squared_distances, 400.0))
+        return np.asarray((envelope * self.caution[name] ** 2).clip(floor, ceiling))
 
     def cutting_variance(self, column: int, prediction: Prediction) -> Array:
         output = self.quantities[column].output
         if np.isinf(self.caution[output]):
             return np.full(len(prediction.mean), _RELEASED)
         variance = self.emulators[output].cutting_variance(prediction, self.level)
-        return np.asarray(np.clip(variance * self.caution[output] ** 2, *self.bounds[column]))
+        variance = np.minimum(variance * self.caution[output] ** 2, prediction.ceiling)
+        return np.asarray(variance.clip(*self.bounds[column]))
+
+    def most_variances(self, row: int, squared_distances: Array) -> list[Array]:
+        """What `standardised` needs to give a lower bound on an observation's implausibility."""
+        columns = self.target.columns[row]
+        if len(columns) == 1:
+            return [self.ceiling_at(columns[0], squared_distances)]
+        return [self.bounds[column][1] for column in columns]
 
     @cached_property
     def bounds(self) -> list[tuple[Array, Array]]:

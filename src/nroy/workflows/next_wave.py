@@ -84,7 +84,7 @@ def next_wave(
         runs[chosen],
         target,
         rules,
-        found.points,
+        found,
         explored,
         rng,
         fitted.mapper,
