@@ -1,8 +1,7 @@
 """The built-in simulators and their studies.
 
-Each example is a module with `create(path, seed, **options) -> Study` and `play(study)`, and
-perhaps `findings(study) -> str`, its own closing words. Worker processes import the simulators, so
-these modules import nroy's heavier parts only when used.
+Each example is a module with `create(path, seed, **options) -> Study` and `play(study)`. Worker
+processes import the simulators, so these modules import nroy's heavier parts only when used.
 """
 
 from importlib import import_module
@@ -25,6 +24,4 @@ def demonstrate(name: str, path: Path, jobs: int | None = None) -> None:
         print(
             f"\n{question}", fill(answer, 80, initial_indent="  ", subsequent_indent="  "), sep="\n"
         )
-    if hasattr(example, "findings"):
-        print(f"\n{example.findings(study)}")
     print(f"\nOpen {report} in a browser to see it all.")

@@ -12,7 +12,7 @@ from nroy.matching.region import Region
 from nroy.matching.search import Exploration
 
 _TRIES = 2.0  # evaluations for each cell, where they are scarce
-_MOST_CELLS, _MOST_ALONG = 5500, 32
+_MOST_CELLS, _MOST_ALONG = 5500, 24
 _MOST_RETRIED = 2000  # samples, with no emulator variance
 
 
@@ -42,7 +42,7 @@ class Atlas:
     def project(
         self, columns: Sequence[int], level: int, waves: int, exact: bool, zoom: bool, sharing: int
     ) -> Projection:
-        """`sharing`, if not 0, counts the inputs of an earlier view whose cells are to be reused."""
+        """`sharing`, if not 0, counts the inputs of an earlier view whose cells are reused."""
         projector, cloud = self._projector(level, waves), self._cloud(level, waves)
         if exact:
             cloud = cloud.thinned(_MOST_RETRIED)
@@ -51,7 +51,7 @@ class Atlas:
         allowance, pairs = projector.affordable(), comb(len(columns), 2)
         along = np.sqrt(min(allowance / _TRIES, _MOST_CELLS) / comb(sharing or len(columns), 2))
         grid = Grid.over(projector.space, columns, int(np.clip(along, 12, _MOST_ALONG)), windows)
-        tries = np.clip(allowance / len(grid), 1.0, _TRIES if pairs > 3 else 4 * _TRIES)
+        tries = np.clip(allowance / len(grid), 1.0, _TRIES if pairs > 3 else 3 * _TRIES)
         if sharing and level == self.level:
             tries /= 2
         least = projector.minimised(grid, int(tries * len(grid)), cloud.points, waves, exact)

@@ -16,7 +16,7 @@ from nroy.reporting.wording import label, numbers
 
 def round_values(low: float, high: float, most: int, log: bool) -> list[float]:
     """Up to `most` round numbers in a range, evenly spread on its scale."""
-    if log and high > 4 * low:
+    if log and high > 3.5 * low:
         powers = np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
         series = [np.outer(10**powers, steps).ravel() for steps in ((1, 2, 5), (1, 3))]
         series += [10 ** powers[powers % stride == 0] for stride in range(1, len(powers))]

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from nroy.errors import StateError
-from nroy.reporting.style import styled
+from nroy.reporting.style import RED, styled
 from nroy.reporting.wording import label
 
 
@@ -63,8 +63,9 @@ class Chart:
     caption: str  # one sentence, on how to read it
     content: Sequence[Panel] | Sheet
     keys: Sequence[Key] = ()
-    note: str = ""  # what was left out, or is out of date
+    note: str = ""  # what was left out
     columns: int = 3
+    warning: str = ""  # what is out of date; it goes wherever the figure goes
 
     def figure(self) -> Figure:
         with styled():
@@ -93,10 +94,12 @@ class Chart:
         height = rows * max(panel.size[1] for panel in panels) + 0.22 * -(
             -len(self.keys) // abreast
         )
-        figure = NotebookFigure((width, height), layout="constrained")
+        figure = NotebookFigure((width, height), layout=ConstrainedLayoutEngine(w_pad=0.09))
         grid = figure.add_gridspec(rows, columns)
         for index, panel in enumerate(panels):
             panel.draw(figure.add_subplot(grid[divmod(index, columns)]))
+        if self.warning:
+            figure.suptitle(label(self.warning, int(14 * width)), color=RED, size=9)
         if self.keys:
             handles = [key.handle() for key in self.keys]
             blanks = ["key"] * len(handles)  # a legend drops any label that starts with _

@@ -69,7 +69,7 @@ def contents(study: Snapshot) -> dict[str, list[Block]]:
             listings.set_aside(study),
             listings.emulators(study),
         ],
-        "Posterior": [figure("posterior"), figure("forecast")],
+        "Posterior": [figure("posterior"), figure("forecast"), listings.forecast(study)],
         "Sensitivity": [figure("sensitivity"), figure("effects")],
         "Experiments": [figure("experiments")],
     }

@@ -95,7 +95,8 @@ def _quadratic_forms(signed: Array, variance: Array, rows: Array) -> Array:
     """r^T V^-1 r for each column, over some rows."""
     sd = np.sqrt(np.maximum(variance.diagonal()[rows], 1e-300))
     correlation = variance[np.ix_(rows, rows)] / np.outer(sd, sd) + 1e-10 * np.eye(len(sd))
-    return np.abs(np.einsum("ip,ip->p", signed[rows], np.linalg.solve(correlation, signed[rows])))
+    forms = (signed[rows] * np.linalg.solve(correlation, signed[rows])).sum(axis=0)
+    return np.asarray(np.abs(forms))
 
 
 def _left(study: Snapshot) -> _Answer:
@@ -156,12 +157,12 @@ def _trusted(study: Snapshot) -> _Answer:
         if max(stage.inflation for stage in fit.stages.values()) > _WIDENED
     ]
     matched = max((len(runs.rows) for runs in tested.get(wave.level, {}).values()), default=0)
-    level = study.at_level(wave.level)
+    few = f"only {count(matched, 'run')}" if matched else "no run"
+    few += f" at {study.at_level(wave.level)}" * (len(study.level_names) > 1)
     detail = _sentences(
         f"In cross-validation, {percent(cover)} of {len(sizes):,} predictions fall within 3 sd.",
         f"That is after more than doubling the sd of {series(widened, 3)}." * bool(widened),
-        f"But {f'only {matched}' if matched else 'no'} run{'s' * (matched != 1)}{f' at {level}' * bool(level)} could be "
-        "checked, too few to be sure." * (matched < 5),
+        f"But {few} could be checked, too few to be sure." * (matched < 5),
         aside,
     )
     if cover < 0.97 or matched < 5:

@@ -8,8 +8,8 @@ import numpy as np
 
 from nroy.emulation.diagnostics import structure
 from nroy.reporting.constraints import declared
-from nroy.reporting.snapshot import Snapshot, emulators_of
-from nroy.reporting.wording import number, percent, series, share
+from nroy.reporting.snapshot import Snapshot, emulators_of, staleness
+from nroy.reporting.wording import number, numbers, percent, series, share
 
 _MOST_OPEN = 12  # a longer table starts folded
 
@@ -32,6 +32,14 @@ class Listing:
     @property
     def folded(self) -> bool:
         return len(self.rows) > self.open_up_to
+
+
+def _filled(
+    columns: Sequence[str], rows: Sequence[Sequence[str]]
+) -> tuple[list[str], list[list[str]]]:
+    """Without the columns that are blank in every row."""
+    kept = [k for k in range(len(columns)) if any(row[k] for row in rows)]
+    return [columns[k] for k in kept], [[row[k] for k in kept] for row in rows]
 
 
 def inputs(study: Snapshot) -> Listing:
@@ -66,7 +74,7 @@ def waves(study: Snapshot) -> Listing | None:
     columns = "wave", "runs fitted", "observations", "cutoffs", "left", "total cost", "verdict"
     caption = "A wave fits the runs in and near the region, whichever wave they were made for."
     stale = " These waves are stale." * bool(study.status["stale"])
-    return Listing("The waves", caption + stale, columns, rows) if rows else None
+    return Listing("The waves", caption + stale, *_filled(columns, rows)) if rows else None
 
 
 def notes(study: Snapshot) -> Listing | None:
@@ -101,12 +109,10 @@ def emulators(study: Snapshot) -> Listing | None:
             rows.append([name, study.level_names[level], *scores, widening, *texts])
     columns = ["output", "level", "runs checked", "rms error", "within 3 sd", "sd widened by"]
     columns += ["transform", "covariance", "link to the level below"]
-    kept = [k for k in range(len(columns)) if any(row[k] for row in rows)]
     return Listing(
         "Every emulator of the last wave",
         "The errors are from cross-validation, in each output's own units.",
-        [columns[k] for k in kept],
-        [[row[k] for k in kept] for row in rows],
+        *_filled(columns, rows),
     )
 
 
@@ -155,6 +161,27 @@ def closest(study: Snapshot) -> Listing | None:
         "The closest input",
         "An input at an end of its range suggests that the range is too narrow.",
         ("input", "value", "declared", ""),
+        rows,
+    )
+
+
+def forecast(study: Snapshot) -> Listing | None:
+    if "forecast" not in study.results:
+        return None
+    result, parts = study.results["forecast"], ["parametric", "input", "emulator", "structural"]
+    table = result.tables["posterior"]
+    names = ["output", *(name for name in study.problem.space.controls if name in table)]
+    variances = table[parts].to_numpy(float)
+    shares = variances / np.maximum(variances.sum(axis=1, keepdims=True), 1e-300)
+    points = table[["q05", "q50", "q95"]].to_numpy(float).tolist()
+    rows = [
+        [*given, *numbers(three), *(f"{part:.0%}" for part in split)]
+        for given, three, split in zip(table[names].astype(str).values, points, shares, strict=True)
+    ]
+    return Listing(
+        "The forecast in numbers",
+        f"The last four columns split its variance by source. {staleness(result)}".strip(),
+        [*names, "5%", "median", "95%", *parts],
         rows,
     )
 

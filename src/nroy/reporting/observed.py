@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from nroy.arrays import Array
 from nroy.matching.target import Target
 from nroy.reporting.charts import Key
-from nroy.reporting.style import ORANGE, RED
+from nroy.reporting.style import RED
 
 SPREAD = 3  # every bar and band spans this many sd
 BAND_KEYS = (
-    Key(f"observed, ± {SPREAD} sd of its error", "#f0c566", "band"),
-    Key("with the discrepancy", "#fbecc8", "band"),
+    Key(f"observed, ± {SPREAD} sd of its error", "#f7cfa6", "band"),
+    Key("with the discrepancy", "#fdeedd", "band"),
 )
 BAR_KEY = Key(f"observed, ± {SPREAD} sd: error (thick), with discrepancy (thin)", RED, "o")
 
@@ -35,7 +35,7 @@ class Observed:
             low, high = np.clip(ends, *limits)
             axes.axhspan(low, high, color=key.colour, linewidth=0, zorder=0)
         if np.isfinite(self.value):
-            axes.axhline(self.value, color=ORANGE, linewidth=0.8, zorder=0.5)
+            axes.axhline(self.value, color=RED, linewidth=0.8, zorder=0.5)
 
 
 def observed_outputs(target: Target) -> dict[str, list[Observed]]:
@@ -64,9 +64,19 @@ def observed_outputs(target: Target) -> dict[str, list[Observed]]:
     return found
 
 
-def extent(observed: list[Observed]) -> Array:
-    """The values that a panel must have room for."""
-    return np.array([(one.value, *one.allowed) for one in observed], float).ravel()
+def extent(observed: list[Observed], beside: Array) -> Array:
+    """The values that a panel must have room for, with those `beside` them.
+
+    The far end of a wide interval is often nominal, and is left out.
+    """
+    beside, ends = beside[np.isfinite(beside)], []
+    for one in observed:
+        allowed = np.array(one.allowed)
+        if np.isnan(one.value) and len(beside):
+            apart = np.abs(allowed - np.median(beside))
+            allowed = allowed[apart <= max(apart.min(), 2 * np.ptp(beside))]
+        ends += [one.value, *allowed]
+    return np.append(beside, ends)
 
 
 def bars(axes: Axes, placed: list[tuple[float, Observed]]) -> None:

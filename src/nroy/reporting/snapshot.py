@@ -18,6 +18,7 @@ from nroy.matching.wave import Wave
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
+from nroy.problem.surveys import Survey
 from nroy.reporting.atlas import Atlas
 from nroy.reporting.axes import InputAxis
 from nroy.reporting.charts import NothingToDrawError
@@ -65,7 +66,7 @@ class Snapshot:
     smoothed: RunTable | None  # as the emulators see them, if any curve is smoothed
     run_waves: Mapping[str, int]  # the first wave that could use each run, or 0
     errors: Mapping[str, str]  # by run, why it failed
-    surveys: Mapping[str, pd.DataFrame]  # by curve
+    surveys: Mapping[str, Sequence[Survey]]  # by curve
     results: Mapping[str, Result]
     versions: Mapping[str, str]
     mapper: Map
@@ -218,3 +219,8 @@ def emulators_of(wave: Wave) -> dict[str, OutputEmulator]:
 
 def staleness(result: Result) -> str:
     return f"This result is stale: {series(result.stale, 2)}." if result.stale else ""
+
+
+def held(result: Result) -> str:
+    values = [f"{name} = {value}" for name, value in (result.details.get("held") or {}).items()]
+    return f"It holds {series(values)}." if values else ""

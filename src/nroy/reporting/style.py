@@ -38,7 +38,7 @@ IMPLAUSIBILITY = ListedColormap(
 """Deep blues below the cutoff, which lies at the middle, and pale sand above it."""
 DEPTH = _ramp("#dcefe3", "#86c9b0", "#2b9485", "#0b4f4f").with_extremes(bad=PAPER)
 SHARES = _ramp("#f7f9fb", "#a6cbe7", "#3b86c0", "#0a2f5c").with_extremes(bad="#dddddd")
-_WAVES = _ramp("#d9c28b", "#7fc0a9", "#3f96c4", "#123f7a")
+_WAVES = _ramp("#c9b173", "#6dbba0", "#3f96c4", "#123f7a")
 
 _SETTINGS: dict[Any, Any] = {
     "font.size": 9,

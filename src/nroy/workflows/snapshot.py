@@ -4,9 +4,9 @@ import platform
 from bisect import bisect_left
 from importlib.metadata import version
 
-import pandas as pd
 from charset_normalizer import from_bytes
 
+from nroy.problem.surveys import COLUMNS, Survey, read_surveys
 from nroy.reporting.snapshot import Snapshot
 from nroy.tables import read_table
 from nroy.workflows.fitted import Fitted, typical_values
@@ -49,15 +49,9 @@ def snapshot(workspace: Workspace) -> Snapshot:
     )
 
 
-def _surveys(workspace: Workspace) -> dict[str, pd.DataFrame]:
-    files, surveys = workspace.settings.observations, {}
-    for curve, file in (files.surveys if files else {}).items():
-        table = read_table(
-            workspace.folder.path / file, ("survey", "x", "value", "err_lo", "err_hi")
-        )
-        table.require(["survey", "x", "value"])
-        surveys[curve] = pd.DataFrame(
-            {"survey": table.text("survey")}
-            | {c: table.numbers(c, missing=True) for c in ("x", "value", "err_lo", "err_hi")}
-        )
-    return surveys
+def _surveys(workspace: Workspace) -> dict[str, list[Survey]]:
+    files, path = workspace.settings.observations, workspace.folder.path
+    return {
+        curve: read_surveys(read_table(path / file, COLUMNS), {}, [])
+        for curve, file in (files.surveys if files else {}).items()
+    }

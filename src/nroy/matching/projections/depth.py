@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.matching.shapes import Mixture
 from nroy.matching.projections.grid import Grid
+from nroy.matching.shapes import Mixture
 
 _ROUNDS = (0.15, 0.2, 0.65)  # shares of the draws
 _AIMED, _LARGE = 0.8, 0.2

@@ -12,7 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 from nroy.arrays import Array, Rng
 
 _CENTRES, _MOST_FITTED = 160, 3000
-_POWERS = (4, 8, 8, 16, 16, 32)
+_POWERS = (2, 4, 8, 12, 20, 32, 48)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,21 +58,28 @@ class Guide:
         jacobian += self.slopes
         return np.asarray(jacobian)
 
-    def descend(self, starts: Array, offsets: Array, lower: Array, upper: Array) -> Array:
-        """Minimise the largest |g(x) + offset| within bounds, from each start at once.
+    def descend(
+        self, sources: Array, known: Array, lower: Array, upper: Array
+    ) -> tuple[Array, Array]:
+        """From each source, a point within bounds that lowers the largest |g|, and that size.
 
+        g is first shifted to equal `known` at the source; where that is NaN, it does not count.
         These are Levenberg-Marquardt steps on the p-norm, as p rises.
         """
-        points, values = starts.copy(), self(starts) + offsets
-        damping = np.full(len(points), 0.02)
+        counted = np.isfinite(known)
+        offsets = (np.nan_to_num(known) - self(sources)).astype(np.float32)
+        points = np.clip(sources, lower, upper)
+        values, damping = (self(points) + offsets) * counted, np.full(len(points), 0.005)
         for power in _POWERS:
-            step = _step(self._jacobian(points), values, power, damping, points, lower, upper)
+            jacobian = self._jacobian(points)
+            jacobian *= counted[:, None, :]
+            step = _step(jacobian, values, power, damping, points, lower, upper)
             moved = np.clip(points + step, lower, upper)
-            found = self(moved) + offsets
-            better = _norm(found, power) < _norm(values, power)
+            found, judged = (self(moved) + offsets) * counted, max(power, 12)
+            better = _norm(found, judged) < _norm(values, judged)
             points[better], values[better] = moved[better], found[better]
-            damping *= np.where(better, 0.3, 8.0)
-        return points
+            damping *= np.where(better, 0.3, 1.0 if power < judged else 8.0)
+        return points, np.abs(values).max(axis=1)
 
 
 def _step(
@@ -85,7 +92,6 @@ def _step(
     upper: Array,
 ) -> Array:
     """Newton's step for the sum of |g|^p, with the inputs that press on a bound held there."""
-    values = values.astype(np.float32)
     weighted = jacobian * _relative(values)[:, None, :] ** (power - 2)
     gradient = (weighted @ values[:, :, None])[:, :, 0]
     free = np.where(gradient > 0, points > lower, points < upper)
@@ -99,11 +105,11 @@ def _step(
 def _relative(values: Array) -> Array:
     """Sizes as shares of each row's largest, kept clear of underflow in high powers."""
     sizes = np.abs(values)
-    return np.asarray(np.maximum(sizes / (sizes.max(axis=1, keepdims=True) + 1e-12), 0.15))
+    return np.asarray(np.maximum(sizes / (sizes.max(axis=1, keepdims=True) + 1e-12), 0.25))
 
 
 def _norm(values: Array, power: int) -> Array:
-    total = (_relative(values.astype(np.float32)) ** power).sum(axis=1)
+    total = (_relative(values) ** power).sum(axis=1)
     return np.asarray(np.abs(values).max(axis=1) * total ** (1 / power))
 
 

@@ -2,7 +2,7 @@
 
 Every point tried counts for one cell of every pair, so the cells help each other. Each round, a
 guide fitted to all the trials proposes a better point for each cell, and the most promising are
-tried. What is left of an ample allowance goes on random steps, which need no smoothness.
+tried. An ample allowance also buys random steps, which need no smoothness.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,10 +15,19 @@ from nroy.arrays import Array, Map, Rng
 from nroy.matching.projections.grid import Grid
 from nroy.matching.projections.guide import Guide
 
-_SHARES = (0.15, 0.2, 0.25, 0.3, 0.35, 0.45, 0.6, 1.0)  # of the remaining allowance, for each guided round
-_RANDOM_ROUNDS = 12
+_SHARES = (
+    0.15,
+    0.2,
+    0.25,
+    0.3,
+    0.35,
+    0.45,
+    0.6,
+    1.0,
+)  # of the remaining allowance, for each guided round
+_POLISHING_ROUNDS = 3
 _GUIDING = 32  # the most implausibilities that a guide imitates
-_WORTHWHILE = 0.02  # the least gain in shade
+_WORTHWHILE, _FINE = 0.02, 0.002  # the least gain in shade: usually, and with an ample allowance
 _TILE = 512
 
 
@@ -70,11 +79,16 @@ class CellSearch:
         witnesses = self.grid.best(inside, np.zeros(len(inside)))
         self._try(inside[np.unique(witnesses[(witnesses >= 0) & (self.values > self.cutoff)])])
         end = len(self.trials.values) + allowance
+        ample = allowance > 3 * len(self.grid)
         for share in _SHARES:
-            self._guided_round(int(share * (end - len(self.trials.values))), last=share == 1)
-        for _ in range(_RANDOM_ROUNDS if allowance > 3 * len(self.grid) else 0):
-            self._random_round(end - len(self.trials.values))
+            self._guided_round(int(share * self._left(end)), last=share == 1)
+        for _ in range(_POLISHING_ROUNDS * ample):
+            self._guided_round(min(len(self.grid), self._left(end) // 2), fine=True)
+            self._random_round(min(len(self.grid), self._left(end) // 3))
         return self.values
+
+    def _left(self, end: int) -> int:
+        return max(0, end - len(self.trials.values))
 
     def _try(self, points: Array) -> Array:
         if not len(points):
@@ -84,19 +98,23 @@ class CellSearch:
         self.best = self.grid.best(self.trials.points, self.trials.values)
         return found.values
 
-    def _guided_round(self, count: int, last: bool) -> None:
-        values = self.values
+    def _guided_round(self, count: int, last: bool = False, fine: bool = False) -> None:
+        """The `last` leaves no cell unvisited. A `fine` one also starts from distant trials."""
+        values, worthwhile = self.values, _FINE if fine else _WORTHWHILE
         cells = self._neediest(2 * count + last * int(np.isinf(values).sum()))
-        sources = self._sources(cells)
-        proposals, expected = self._propose(cells, sources)
+        distant = self.rng.choice(np.maximum(self.best, 0), (2 * fine, len(cells)))
+        starts = np.vstack([self._sources(cells), distant])
+        proposals, expected = self._propose(np.tile(cells, len(starts)), starts.ravel())
+        kept = expected.reshape(starts.shape).argmin(axis=0) * len(cells) + np.arange(len(cells))
+        sources, proposals, expected = starts.ravel()[kept], proposals[kept], expected[kept]
         gain = self._shade(values[cells]) - self._shade(expected)
         gain[(values[cells] > self.cutoff) & (expected < 1.05 * self.cutoff)] += 0.3
-        self.settled[cells] = gain < _WORTHWHILE
+        self.settled[cells] = gain < worthwhile
         unvisited = np.isinf(values[cells])
-        gain[unvisited] = np.inf if last else np.maximum(gain[unvisited], _WORTHWHILE)
+        gain[unvisited] = np.inf if last else np.maximum(gain[unvisited], worthwhile)
         priority = gain * self.rng.uniform(0.3, 1, len(gain))
         chosen = np.argsort(-priority, kind="stable")[: max(count, last * unvisited.sum())]
-        chosen = chosen[gain[chosen] >= _WORTHWHILE]
+        chosen = chosen[gain[chosen] >= worthwhile]
         found = self._try(proposals[chosen])
         misled = found > (expected[chosen] + values[cells[chosen]]) / 2
         steps = np.abs(proposals[chosen] - self.trials.points[sources[chosen]]).max(axis=1)
@@ -107,21 +125,28 @@ class CellSearch:
         return np.asarray(np.log(self.cutoff + np.minimum(values, 1.2 * self.ceiling)))
 
     def _neediest(self, count: int) -> Array:
-        """The cells that stand above their neighbours or fail beside them, and some at random."""
+        """The cells that stand above their neighbours or fail beside them, and some at random.
+
+        The lowest few come too, since a tiny region is found by following them down.
+        """
         values, beside = self.values, self.grid.neighbours
         shade, passing = self._shade(values), values <= self.cutoff
         need = shade - shade[beside].mean(axis=1) + 0.1 * self.rng.random(len(shade))
         need += 0.05 * ~passing * passing[beside].sum(axis=1) - 0.05 * self.settled
+        need[np.argsort(values, kind="stable")[: 1 + len(values) // 50]] += 1
         return np.argsort(-need - 10 * np.isinf(values), kind="stable")[: max(count, 1)]
 
     def _sources(self, cells: Array) -> Array:
-        """The trial that each cell starts from: its own best, or else a neighbour's."""
+        """The trial that each cell starts from: its own best, a neighbour's, or any cell's."""
         beside = self.grid.neighbours[cells]
         noisy = self.values[beside] * self.rng.uniform(1, 1.5, beside.shape)
         borrowed = self.best[beside[np.arange(len(cells)), noisy.argmin(axis=1)]]
         borrowed = np.where(borrowed >= 0, borrowed, self.trials.values.argmin())
         own = self.best[cells]
-        restless = self.settled[cells] | (self.rng.random(len(cells)) < 0.3)
+        rivalled = self.trials.values[borrowed] < 1.5 * self.values[cells]
+        restless = self.settled[cells] | rivalled & (self.rng.random(len(cells)) < 0.3)
+        roaming = self.settled[cells] & (self.rng.random(len(cells)) < 0.4)
+        borrowed[roaming] = self.rng.choice(np.maximum(self.best, 0), roaming.sum())
         return np.where((own < 0) | restless, borrowed, own)
 
     def _propose(self, cells: Array, sources: Array) -> tuple[Array, Array]:
@@ -130,22 +155,27 @@ class CellSearch:
         elite = elite if len(elite) >= 50 else np.arange(len(trials.values))
         sizes = np.abs(trials.signed[elite])
         binding = (sizes >= 0.8 * sizes.max(axis=1, keepdims=True)).sum(axis=0)
-        signed = _compressed(trials.signed[:, np.argsort(-binding, kind="stable")[:_GUIDING]])
+        signed = trials.signed[:, np.argsort(-binding, kind="stable")[:_GUIDING]].astype(float)
         guide = Guide.fit(trials.points, signed, elite, self.rng)
         lower, upper = (corner[cells] for corner in self.grid.bounds)
         starts = np.clip(trials.points[sources], lower, upper)
-        reach = self.reach[cells, None] * self.continuous
+        reach = np.where(sources == self.best[cells], self.reach[cells], 0.5)
+        reach = reach[:, None] * self.continuous
         lower, upper = np.maximum(lower, starts - reach), np.minimum(upper, starts + reach)
 
+        # One that stands above its trial's own value has been excused, as by a second maximum.
+        known, values = signed[sources], trials.values[sources]
+        known[np.abs(known) > 1.02 * values[:, None] + 0.05] = np.nan
+
         def descend(rows: slice) -> tuple[Array, Array]:
-            offsets = signed[sources[rows]] - guide(trials.points[sources[rows]])
-            ends = guide.descend(starts[rows], offsets, lower[rows], upper[rows])
-            return ends, _expanded(np.abs(guide(ends) + offsets).max(axis=1))
+            return guide.descend(
+                trials.points[sources[rows]], known[rows], lower[rows], upper[rows]
+            )
 
         tiles = (slice(start, start + _TILE) for start in range(0, len(cells), _TILE))
         ends, largest = map(np.concatenate, zip(*self.mapper(descend, tiles), strict=True))
-        before = _expanded(np.abs(signed[sources]).max(axis=1))
-        return ends, trials.values[sources] * (largest + 1e-9) / (before + 1e-9)
+        before = np.abs(np.nan_to_num(known)).max(axis=1)
+        return ends, values * (largest + 1e-9) / (before + 1e-9)
 
     def _random_round(self, most: int) -> None:
         if most <= 0:
@@ -159,12 +189,3 @@ class CellSearch:
         moved = own + rng.uniform(-1, 1, size.shape) * (beside - own)
         moved += size * rng.standard_normal(own.shape) * np.sqrt(upper - lower)
         self._try(np.clip(moved, lower, upper))
-
-
-def _compressed(signed: Array) -> Array:
-    """Huge implausibilities would dominate a fit, and only their order matters."""
-    return np.asarray(10 * np.arcsinh(signed.astype(float) / 10))
-
-
-def _expanded(compressed: Array) -> Array:
-    return np.asarray(10 * np.sinh(np.minimum(compressed, 300) / 10))

@@ -39,8 +39,12 @@ def _thinned(standardised: Array) -> Array:
     return np.flatnonzero((np.arange(len(size)) % -(-len(size) // _MOST_POINTS) == 0) | (size > 3))
 
 
-def _others(drawn: int, among: int) -> str:
-    return f"Not drawn: {count(among - drawn, 'output')}." * (among > drawn)
+def _others(drawn: int, among: int, tested: dict[int, dict[str, Tested]] | None = None) -> str:
+    sizes = (len(runs.rows) for found in (tested or {}).values() for runs in found.values())
+    thinned = "Of the runs within 3 sd, only a sample is drawn. " * any(
+        n > _MOST_POINTS for n in sizes
+    )
+    return (thinned + f"Not drawn: {count(among - drawn, 'output')}." * (among > drawn)).strip()
 
 
 def _square(study: Snapshot, output: str, values: Array, axes: Axes) -> None:
@@ -78,7 +82,7 @@ def predictions(study: Snapshot, view: View) -> Chart:
         "close to the diagonal, and an honest one reaches it with most of its bars.",
         [Panel(partial(draw, output)) for output in outputs],
         [keys[level] for level in tested] if len(keys) > 1 else (),
-        _others(len(outputs), len(among)),
+        _others(len(outputs), len(among), tested),
     )
 
 
@@ -101,8 +105,8 @@ def errors(study: Snapshot, view: View) -> Chart:
         y = y + rng.uniform(-0.28, 0.28, len(y))
         missed, crowded = np.abs(x) > 3, len(x) > 20 * len(names)
         axes.axvspan(-3, 3, color=PAPER, linewidth=0)
-        style = {"mew": 0, "ms": 2 if crowded else 3, "rasterized": len(x) > 500}
-        axes.plot(x[~missed], y[~missed], "o", color=BLUE, alpha=0.45 if crowded else 0.8, **style)
+        (dots,) = axes.plot(x[~missed], y[~missed], "o", color=BLUE, mew=0, rasterized=len(x) > 500)
+        dots.set(markersize=2 if crowded else 3, alpha=0.45 if crowded else 0.8)
         axes.plot(x[missed], y[missed], "D", color=RED, markersize=2.6)
         name_rows(axes, names)
         axes.set(xlim=(-_WIDEST - 0.3, _WIDEST + 0.3), xticks=[-6, -3, 0, 3, 6])
@@ -116,7 +120,7 @@ def errors(study: Snapshot, view: View) -> Chart:
         "widening; all but a few should lie in the grey band.",
         [Panel(partial(draw, level), rows_size(names, 2.9)) for level in tested],
         [Key("within 3 sd", BLUE, "o"), Key(f"outside; beyond {_WIDEST:g}, at the edge", RED, "D")],
-        _others(len(names), len(worst)),
+        _others(len(names), len(worst), tested),
         columns=2 if len(tested) == 4 else 3,
     )
 

@@ -105,7 +105,7 @@ class _Slice:
         x, y = self._runs(output, controls)
         axes.plot(x, y, "o", color=INK, markersize=3.5)
         band = np.concatenate([low, mean, high, mean])
-        axes.set_ylim(robust_limits(band, np.append(extent(observed), y), log))
+        axes.set_ylim(robust_limits(band, extent(observed, np.append(y, mean)), log))
         for one in observed:
             one.band(axes)
         axes.set_ylabel(label(output))

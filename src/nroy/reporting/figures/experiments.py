@@ -42,7 +42,8 @@ def experiments(study: Snapshot, view: View) -> Chart:
             for title, table in tables.items()
         ],
         _KEYS if _limited(ranking).any() else _KEYS[::2],
-        " ".join(filter(None, [*notes, staleness(result)])),
+        " ".join(filter(None, notes)),
+        warning=staleness(result),
     )
 
 

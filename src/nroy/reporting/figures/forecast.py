@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from nroy.reporting.axes import name_rows, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAR_KEY, bars, extent
-from nroy.reporting.snapshot import Snapshot, View, staleness
+from nroy.reporting.snapshot import Snapshot, View, held, staleness
 from nroy.reporting.style import BLUE, MUTED
 from nroy.reporting.wording import count, label, wrapped
 
@@ -22,7 +22,7 @@ def forecast(study: Snapshot, view: View) -> Chart:
     result = study.result("forecast", "forecast")
     parts = (table.assign(when=when) for when, table in result.tables.items() if when in _LOOKS)
     table = pd.concat(parts, ignore_index=True)
-    table = table.assign(setting=settings(study, table))
+    table = table.assign(setting=_settings(study, table))
     table = table[table["output"].isin(view.outputs or list(study.problem.outputs))]
     panels, on_curve = [], set()
     for curve in study.curves:
@@ -48,11 +48,12 @@ def forecast(study: Snapshot, view: View) -> Chart:
         "grey one before the observations, and in the blue one after them.",
         shown,
         keys + [BAR_KEY] * bool(on_curve & study.observed.keys()),
-        f"{undrawn} {staleness(result)}".strip(),
+        " ".join(filter(None, [undrawn, held(result)])),
+        warning=staleness(result),
     )
 
 
-def settings(study: Snapshot, table: pd.DataFrame) -> list[str]:
+def _settings(study: Snapshot, table: pd.DataFrame) -> list[str]:
     """Each row's controls, in words."""
     controls = [name for name in study.problem.space.controls if name in table]
     rows = table[controls].to_dict("records") if controls else [{}] * len(table)
@@ -74,7 +75,7 @@ def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Ax
         for one in study.observed.get(name, [])
         if one.controls == controls
     ]
-    ends = np.append(rows[["q05", "q95"]].to_numpy(float), extent([one for _, one in placed]))
+    ends = extent([one for _, one in placed], rows[["q05", "q95"]].to_numpy(float))
     axes.set_ylim(robust_limits(np.zeros(0), ends))
     bars(axes, placed)
     axes.set(xlabel="x", ylabel=wrapped(study.curve_label(curve), 30), title=label(setting, 44))

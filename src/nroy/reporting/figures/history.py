@@ -46,7 +46,7 @@ def volume(study: Snapshot, view: View) -> Chart:
         "once it levels off, more runs buy little.",
         panels,
         keys if len(keys) > 1 else (),
-        _staleness(study),
+        warning=_staleness(study),
     )
 
 
@@ -55,15 +55,18 @@ def _volumes(study: Snapshot, costs: Array | None, axes: Axes) -> None:
     errors = 2 * np.array([0.0, *(summary.volume_se for summary in study.summaries)])
     x, left = np.arange(len(volumes)) if costs is None else costs, volumes > 0
     floor = volumes[left].min() ** 1.2 / (1.3 if left.all() else 10)
-    logarithmic(axes.yaxis)
+    if left.all() and volumes.min() > 0.1:
+        floor, top = 0.0, 1.05
+    else:
+        top = floor**-0.05
+        logarithmic(axes.yaxis)
     axes.errorbar(x[left], volumes[left], np.minimum(errors, 0.9 * volumes)[left], fmt="o-", c=BLUE)
-    axes.plot(
-        x[~left], np.full((~left).sum(), floor), "X", color=RED, ms=8, clip_on=False, zorder=5
-    )
+    if not left.all():
+        axes.plot(x[~left], floor + volumes[~left], "X", color=RED, ms=8, clip_on=False, zorder=5)
     last = share(volumes[-1]) if left[-1] else "empty"
     place, offset = (x[-1], max(volumes[-1], floor)), (0, -15) if left[-1] else (0, 9)
     axes.annotate(last, place, offset, textcoords="offset points", ha="center", size=8.5)
-    axes.set(ylim=(floor, 1 / floor**0.05), ylabel="share of the box left")
+    axes.set(ylim=(floor, top), ylabel="share of the box left")
     axes.set_xlabel("wave" if costs is None else "total cost")
     axes.margins(x=0.14)
     axes.grid(axis="y")
@@ -112,7 +115,8 @@ def cuts(study: Snapshot, view: View) -> Chart:
         "Each number is the share of the space entering a wave that one observation rules out by "
         "itself; they overlap, so a column need not add up.",
         [Panel(draw, rows_size(names, 0.9 + 0.52 * max(2, shares.shape[1])))],
-        note=f"{_others(len(ranked), 'that cut less')} {_staleness(study)}".strip(),
+        note=_others(len(ranked), "that cut less"),
+        warning=_staleness(study),
     )
 
 

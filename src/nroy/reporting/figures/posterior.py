@@ -23,7 +23,7 @@ def posterior(study: Snapshot, view: View) -> Chart:
     for name, spec in study.space.inputs.items():
         if all(name in table for table in tables):
             prior, after = (spec.to_unit(table[name].tolist()) for table in tables)
-            if np.isfinite(prior).any() and np.isfinite(after).any():
+            if np.isfinite(after).any() and len(np.unique(prior[np.isfinite(prior)])) > 1:
                 draws[name] = prior[np.isfinite(prior)], after[np.isfinite(after)]
     ranked = sorted(draws, key=lambda name: -_moved(*draws[name]))
     names = [name for name in view.inputs or ranked[:_MOST_SHOWN] if name in draws]
@@ -35,8 +35,9 @@ def posterior(study: Snapshot, view: View) -> Chart:
         "about it; a narrow posterior is shown close up.",
         [Panel(partial(_draw, study, name, *draws[name]), (2.8, 1.9)) for name in names],
         [Key("prior", RULE, "band"), Key("posterior", BLUE)],
-        f"{f'Not drawn: {others}.' * bool(others)} {staleness(result)}".strip(),
+        f"Not drawn: {others}." * bool(others),
         columns=4,
+        warning=staleness(result),
     )
 
 

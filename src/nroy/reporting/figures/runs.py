@@ -14,7 +14,7 @@ from nroy.reporting.axes import logarithmic, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAND_KEYS, BAR_KEY, bars, extent
 from nroy.reporting.snapshot import Snapshot, View
-from nroy.reporting.style import MUTED, PINK, INK, sequence
+from nroy.reporting.style import INK, MUTED, PINK, sequence
 from nroy.reporting.wording import count, label, wrapped
 
 _MOST_LINES, _MOST_POINTS = 60, 300  # of one wave, in one panel
@@ -118,18 +118,18 @@ class _Drawing:
 
     def _rows(self, wave: int, level: int, most: int) -> Array:
         rows = np.flatnonzero((self.waves == wave) & (self.table.level == level))
-        return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+        return np.take(rows, np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))
 
     def _frame(self, names: list[str], title: str, level: int, axes: Axes) -> None:
         """Every level has the same limits, so that they can be compared."""
         values = np.column_stack([self.table.column(name) for name in names])
-        seen = extent([one for name in names for one in self.study.observed.get(name, [])])
+        seen = [one for name in names for one in self.study.observed.get(name, [])]
         log = all(self.study.problem.outputs[name].transform == "log" for name in names)
         if log:
             logarithmic(axes.yaxis)
         ends = np.array([robust_limits(column, np.zeros(0), log) for column in values.T])
         usual = values[(values >= ends[:, 0]) & (values <= ends[:, 1])]
-        axes.set_ylim(robust_limits(np.zeros(0), np.append(usual, seen), log))
+        axes.set_ylim(robust_limits(np.zeros(0), extent(seen, usual), log))
         axes.set_ylabel(wrapped(title, 30))
         many = count(int((self.table.level == level).sum()), "run")
         axes.set_title(label(": ".join(filter(None, [self.study.at_level(level), many])), 28))

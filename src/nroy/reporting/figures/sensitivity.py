@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from nroy.reporting.axes import name_rows, robust_limits, rows_size
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.reporting.snapshot import Snapshot, View, staleness
+from nroy.reporting.snapshot import Snapshot, View, held, staleness
 from nroy.reporting.style import BLUE, INK
 from nroy.reporting.wording import count, label
 
@@ -27,15 +27,13 @@ def _spread_out(study: Snapshot, view: View, table: pd.DataFrame, most: int) -> 
 
 def _indices(study: Snapshot) -> pd.DataFrame:
     tables = study.result("sensitivity", "sensitivity").tables
-    if "indices" not in tables or "total" not in tables["indices"] or tables["indices"].empty:
-        raise NothingToDrawError("There are no Sobol' indices. Run `nroy sensitivity` on the box.")
-    return tables["indices"]
+    return tables["indices"].astype({"main": float, "total": float})
 
 
 def _note(study: Snapshot, drawn: int) -> str:
     others = _indices(study)["output"].nunique() - drawn
     undrawn = f"Not drawn: {count(others, 'output')}." * bool(others)
-    return f"{undrawn} {staleness(study.results['sensitivity'])}".strip()
+    return f"{undrawn} {held(study.results['sensitivity'])}".strip()
 
 
 def sensitivity(study: Snapshot, view: View) -> Chart:
@@ -61,14 +59,15 @@ def sensitivity(study: Snapshot, view: View) -> Chart:
         [Panel(partial(draw, output), rows_size(inputs, 2.9)) for output in outputs],
         [Key("main", BLUE, "band"), Key("total", _TOTAL, "band"), Key("total's interval", INK)],
         _note(study, len(outputs)),
+        warning=staleness(study.results["sensitivity"]),
     )
 
 
 def effects(study: Snapshot, view: View) -> Chart:
-    indices, table = _indices(study), study.results["sensitivity"].tables.get("effects")
-    if table is None or table.empty:
-        raise NothingToDrawError("There are no main effects. Run `nroy sensitivity` on the box.")
-    table = table[table["input"].isin(study.problem.space.names)]
+    indices, table = _indices(study), study.results["sensitivity"].tables["effects"]
+    table = table[table["input"].isin(view.inputs or study.problem.space.names)]
+    if table.empty:
+        raise NothingToDrawError("No such input has a main effect. Run `nroy sensitivity` again.")
     outputs = _spread_out(study, view, table, 2)
 
     def draw(output: str, name: str, axes: Axes) -> None:
@@ -83,12 +82,15 @@ def effects(study: Snapshot, view: View) -> Chart:
     panels = []
     for output in outputs:
         own = indices[(indices["output"] == output) & indices["input"].isin(table["input"])]
-        strongest = own.sort_values("main", ascending=False)["input"].unique()[:4]
-        panels += [Panel(partial(draw, output, n), (2.8, 2.1)) for n in view.inputs or strongest]
+        strongest = own.sort_values("main", ascending=False)["input"].unique()[
+            : len(view.inputs) or 4
+        ]
+        panels += [Panel(partial(draw, output, name), (2.8, 2.1)) for name in strongest]
     return Chart(
         "Each curve shows how an output changes with one input, averaged over all the others; an "
         "output's panels share their vertical scale.",
         panels,
         note=_note(study, len(outputs)),
+        warning=staleness(study.results["sensitivity"]),
         columns=max(1, len(panels) // len(outputs)),
     )

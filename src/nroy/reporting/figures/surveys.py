@@ -20,7 +20,7 @@ def surveys(study: Snapshot, view: View) -> Chart:
         raise NothingToDrawError(
             'study.toml names no surveys. Add surveys = { curve = "file" } under [observations].'
         )
-    names = list(dict.fromkeys(n for table in study.surveys.values() for n in table["survey"]))
+    names = list(dict.fromkeys(one.name for some in study.surveys.values() for one in some))
     styles = {n: Key(n, category(k), MARKERS[k % len(MARKERS)]) for k, n in enumerate(names)}
     panels = [
         Panel(partial(_draw, study, curve, styles, relative), (4.4, 3.3))
@@ -53,17 +53,16 @@ def _amalgamated(study: Snapshot, curve: str) -> Array:
 
 def _draw(study: Snapshot, curve: str, styles: dict[str, Key], relative: bool, axes: Axes) -> None:
     x, value, below, above = _amalgamated(study, curve).T
-    table = study.surveys[curve]
-    if relative:
-        table = table[table["x"].between(x[0], x[-1])]
-        table = table.assign(value=table["value"] - np.interp(table["x"], x, value))
-        value = np.zeros(len(x))
-    for name, rows in table.groupby("survey", sort=False):
-        key, errors = styles[name], rows[["err_lo", "err_hi"]].fillna(0).abs().to_numpy().T
-        axes.errorbar(
-            rows["x"], rows["value"], errors, fmt=key.mark, color=key.colour, ms=2.6, lw=0.5
-        )
+    drawn = []
+    for survey in study.surveys[curve]:
+        at, values, sd, key = survey.x, survey.values, survey.sd, styles[survey.name]
+        if relative:
+            within = (at >= x[0]) & (at <= x[-1])
+            at, values, sd = at[within], (values - np.interp(at, x, value))[within], sd[within]
+        axes.errorbar(at, values, sd, fmt=key.mark, color=key.colour, ms=2.6, lw=0.5)
+        drawn.append(values)
+    value = value * (not relative)
     axes.fill_between(x, value - below, value + above, color=_BAND, edgecolor=RULE, zorder=0)
     axes.plot(x, value, color=INK, linewidth=1.1, zorder=5)
-    axes.set_ylim(robust_limits(table["value"].to_numpy(), np.append(value - below, value + above)))
+    axes.set_ylim(robust_limits(np.concatenate(drawn), np.append(value - below, value + above)))
     axes.set(xlabel="x", ylabel="survey less amalgamated" if relative else label(curve))

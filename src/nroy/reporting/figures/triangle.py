@@ -29,9 +29,9 @@ def implausibility_scale(cutoff: float, least: float) -> ScalarMappable:
 
 def implausibility_bar(scale: ScalarMappable, cutoff: float, bar: Axes, upright: bool) -> None:
     """With the cutoff ruled across its middle."""
-    top = float(scale.norm.vmax or 0)
+    top = scale.get_clim()[1]
     orientation = "vertical" if upright else "horizontal"
-    drawn = bar.figure.colorbar(scale, bar, orientation=orientation, extend="max")  # type: ignore[arg-type]
+    drawn = bar.figure.colorbar(scale, bar, orientation=orientation, extend="max")
     above = [v for v in round_values(cutoff, top, 3, False) if v > cutoff + (top - cutoff) / 4]
     ticks = [*(v for v in round_values(0, cutoff, 4, False) if v < 0.75 * cutoff), cutoff, *above]
     drawn.set_ticks(ticks, labels=[number(tick) for tick in ticks])

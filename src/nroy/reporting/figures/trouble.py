@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.stats import rankdata
 
 from nroy.arrays import Array
 from nroy.matching.projections import nominal_cutoff
@@ -47,11 +48,12 @@ def failures(study: Snapshot, view: View) -> Chart:
 
 
 def _telling(unit: Array, failed: Array) -> list[int]:
-    """The columns, by the Kolmogorov-Smirnov distance of the failed runs from all of them."""
+    """The columns, by how unevenly the failed runs rank in them (Anderson and Darling)."""
 
     def distance(x: Array) -> float:
-        shares = (np.searchsorted(np.sort(part), x, "right") / len(part) for part in (x, x[failed]))
-        return float(np.abs(np.subtract(*shares)).max())
+        ranks = np.sort(rankdata(x)[failed]) / (len(x) + 1)
+        weights = 2 * np.arange(len(ranks)) + 1
+        return -float(weights @ np.log(ranks * (1 - ranks[::-1])))
 
     return sorted(range(unit.shape[1]), key=lambda column: -distance(unit[:, column]))
 

@@ -76,6 +76,8 @@ function link(data) {
       +brushed.every(({ axis, brush }) => axis.values[row] >= brush[0] && axis.values[row] <= brush[1]));
     const count = kept.reduce((sum, one) => sum + one, 0);
     element("selected").textContent = `${count} of ${kept.length} ${data.noun} kept`;
+    const list = element("inputs");
+    element("more").hidden = list.scrollHeight <= list.clientHeight + 8;
     element("clear").disabled = !brushed.length;
     for (const tile of [...inputs, ...outputs].filter((one) => !one.axis.x)) {
       drawHistogram(tile.canvas, tile.axis, kept, tile.brush);

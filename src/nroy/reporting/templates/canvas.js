@@ -2,7 +2,7 @@
 
 const COLOURS = {
   all: "#d3d8df", kept: "#0b62a4", ink: "#1d2733", muted: "#5d6977",
-  brush: "rgba(86, 180, 233, 0.22)", observed: "#fbecc8", value: "#e69f00",
+  brush: "rgba(86, 180, 233, 0.22)", observed: "#fdeedd", value: "#d55e00",
 };
 const BINS = 24;
 
