@@ -23,8 +23,8 @@ STUDIES = 20
 SPACE = Space({name: Input(**spec) for name, spec in galaxies.INPUTS.items()})
 
 ALL, SMALL, LARGEST = "all four boxes", "the two small boxes", "the largest box"
-LATER_WAVES = {ALL: galaxies.WAVES[1:], SMALL: ({"L25": 356},)}
-"""Both start from the example's first wave, and spend the same."""
+LATER_WAVES = {ALL: galaxies.WAVES[1:], SMALL: ({"L25": 125},)}
+"""Both start from the example's first wave, and make as many runs."""
 
 
 def stated_discrepancy(folder):
