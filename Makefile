@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-slow lint benchmarks
 
 demo: .venv/.product
 	rm -rf demo
 	$(BIN)/nroy demo demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -q -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -9,6 +9,16 @@ from benchmarks.common import scratch, table
 from nroy.examples import curve, curve2
 
 OBSERVED = curve.curve(curve.TRUTH)[0]
+USELESS = """
+import numpy as np
+from nroy.examples import curve
+
+def simulate(inputs, level, seed):
+    if level == "high":
+        return curve.simulate(inputs, level, seed)
+    rng = np.random.default_rng(0)
+    return dict(zip(curve.OUTPUTS, np.sin(rng.normal(0, 2, (15, 8)) @ list(inputs.values()))))
+"""
 
 
 def errors(x):
@@ -86,6 +96,20 @@ def score(plan, seed):
     return scores
 
 
+def share_spent_on_a_useless_level(seed):
+    """After the first wave, with a cheap level that is another function altogether."""
+    with scratch() as path:
+        study = curve2.create(path, seed, quiet=True)
+        settings = path / "study.toml"
+        ours = f"{curve.__name__}:simulate"
+        settings.write_text(settings.read_text().replace(ours, "useless.py:simulate"))
+        (path / "useless.py").write_text(USELESS)
+        first = study.match(60).waves[0]["cost"]
+        costs = study.runs().level.map({"low": 0.05, "high": 1.0})
+    later = costs[costs.cumsum() > first + 1e-6]
+    return later[later < 1].sum() / later.sum()
+
+
 def main(plans=tuple(PLANS), seeds=range(1, 11)):
     rows = []
     for label, plan in (PLANS[name] for name in plans):
@@ -94,7 +118,13 @@ def main(plans=tuple(PLANS), seeds=range(1, 11)):
         rows.append([label, f"{cost.max():g}", *medians, f"{posterior.mean():.2%}"])
         rows[-1].append(f"{posterior.max():.2%}")
     header = ["plan", "cost", "volume", "purity", "edge loss", "posterior loss: mean", "worst"]
-    return table(header, rows)
+    if "budgeted" not in plans:
+        return table(header, rows)
+    wasted = max(share_spent_on_a_useless_level(seed) for seed in seeds[:3])
+    return (
+        f"{table(header, rows)}\n\nWith a useless cheap level, `match --budget 60` gives it "
+        f"{wasted:.1%} of what it spends after the first wave, in the worst of seeds 1 to 3."
+    )
 
 
 if __name__ == "__main__":

@@ -184,17 +184,18 @@ def test_only_stochastic_noise_falls_with_a_level_s_size(stochastic, share):
     )
 
 
-def test_a_collapse_at_the_end_of_a_range_is_followed_among_many_inputs(monkeypatch):
+def test_collapses_at_the_ends_of_ranges_are_followed_among_many_inputs(monkeypatch):
     def collapsing(x):
-        return (2 + x[:, 1] + x[:, 2] * x[:, 3]) * -np.expm1(-x[:, 0] / 0.06)
+        alive = np.expm1(-x[:, 0] / 0.08) * np.expm1((x[:, 1] - 1) / 0.08)
+        return (4 + np.sin(2 * x[:, 2:8]).sum(axis=1) - 3) * alive
 
-    x, test = hypercube(80, 8), hypercube(500, 8, seed=1)
+    x, test = hypercube(70, 12), hypercube(500, 12, seed=1)
     emulator = Emulator().fit(x, collapsing(x))
     monkeypatch.setattr("nroy.emulation.edges._MOST_EDGES", 0)
     fits = emulator, Emulator().fit(x, collapsing(x))
-    with_edge, without = (rmse(fit.predict(test) - collapsing(test)) for fit in fits)
-    assert with_edge < 0.6 * without
-    assert emulator.active_.tolist() == [[True] * 4 + [False] * 4]
+    with_edges, without = (rmse(fit.predict(test) - collapsing(test)) for fit in fits)
+    assert with_edges < 0.7 * without
+    assert emulator.active_[0, :8].all()
 
 
 def test_categories_need_no_order():

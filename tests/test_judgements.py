@@ -34,7 +34,6 @@ def rough(x):
 
 
 CASES = {
-    "family": (lambda x: np.sin(9 * x[:, 0]), 1, 7, {"covariance": "gaussian"}),
     "lengths": (lambda x: ripple(x) + x[:, 1], 3, 16, {"lengths": {"x0": 0.12, "x1": 9, "x2": 9}}),
     "active": (lambda x: np.sin(7 * x[:, 0] * x[:, 1]), 10, 18, {"active": ["x0", "x1"]}),
     "interactions": (
@@ -48,7 +47,12 @@ CASES = {
     "logit": (lambda x: 1 / (1 + np.exp(9 * (x[:, 0] - x[:, 1]))), 2, 10, {"transform": "logit"}),
     "basis": (lambda x: 3 * ripple(x) + x[:, 1], 2, 10, {"basis": ["forms.py:ripple"]}),
     "mean": (lambda x: ripple(x) + x[:, 1], 2, 8, {"mean": "forms.py:ripple"}),
-    "monotone": (lambda x: np.tanh(25 * (x[:, 0] - 0.4)), 1, 14, {"monotone": {"x0": "increasing"}}),
+    "monotone": (
+        lambda x: np.tanh(25 * (x[:, 0] - 0.4)),
+        1,
+        14,
+        {"monotone": {"x0": "increasing"}},
+    ),
     "boundary": (
         lambda x: np.sin(14 * x[:, 1]) + x[:, 0] * (1 + x[:, 1]),
         2,

@@ -1,0 +1,38 @@
+"""Compiled code is kept, and a scheduler's allocation is respected."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nroy
+from nroy.emulation.threads import allowed_cores
+
+COUNT = """
+import numpy as np
+from nroy.emulation.lapack import solve_lower
+
+values = np.ones((1, 1))
+solve_lower(np.full((1, 1), 4.0), values)
+print(values[0, 0], len(solve_lower.stats.cache_misses))
+"""
+
+
+def test_kernels_compile_once_even_where_the_package_cannot_be_written_to(tmp_path):
+    package = tmp_path / "site" / "nroy"
+    shutil.copytree(
+        Path(nroy.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "emulation" / "__pycache__").touch()  # a file in its way stops even the superuser
+    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+    environment |= {"PYTHONPATH": str(package.parent), "HOME": str(tmp_path)}
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    command = [sys.executable, "-c", COUNT]
+    printed = [subprocess.check_output(command, env=environment, text=True) for _ in range(2)]
+    assert printed == ["0.25 1\n", "0.25 0\n"]
+
+
+def test_threads_stay_within_the_scheduler_s_allocation(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert allowed_cores() == 1
