@@ -75,6 +75,17 @@ def test_the_findings_tell_pinned_inputs_from_tied_and_free_ones(tmp_path):
     assert trusted.startswith("Yes.")
 
 
+def test_space_that_no_run_has_reached_is_not_shown_as_a_good_fit(tmp_path):
+    study = line(tmp_path / "study", runs=0)
+    x = pd.DataFrame(np.random.default_rng(0).random((40, 2)) * [0.5, 1], columns=["a", "b"])
+    study.add(x.assign(y=x.a + x.b))
+    study.wave()
+    assert "of the region lies beyond the runs in a." in [*study.findings().values()][1]
+    least = study.plot(inputs=["a", "b"]).axes[2].images[0].get_array()
+    assert (least[:, -8:] == 3).all()
+    assert least[:, :8].min() < 0.5 < 10 < least[:, :8].max()
+
+
 def test_the_same_study_gives_the_same_report(tmp_path):
     study = line(tmp_path / "study", observed=())
     first = study.report(tmp_path / "first.html").read_bytes()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -52,7 +53,7 @@ class Atlas:
         along = np.sqrt(min(allowance / _TRIES, _MOST_CELLS) / comb(sharing or len(columns), 2))
         grid = Grid.over(projector.space, columns, int(np.clip(along, 12, _MOST_ALONG)), windows)
         tries = np.clip(allowance / len(grid), 1.0, _TRIES if pairs > 3 else 3 * _TRIES)
-        if sharing and level == self.level:
+        if sharing:
             tries /= 2
         least = projector.minimised(grid, int(tries * len(grid)), cloud.points, waves, exact)
         return Projection(grid, least, projector.cutoff, cloud)
@@ -77,16 +78,12 @@ class Atlas:
         return self._clouds[level, waves]
 
     def _sampled(self, level: int, waves: int) -> Cloud:
-        region, found = self._region(level, waves), self.found[waves - 1]
-
-        def contains(points: Array) -> Array:
-            return region.contains(points, self.mapper, nearby=True)
-
         if level == self.level:
-            return Cloud.uniform(found.points, found.volume)
+            return Cloud.uniform(self.found[waves - 1].points, self.found[waves - 1].volume)
         projector = self._projector(level, waves)
-        draws = int(np.clip(projector.affordable() // 3, 2000, 8000))
-        return gather(contains, projector.nearest(150), draws, self.rng)
+        draws = int(np.clip(projector.affordable() // 6, 2000, 6000))
+        near = projector.nearest(150, waves)
+        return gather(partial(projector.contains, waves), near, draws, self.rng)
 
     def _passes_exactly(self, level: int, waves: int, points: Array) -> Array:
         region = self._region(level, waves)

@@ -19,6 +19,7 @@ class Constraint:
     high: float
     kept: tuple[int, ...]  # the choices that any point has
     slack: float  # the sd once the other inputs are known, over the sd alone
+    unevenness: float  # the Kolmogorov-Smirnov distance from a uniform spread
 
     @property
     def width(self) -> float:
@@ -33,7 +34,9 @@ class Constraint:
             return "pinned down"
         if self.width <= 0.9:
             return "narrowed"
-        return "tied to others" if self.slack < 0.8 else "free"
+        if self.slack < 0.8:
+            return "tied to others"
+        return "thinned" if self.unevenness > 0.1 else "free"
 
     @property
     def left(self) -> str:
@@ -64,15 +67,13 @@ def constraints(space: Space, points: Array) -> list[Constraint]:
     lows, highs = np.quantile(points, [_TAIL, 1 - _TAIL], axis=0)
     lows[lows < 2.5 * _TAIL], highs[highs > 1 - 2.5 * _TAIL] = 0.0, 1.0  # as good as the end
     slacks = _slacks(points)
-    found = []
+    even = np.linspace(0, 1, len(points))[:, None]
+    unevenness, found = np.abs(np.sort(points, axis=0) - even).max(axis=0), []
     for column, (name, spec) in enumerate(space.inputs.items()):
         kept = tuple(np.unique(spec.index(points[:, column])).tolist()) if spec.choices else ()
-        found.append(Constraint(name, spec, lows[column], highs[column], kept, slacks[column]))
-    evenness = {
-        name: np.exp(-np.abs(np.sort(x) - np.linspace(0, 1, len(x))).mean())
-        for name, x in zip(space.names, points.T, strict=True)
-    }
-    return sorted(found, key=lambda c: c.width * c.slack**0.25 * evenness[c.name])
+        measures = slacks[column], unevenness[column]
+        found.append(Constraint(name, spec, lows[column], highs[column], kept, *measures))
+    return sorted(found, key=lambda c: c.width * c.slack**0.25 * (1 - c.unevenness / 2))
 
 
 def _slacks(points: Array) -> Array:

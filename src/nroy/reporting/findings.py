@@ -8,7 +8,7 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.matching.rules import Rules
 from nroy.reporting.snapshot import Snapshot
-from nroy.reporting.wording import count, number, percent, series, share
+from nroy.reporting.wording import count, number, percent, sentences, series, share
 
 Tone: TypeAlias = Literal["good", "wary", "bad", "plain"]
 _WIDENED = 4.0  # an inflation of the variance that is worth a mention
@@ -36,10 +36,6 @@ def findings(study: Snapshot) -> list[Finding]:
     return [Finding(question, *answer) for question, answer in answers.items()]
 
 
-def _sentences(*parts: str | None) -> str:
-    return " ".join(filter(None, parts))
-
-
 def _consistent(study: Snapshot) -> _Answer:
     observations = study.problem.observations
     if stale := study.status["stale"]:
@@ -61,7 +57,7 @@ def _consistent(study: Snapshot) -> _Answer:
     which = "the observation" if len(used) == 1 else f"all {len(used)} observations"
     matched, evidence = _matching_runs(study)
     settled = study.status["verdict"] == "converged" or matched > 0
-    detail = _sentences(
+    detail = sentences(
         f"Some inputs {'meet' if settled else 'may meet'} {which}{' used' * bool(unused)}, within "
         "the stated errors and discrepancy.",
         evidence,
@@ -87,8 +83,11 @@ def _matching_runs(study: Snapshot) -> tuple[int, str]:
     form = _quadratic_forms(signed, target.fixed, ~observations.is_interval)
     matched = int((Rules(last.cutoffs).excess(np.abs(signed), form) <= 0).sum())
     level = study.at_level(study.problem.matched_level)
-    among = f"the {count(len(runs), 'completed run')}{f' at {level}' * bool(level)}"
-    return matched, f"Of {among}, {matched or 'none'} {'do' if matched > 1 else 'does'}."
+    where = f" at {level}" * bool(level)
+    if len(runs) == 1:
+        return matched, f"The one completed run{where} {'does' if matched else 'does not'}."
+    verb = "do" if matched > 1 else "does"
+    return matched, f"Of the {len(runs):,} completed runs{where}, {matched or 'none'} {verb}."
 
 
 def _quadratic_forms(signed: Array, variance: Array, rows: Array) -> Array:
@@ -113,9 +112,10 @@ def _left(study: Snapshot) -> _Answer:
         return "None", f"Every input is ruled out, {history}.", "bad"
     volume, error = status["volume"], status["volume_se"] / status["volume"]
     odds = f", about one part in {float(f'{1 / volume:.2g}'):,.0f}," * (1e-10 < volume < 0.05)
-    detail = _sentences(
+    detail = sentences(
         f"That much{odds} is not ruled out {history}.",
         f"The figure's standard error is {error:.0%} of it." * (error >= 0.02),
+        study.unexplored,
     )
     return f"{share(volume)} of the box", detail, "plain"
 
@@ -125,15 +125,16 @@ def _pinned(study: Snapshot) -> _Answer:
         why = "There is no region" if study.cuts else "No region has been cut"
         return "None", f"{why} to narrow them.", "plain"
     ranked = sorted(study.constraints, key=lambda constraint: constraint.width)
-    pinned, narrowed, tied, free = (
+    pinned, narrowed, tied, thinned, free = (
         [c for c in ranked if c.verdict == verdict]
-        for verdict in ("pinned down", "narrowed", "tied to others", "free")
+        for verdict in ("pinned down", "narrowed", "tied to others", "thinned", "free")
     )
     best = [f"{c.name} ({c.left})" for c in pinned]
-    detail = _sentences(
+    detail = sentences(
         f"Left with half their range or less: {series(best, 3)}." * bool(pinned),
         f"Narrowed: {series((c.name for c in narrowed), 3)}." * bool(narrowed),
         f"Constrained only in combination: {series((c.name for c in tied), 3)}." * bool(tied),
+        f"Thinned in part of their range: {series((c.name for c in thinned), 3)}." * bool(thinned),
         f"Still free: {series((c.name for c in free), 3)}." * bool(free),
     )
     return f"{len(pinned) or 'None'} of {len(ranked)}", detail, "plain"
@@ -148,7 +149,7 @@ def _trusted(study: Snapshot) -> _Answer:
     errors = [f[name].standardised for f in tested.values() for name in f.keys() & wave.emulators]
     aside = f"Set aside, and not used to cut: {series(last.set_aside, 3)}." * bool(last.set_aside)
     if not errors:
-        return "Not known", _sentences("None could be cross-validated.", aside), "wary"
+        return "Not known", sentences("None could be cross-validated.", aside), "wary"
     sizes = np.abs(np.concatenate(errors))
     cover = float(np.mean(sizes <= 3))
     widened = [
@@ -159,10 +160,10 @@ def _trusted(study: Snapshot) -> _Answer:
     matched = max((len(runs.rows) for runs in tested.get(wave.level, {}).values()), default=0)
     few = f"only {count(matched, 'run')}" if matched else "no run"
     few += f" at {study.at_level(wave.level)}" * (len(study.level_names) > 1)
-    detail = _sentences(
+    detail = sentences(
         f"In cross-validation, {percent(cover)} of {len(sizes):,} predictions fall within 3 sd.",
         f"That is after more than doubling the sd of {series(widened, 3)}." * bool(widened),
-        f"But {few} could be checked, too few to be sure." * (matched < 5),
+        f"But {few} could be checked." * (matched < 5),
         aside,
     )
     if cover < 0.97 or matched < 5:
@@ -186,4 +187,4 @@ def _next(study: Snapshot) -> _Answer:
     elif verdict == "budget":
         answer = "Stop, or spend more"
         advice = "The budget is spent; `nroy match` carries on with a larger one."
-    return answer, _sentences(status["more_runs"], advice), "plain"
+    return answer, sentences(status["more_runs"], advice), "plain"

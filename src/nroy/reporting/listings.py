@@ -8,7 +8,8 @@ import numpy as np
 
 from nroy.emulation.diagnostics import structure
 from nroy.reporting.constraints import declared
-from nroy.reporting.snapshot import Snapshot, emulators_of, staleness
+from nroy.reporting.results import staleness
+from nroy.reporting.snapshot import Snapshot, emulators_of
 from nroy.reporting.wording import number, numbers, percent, series, share
 
 _MOST_OPEN = 12  # a longer table starts folded

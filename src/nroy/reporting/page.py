@@ -1,6 +1,9 @@
 """The report as one HTML file, which needs nothing else to be read."""
 
+import gc
 from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
@@ -29,6 +32,20 @@ class _Image:
     height: int
 
 
+@contextmanager
+def _sparing_the_collector() -> Iterator[None]:
+    """Figures are cyclic garbage, and each collection would otherwise scan all that is loaded."""
+    ours = not gc.get_freeze_count()
+    if ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if ours:
+            gc.unfreeze()
+
+
+@_sparing_the_collector()
 def page(study: Snapshot, progress: Progress = silent) -> str:
     planned = contents(study)
     total = sum(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,19 +24,9 @@ from nroy.reporting.axes import InputAxis
 from nroy.reporting.charts import NothingToDrawError
 from nroy.reporting.constraints import Constraint, constraints
 from nroy.reporting.observed import Observed, observed_outputs
-from nroy.reporting.wording import series
+from nroy.reporting.results import Result
+from nroy.reporting.wording import percent, series
 from nroy.storage.waves import Summary
-
-
-class Result(Protocol):
-    """A stored posterior, forecast, sensitivity analysis or ranking of experiments."""
-
-    @property
-    def tables(self) -> Mapping[str, pd.DataFrame]: ...
-    @property
-    def details(self) -> Mapping[str, Any]: ...
-    @property
-    def stale(self) -> Sequence[str]: ...
 
 
 @dataclass(frozen=True)
@@ -115,6 +105,18 @@ class Snapshot:
         """Uniform over the region or, if it is empty, the points that came closest."""
         last = self.found[-1]
         return last.closest if last.empty else last.points
+
+    @cached_property
+    def unexplored(self) -> str:
+        """A sentence on the part of the region that is there only because no run is near it."""
+        if not self.cuts or self.found[-1].empty:
+            return ""
+        cutting = [wave for wave in self.waves if wave.rules.cutoffs]
+        judged = np.any([wave.explored.contains(self.samples) for wave in cutting], axis=0)
+        if judged.all():
+            return ""
+        names = series(cutting[-1].explored.inputs(self.space), 3)
+        return f"{percent(1 - judged.mean())} of the region lies beyond the runs in {names}."
 
     @cached_property
     def constraints(self) -> list[Constraint]:
@@ -215,12 +217,3 @@ class Snapshot:
 def emulators_of(wave: Wave) -> dict[str, OutputEmulator]:
     """Those set aside too."""
     return wave.emulators | wave.rejected
-
-
-def staleness(result: Result) -> str:
-    return f"This result is stale: {series(result.stale, 2)}." if result.stale else ""
-
-
-def held(result: Result) -> str:
-    values = [f"{name} = {value}" for name, value in (result.details.get("held") or {}).items()]
-    return f"It holds {series(values)}." if values else ""

@@ -52,6 +52,11 @@ def series(words: Iterable[str], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def sentences(*parts: str | None) -> str:
+    """Those that have something to say."""
+    return " ".join(filter(None, parts))
+
+
 def label(name: object, most: int = 34) -> str:
     """A user's text on one line of a figure."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))

@@ -10,7 +10,7 @@ from nroy.arrays import Array, Rng
 from nroy.matching.projections.grid import Grid
 from nroy.matching.shapes import Mixture
 
-_ROUNDS = (0.15, 0.2, 0.65)  # shares of the draws
+_ROUNDS = (0.1, 0.15, 0.75)  # shares of the draws
 _AIMED, _LARGE = 0.8, 0.2
 
 

@@ -42,14 +42,16 @@ class _Evaluated:
     def trials(self, waves: int, exact: bool, cutoff: float) -> Trials:
         last = waves if exact else waves - 1
         signed = np.hstack([*self.signed[: waves - 1], self.signed[last]])
-        return Trials(self.points, np.clip(cutoff + self.excess[last], 0, 1e12), signed)
+        excess = np.where(np.isneginf(self.excess[last]), 0.0, self.excess[last])
+        return Trials(self.points, np.clip(cutoff + excess, 0, 1e12), signed)
 
 
 class Projector:
     """The implausibility of a point is the cutoff plus `Region.excess`.
 
-    Under the default rule, that is the largest over all waves and observations. Every value
-    returned is attained at a point of its cell, so it is never below the true minimum.
+    Under the default rule, that is the largest over all waves and observations. A point that no
+    wave judges, since no run is near it, passes but is not known to fit: it stands at the cutoff.
+    Every value is attained at a point of its cell, so none is below the true minimum.
     """
 
     def __init__(self, region: Region, seeds: Array, rng: Rng, mapper: Map = map) -> None:
@@ -64,10 +66,18 @@ class Projector:
         work = sum(len(wave.quantities) * (len(wave.runs) + 60) ** 2 for wave in self.region.waves)
         return int(np.clip(_WORK / work, 3000, 40_000))
 
-    def nearest(self, count: int) -> Array:
-        """The least implausible points tried so far, in the whole region's terms."""
-        trials = self._known(len(self.region.waves), False)
+    def nearest(self, count: int, waves: int) -> Array:
+        """The least implausible points tried so far."""
+        trials = self._known(waves, False)
         return np.asarray(trials.points[np.argsort(trials.values)[:count]])
+
+    def contains(self, waves: int, points: Array) -> Array:
+        """Slower than the region's own test, but later searches need not repeat the work."""
+        return np.asarray(self._tried(waves, False, points).values <= self.cutoff)
+
+    def _tried(self, waves: int, exact: bool, points: Array) -> Trials:
+        parts = self._evaluate(waves, points)
+        return Trials.joined([part.trials(waves, exact, self.cutoff) for part in parts])
 
     def minimised(
         self,
@@ -82,12 +92,7 @@ class Projector:
         `inside` are any points known to pass.
         """
         count = waves or len(self.region.waves)
-
-        def evaluate(points: Array) -> Trials:
-            parts = self._evaluate(count, points)
-            return Trials.joined([part.trials(count, exact, self.cutoff) for part in parts])
-
-        trials = self._known(count, exact)
+        trials, evaluate = self._known(count, exact), partial(self._tried, count, exact)
         continuous = self.space.continuous
         search = CellSearch(grid, trials, evaluate, continuous, self.cutoff, self.rng, self.mapper)
         return search.run(allowance, inside)

@@ -27,7 +27,7 @@ _SHARES = (
 )  # of the remaining allowance, for each guided round
 _POLISHING_ROUNDS = 3
 _GUIDING = 32  # the most implausibilities that a guide imitates
-_WORTHWHILE, _FINE = 0.02, 0.002  # the least gain in shade: usually, and with an ample allowance
+_WORTHWHILE, _FINE = 0.025, 0.002  # the least gain in shade: usually, and with an ample allowance
 _TILE = 512
 
 

@@ -9,9 +9,10 @@ from matplotlib.ticker import PercentFormatter
 
 from nroy.reporting.axes import name_rows, rows_size
 from nroy.reporting.charts import Chart, Key, Panel
-from nroy.reporting.snapshot import Snapshot, View, staleness
+from nroy.reporting.results import staleness
+from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, INK, ORANGE, SKY
-from nroy.reporting.wording import count
+from nroy.reporting.wording import count, sentences
 
 _MOST_ROWS = 20
 _KEYS = (
@@ -42,7 +43,7 @@ def experiments(study: Snapshot, view: View) -> Chart:
             for title, table in tables.items()
         ],
         _KEYS if _limited(ranking).any() else _KEYS[::2],
-        " ".join(filter(None, notes)),
+        sentences(*notes),
         warning=staleness(result),
     )
 

@@ -10,9 +10,10 @@ from matplotlib.ticker import MaxNLocator
 from nroy.reporting.axes import name_rows, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAR_KEY, bars, extent
-from nroy.reporting.snapshot import Snapshot, View, held, staleness
+from nroy.reporting.results import held, staleness
+from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, MUTED
-from nroy.reporting.wording import count, label, wrapped
+from nroy.reporting.wording import count, label, sentences, series, wrapped
 
 _MOST_PANELS = 9
 _LOOKS = {"prior": (MUTED, "#dfe3e8"), "posterior": (BLUE, "#9cc6e6")}
@@ -28,7 +29,7 @@ def forecast(study: Snapshot, view: View) -> Chart:
     for curve in study.curves:
         for names in study.stretches(curve):
             for setting, rows in table[table["output"].isin(names)].groupby("setting", sort=False):
-                if rows["output"].nunique() > 1:
+                if rows["output"].nunique() > 2:
                     panels.append(Panel(partial(_fan, study, curve, setting, rows)))
                     on_curve |= set(rows["output"])
     for name, rows in table[~table["output"].isin(on_curve)].groupby("output", sort=False):
@@ -43,12 +44,16 @@ def forecast(study: Snapshot, view: View) -> Chart:
         if when in result.tables
     ]
     undrawn = f"Not drawn: {count(len(panels) - len(shown), 'panel')}." * (shown != panels)
+    before = table[table["when"] == "prior"]
+    perfect = series(before.loc[before["structural"] == 0, "output"].unique(), 3)
     return Chart(
         "The real system, discrepancy included, lies in the band with 90% probability: in the "
         "grey one before the observations, and in the blue one after them.",
         shown,
         keys + [BAR_KEY] * bool(on_curve & study.observed.keys()),
-        " ".join(filter(None, [undrawn, held(result)])),
+        sentences(
+            f"No discrepancy is stated for {perfect}." * bool(perfect), undrawn, held(result)
+        ),
         warning=staleness(result),
     )
 

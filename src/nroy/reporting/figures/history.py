@@ -11,7 +11,7 @@ from nroy.reporting.axes import logarithmic, name_rows, rows_size
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, GREEN, INK, MUTED, ORANGE, PINK, RED, SHARES, SKY, sequence
-from nroy.reporting.wording import count, share
+from nroy.reporting.wording import count, sentences, share
 
 MOST_ROWS = 30
 _SOURCES = {
@@ -85,6 +85,7 @@ def _spending(study: Snapshot, axes: Axes) -> None:
         axes.bar(numbers, heights, 0.6, bottom=bottom, color=colour)
         bottom = bottom + heights
     axes.set(xlabel="wave", ylabel="cost of new runs" if priced else "new runs")
+    axes.set_ylim(0, 1.05 * bottom.max() or 1)
     axes.set(xlim=(0.2, len(numbers) + 0.8), xticks=numbers[:: 1 + len(numbers) // 12])
 
 
@@ -115,7 +116,11 @@ def cuts(study: Snapshot, view: View) -> Chart:
         "Each number is the share of the space entering a wave that one observation rules out by "
         "itself; they overlap, so a column need not add up.",
         [Panel(draw, rows_size(names, 0.9 + 0.52 * max(2, shares.shape[1])))],
-        note=_others(len(ranked), "that cut less"),
+        note=sentences(
+            _others(len(ranked), "that cut less"),
+            "Rules on several observations at once cut more than is shown."
+            * any(summary.cutoffs.keys() - {"maximum"} for summary in study.summaries),
+        ),
         warning=_staleness(study),
     )
 
@@ -152,5 +157,5 @@ def budget(study: Snapshot, view: View) -> Chart:
         "more runs can shrink only the blue parts.",
         [Panel(draw, rows_size(names))],
         [keys[source] for source, part in zip(sources, shares.T, strict=True) if part.any()],
-        " ".join(filter(None, notes)),
+        sentences(*notes),
     )

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from nroy.arrays import Array
 from nroy.reporting.atlas import zoomed
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.reporting.snapshot import Snapshot, View, staleness
+from nroy.reporting.results import staleness
+from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, RULE
 from nroy.reporting.wording import series
 
-_MOST_SHOWN, _BINS = 12, 30
+_MOST_SHOWN, _BINS = 12, 24
 
 
 def posterior(study: Snapshot, view: View) -> Chart:

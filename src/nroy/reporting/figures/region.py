@@ -9,7 +9,7 @@ from nroy.reporting.atlas import zoomed
 from nroy.reporting.charts import Chart, NothingToDrawError, Sheet
 from nroy.reporting.figures.triangle import Triangle
 from nroy.reporting.snapshot import Snapshot, View
-from nroy.reporting.wording import number, series, share
+from nroy.reporting.wording import number, sentences, series, share
 
 MOST_SHOWN = 8
 
@@ -43,10 +43,14 @@ def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
     title = f"{', '.join(filter(None, parts))}: {left}"
     triangle = Triangle(projection, axes, _marks(study, waves), title)
     hidden = [name for name in study.ranked_inputs if name not in names]
+    unexplored = f"{study.unexplored} It is not cut, and counts as standing at the cutoff."
     return Chart(
         _caption(view, projection.cutoff),
         Sheet(triangle.draw, triangle.size),
-        note=f"Searched over but not drawn: {series(hidden)}." if hidden else "",
+        note=sentences(
+            f"Searched over but not drawn: {series(hidden)}." * bool(hidden),
+            unexplored * bool(study.unexplored),
+        ),
     )
 
 

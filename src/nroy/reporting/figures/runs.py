@@ -15,7 +15,7 @@ from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAND_KEYS, BAR_KEY, bars, extent
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import INK, MUTED, PINK, sequence
-from nroy.reporting.wording import count, label, wrapped
+from nroy.reporting.wording import count, label, sentences, wrapped
 
 _MOST_LINES, _MOST_POINTS = 60, 300  # of one wave, in one panel
 _MOST_CURVES, _MOST_SINGLE = 4, 6
@@ -114,7 +114,7 @@ class _Drawing:
         others = len(self.every) - len(self.table)
         controlled = f"Left out: {count(others, 'run')} at controls that were not observed."
         undrawn = f"Not drawn: {count(hidden, 'output')}." * bool(hidden)
-        return " ".join(filter(None, [thinned, controlled * bool(others), undrawn]))
+        return sentences(thinned, controlled * bool(others), undrawn)
 
     def _rows(self, wave: int, level: int, most: int) -> Array:
         rows = np.flatnonzero((self.waves == wave) & (self.table.level == level))

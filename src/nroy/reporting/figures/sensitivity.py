@@ -9,7 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from nroy.reporting.axes import name_rows, robust_limits, rows_size
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.reporting.snapshot import Snapshot, View, held, staleness
+from nroy.reporting.results import held, staleness
+from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, INK
 from nroy.reporting.wording import count, label
 

@@ -10,7 +10,7 @@ from nroy.reporting.axes import robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import INK, MARKERS, RULE, category
-from nroy.reporting.wording import label
+from nroy.reporting.wording import wrapped
 
 _BAND = "#d9dde3"
 
@@ -65,4 +65,5 @@ def _draw(study: Snapshot, curve: str, styles: dict[str, Key], relative: bool, a
     axes.fill_between(x, value - below, value + above, color=_BAND, edgecolor=RULE, zorder=0)
     axes.plot(x, value, color=INK, linewidth=1.1, zorder=5)
     axes.set_ylim(robust_limits(np.concatenate(drawn), np.append(value - below, value + above)))
-    axes.set(xlabel="x", ylabel="survey less amalgamated" if relative else label(curve))
+    title = study.curve_label(curve) if curve in study.curves else curve
+    axes.set(xlabel="x", ylabel="survey less amalgamated" if relative else wrapped(title, 36))

@@ -154,7 +154,7 @@ class Triangle:
         if not shown:
             return
         places, texts = axis.ticks(self._ticks)
-        crowded = across and 0.075 * sum(len(text) + 1 for text in texts) > 0.85 * self._side
+        crowded = across and 0.065 * sum(len(text) + 1 for text in texts) > 0.9 * self._side
         side.set_tick_params(labelsize=7.5, pad=2, labelrotation=90 * crowded)
         if axis.spec.choices:
             return

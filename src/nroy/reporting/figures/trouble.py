@@ -15,7 +15,7 @@ from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, INK, RED, RULE
 
-_MOST_COMPLETED, _MOST_ROWS = 1000, 30
+_MOST_COMPLETED, _MOST_ROWS = 1500, 30
 
 
 def failures(study: Snapshot, view: View) -> Chart:
@@ -24,7 +24,7 @@ def failures(study: Snapshot, view: View) -> Chart:
         raise NothingToDrawError("No run has failed, so there is nothing to draw.")
     names = list(view.inputs) or [space.names[c] for c in _telling(runs.unit, runs.failed)[:4]]
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, (len(runs), len(space.names) + 1))
-    completed = np.flatnonzero(~runs.failed)[:_MOST_COMPLETED]
+    completed = np.flatnonzero(~runs.failed)[:: 1 + len(runs) // _MOST_COMPLETED]
 
     def placed(name: str) -> Array:
         column = space.names.index(name)
