@@ -94,7 +94,9 @@ class OutputEmulator:
 
     def _evaluate(self, x: Array, level: int, with_variance: bool) -> tuple[Array, Array]:
         expansion, scaling = self.stages[level].expansion, self.scaling
-        x = np.require(scaling.columns(x), float, "CW")  # one type of array, so one compilation
+        x = np.require(
+            scaling.columns(x), float, ["C", "W"]
+        )  # one type of array, so one compilation
         means, variance = evaluate(expansion, x, scaling.x_centre, scaling.x_stretch, with_variance)
         return means[-1], variance
 

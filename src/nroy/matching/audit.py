@@ -128,7 +128,7 @@ def _readmitting(wave: Wave, points: Array) -> dict[str, float]:
     """The widening, of the outputs at fault if that is enough, at which all the points pass."""
     predictions = [wave.predict(column, points) for column in range(len(wave.quantities))]
     worst = wave.assess_predictions(points, predictions).implausibilities.max(axis=1)
-    at_fault = np.flatnonzero(worst > min(wave.rules.ranked(0).values(), default=2.0))
+    at_fault = np.flatnonzero(worst > min(wave.rules.ranked(0).values(), default=2.0)).tolist()
     blamed = {name for row in at_fault for name in wave.target.observations.outputs_of(row)}
     for outputs in (sorted(blamed), list(wave.caution)):
         for factor in 1.1 ** np.arange(1, 150):

@@ -60,7 +60,7 @@ class Allocation:
         self._replicates = replicates
         self._worth = pool.success[self._rows] ** 2
         made = [np.arange(len(found)) < len(pool.made.get(k, [])) for k, found in rows.items()]
-        for index in np.flatnonzero(np.concatenate(made)):
+        for index in np.flatnonzero(np.concatenate(made)).tolist():
             self._take(index)
             self._worth[index] = 0.0
         self._before = self._left()

@@ -24,4 +24,4 @@ def chance_of_success(space: Space, runs: Array, failed: Array, candidates: Arra
         emulator = fit_output(training)
     except TooFewRunsError:
         return np.ones(len(candidates))
-    return np.clip(1 - emulator.mean(space.features(candidates), 0), 0.01, 1.0)
+    return np.asarray(np.clip(1 - emulator.mean(space.features(candidates), 0), 0.01, 1.0))

@@ -26,7 +26,7 @@ def current_fits(fitted: Fitted) -> tuple[dict[str, OutputEmulator | str], RunTa
     if workspace.stale or not workspace.summaries:
         return fitted.whole_box_fits(runs.outputs), runs
     wave, summary = fitted.region.waves[-1], workspace.summaries[-1]
-    fits = {**summary.set_aside, **wave.rejected, **wave.emulators}
+    fits: dict[str, OutputEmulator | str] = {**summary.set_aside, **wave.rejected, **wave.emulators}
     given = workspace.table([workspace.ledger.runs[run] for run in wave.runs])
     return {name: fits[name] for name in summary.emulated}, given.smoothed(workspace.problem)
 
