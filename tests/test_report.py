@@ -81,8 +81,11 @@ def test_space_that_no_run_has_reached_is_not_shown_as_a_good_fit(tmp_path):
     study.add(x.assign(y=x.a + x.b))
     study.wave()
     assert "of the region lies beyond the runs in a." in [*study.findings().values()][1]
-    least = study.plot(inputs=["a", "b"]).axes[2].images[0].get_array()
+    image = study.plot(inputs=["a", "b"]).axes[2].images[0]
+    least = image.get_array()
     assert (least[:, -8:] == 3).all()
+    red, _, blue, _ = image.to_rgba(3.0)
+    assert blue > red
     assert least[:, :8].min() < 0.5 < 10 < least[:, :8].max()
 
 

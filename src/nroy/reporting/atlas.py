@@ -46,7 +46,7 @@ class Atlas:
         """`sharing`, if not 0, counts the inputs of an earlier view whose cells are reused."""
         projector, cloud = self._projector(level, waves), self._cloud(level, waves)
         if exact:
-            cloud = cloud.thinned(_MOST_RETRIED)
+            cloud = cloud.thinned(_MOST_RETRIED) if sharing else cloud
             cloud = cloud.where(self._passes_exactly(level, waves, cloud.points))
         windows = zoomed(cloud.points) if zoom and len(cloud) else None
         allowance, pairs = projector.affordable(), comb(len(columns), 2)

@@ -96,12 +96,19 @@ def _is_log(study: Snapshot, names: list[str]) -> bool:
     return all(study.problem.outputs[name].transform == "log" for name in names)
 
 
+def _reach(values: Array) -> tuple[float, float]:
+    """With no margin, which would swamp the rest of a curve where one point is constant."""
+    low, high = robust_limits(values, np.zeros(0))
+    usual = values[(values >= low) & (values <= high)]
+    return (float(usual.min()), float(usual.max())) if len(usual) else (0.0, 0.0)
+
+
 def _curve(study: Snapshot, names: list[str], values: dict[str, Array]) -> dict[str, Any]:
     if len(names) < 2:
         return _single(study, names[0], values[names[0]]) if names else {}
     specs, log = [study.problem.outputs[name] for name in names], _is_log(study, names)
     columns = [_placed(values[name], log) for name in names]
-    limits = [robust_limits(column, np.zeros(0)) for column in columns]
+    limits = [_reach(column) for column in columns]
     span = float(np.median(np.diff(limits)))
     return {
         "name": study.curve_label(specs[0].curve or "outputs"),

@@ -35,7 +35,9 @@ FIGURES = {
         region.region,
         ("wave", "level", "inputs", "zoom", "emulator_variance"),
     ),
-    "emulator": Entry("The emulator along each input", emulator.emulator, (*_FITS, "inputs")),
+    "emulator": Entry(
+        "The emulator along each input", emulator.emulator, (*_FITS, "inputs", "zoom")
+    ),
     "conflict": Entry("The observations at the closest input", trouble.conflict, ("wave",)),
     "runs": Entry("Runs against observations", runs.runs, (*_FITS, "smoothed")),
     "surveys": Entry("The surveys behind the observations", surveys.surveys),

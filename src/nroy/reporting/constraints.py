@@ -36,7 +36,7 @@ class Constraint:
             return "narrowed"
         if self.slack < 0.8:
             return "tied to others"
-        return "thinned" if self.unevenness > 0.1 else "free"
+        return "thinned" if self.unevenness > 0.07 else "free"
 
     @property
     def left(self) -> str:
@@ -62,8 +62,8 @@ def _span(spec: Input, low: float, high: float) -> str:
     return " to ".join(numbers(spec.from_unit(np.array([low, high])).tolist()))
 
 
-def constraints(space: Space, points: Array) -> list[Constraint]:
-    """The most constrained first."""
+def constraints(space: Space, points: Array, influence: Array) -> list[Constraint]:
+    """The most constrained first. `influence` orders those that chance alone could explain."""
     lows, highs = np.quantile(points, [_TAIL, 1 - _TAIL], axis=0)
     lows[lows < 2.5 * _TAIL], highs[highs > 1 - 2.5 * _TAIL] = 0.0, 1.0  # as good as the end
     slacks = _slacks(points)
@@ -73,7 +73,9 @@ def constraints(space: Space, points: Array) -> list[Constraint]:
         kept = tuple(np.unique(spec.index(points[:, column])).tolist()) if spec.choices else ()
         measures = slacks[column], unevenness[column]
         found.append(Constraint(name, spec, lows[column], highs[column], kept, *measures))
-    return sorted(found, key=lambda c: c.width * c.slack**0.25 * (1 - c.unevenness / 2))
+    noise = 2 / np.sqrt(len(points))
+    scores = np.array([c.width * c.slack**0.25 * (1 - c.unevenness / 2) for c in found])
+    return [found[k] for k in np.lexsort((-influence, np.minimum(scores, 1 - noise / 2)))]
 
 
 def _slacks(points: Array) -> Array:

@@ -38,6 +38,7 @@ def contents(study: Snapshot) -> dict[str, list[Block]]:
 
     boxes = {"Whole box": View()} | ({"Zoomed": View(zoom=True)} if worth_zooming(study) else {})
     by_wave = {f"Wave {wave}": View(wave=wave) for wave in _waves(study)[::-1]}
+    by_wave |= {name: view for name, view in boxes.items() if view.zoom}
     by_level = {name: View(level=k) for k, name in reversed(list(enumerate(study.level_names)))}
     raw = {"As stored": View(), "Smoothed": View(smoothed=True)}
     return {

@@ -117,7 +117,7 @@ def _left(study: Snapshot) -> _Answer:
         f"The figure's standard error is {error:.0%} of it." * (error >= 0.02),
         study.unexplored,
     )
-    return f"{share(volume)} of the box", detail, "plain"
+    return f"{share(volume).capitalize()} of the box", detail, "plain"
 
 
 def _pinned(study: Snapshot) -> _Answer:
@@ -183,7 +183,7 @@ def _next(study: Snapshot) -> _Answer:
     answer = "Carry on" if len(study.runs) else "Make runs"
     if verdict == "converged":
         answer = "Use the region"
-        advice = "Draw from it with `nroy sample`, or weigh it with `nroy calibrate`."
+        advice = "Draw from the region with `nroy sample`, or weigh it with `nroy calibrate`."
     elif verdict == "budget":
         answer = "Stop, or spend more"
         advice = "The budget is spent; `nroy match` carries on with a larger one."

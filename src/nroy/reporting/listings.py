@@ -155,8 +155,9 @@ def closest(study: Snapshot) -> Listing | None:
     rows = []
     for name, value in conflict["closest"].items():
         spec = study.space.inputs[name]
-        at_end = not spec.choices and abs(spec.to_unit([value])[0] - 0.5) > 0.49
-        shown = str(value) if spec.choices else number(value, 5)
+        unit = spec.to_unit([value])
+        at_end = not spec.choices and abs(unit[0] - 0.5) > 0.49
+        shown = str(value) if spec.choices else number(spec.from_unit(unit.round(5))[0], 5)
         rows.append((name, shown, declared(spec), "at an end of its range" * bool(at_end)))
     return Listing(
         "The closest input",

@@ -121,7 +121,12 @@ class Snapshot:
     @cached_property
     def constraints(self) -> list[Constraint]:
         """What the region says of each input, the most constrained first."""
-        return constraints(self.space, self.samples) if self.cuts else []
+        if not self.cuts:
+            return []
+        wave, influence = self.waves[-1], np.zeros(len(self.problem.space.names))
+        for name in [name for name in self.ranked_outputs if name in wave.emulators][:3]:
+            influence += np.nan_to_num(wave.emulators[name].input_shares(wave.level))
+        return constraints(self.space, self.samples, influence[self.problem.space.free_columns])
 
     @property
     def ranked_inputs(self) -> list[str]:

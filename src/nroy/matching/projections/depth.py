@@ -11,6 +11,7 @@ from nroy.matching.projections.grid import Grid
 from nroy.matching.shapes import Mixture
 
 _ROUNDS = (0.1, 0.15, 0.75)  # shares of the draws
+_ENOUGH = 25  # points in a cell; with fewer, the pooling is repeated
 _AIMED, _LARGE = 0.8, 0.2
 
 
@@ -45,15 +46,19 @@ class Cloud:
         To calm sampling noise, a cell is pooled with any neighbour that differs from it by no
         more than chance would explain.
         """
-        total, variance = np.zeros((2, len(grid)))
+        total, variance, counts = np.zeros((3, len(grid)))
         for rows, cells in grid.members(self.points):
-            total += np.bincount(cells, self.volumes[rows], len(grid))
-            variance += np.bincount(cells, self.volumes[rows] ** 2, len(grid))
-        beside = total[grid.neighbours]
-        alike = (beside - total[:, None]) ** 2 < 6 * (variance[grid.neighbours] + variance[:, None])
-        weights = 0.7 * alike
-        pooled = (total + (weights * beside).sum(axis=1)) / (1 + weights.sum(axis=1))
-        return np.asarray(np.minimum(pooled / grid.areas, 1.0))
+            for sums, power in ((counts, 0), (total, 1), (variance, 2)):
+                sums += np.bincount(cells, self.volumes[rows] ** power, len(grid))
+        typical = max(1.0, counts.sum()) / max(1, np.count_nonzero(counts))
+        for _ in range(int(np.clip(_ENOUGH / typical, 1, 8))):
+            beside, noise = total[grid.neighbours], variance[grid.neighbours] + variance[:, None]
+            weights = 0.7 * ((beside - total[:, None]) ** 2 < 6 * noise)
+            shares = 1 / (1 + weights.sum(axis=1))
+            total = shares * (total + (weights * beside).sum(axis=1))
+            variance = shares * (variance + (weights * variance[grid.neighbours]).sum(axis=1))
+        least = 1 - max(0.0, 1 - self.volume) / grid.areas  # were all that is cut in that cell
+        return np.asarray(np.clip(total / grid.areas, least, 1.0))
 
 
 def gather(contains: Callable[[Array], Array], near: Array, draws: int, rng: Rng) -> Cloud:

@@ -14,7 +14,7 @@ from nroy.matching.region import Region
 from nroy.matching.wave import Assessment, Wave
 
 _WORK = 5e10  # for one projection, with a prediction from n runs counted as (n + 60)^2
-_RECORDED = 48  # of each wave's observations, the best cutters
+_CUTTERS, _SPREAD = 16, 40  # of a wave's observations, the best and some of every kind are kept
 _TILE = 512
 
 
@@ -139,7 +139,8 @@ def _evaluated(region: Region, points: Array) -> _Evaluated:
 def _signed(wave: Wave, predictions: list[Prediction], assessment: Assessment) -> Array:
     """Smooth functions whose largest size follows the wave's implausibility: a column each."""
     columns = []
-    for row in wave.order[:_RECORDED]:
+    spread = np.linspace(0, len(wave.order) - 1, min(len(wave.order), _SPREAD)).astype(int)
+    for row in np.union1d(wave.order[:_CUTTERS], spread):
         centres = [
             wave.emulators[wave.quantities[c].output].transform.backward(predictions[c].mean)
             for c in wave.target.columns[row]

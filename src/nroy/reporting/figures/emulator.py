@@ -1,7 +1,7 @@
 """One wave's emulators along an input, beside the runs, the observation and the implausibility."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from nroy.arrays import Array
 from nroy.matching.projections import nominal_cutoff
 from nroy.matching.region import Region
-from nroy.reporting.axes import image, logarithmic, robust_limits
+from nroy.reporting.atlas import zoomed
+from nroy.reporting.axes import InputAxis, image, logarithmic, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.figures.triangle import implausibility_bar, implausibility_scale
 from nroy.reporting.observed import BAND_KEYS, SPREAD, extent
@@ -35,7 +36,10 @@ def emulator(study: Snapshot, view: View) -> Chart:
     outputs = study.outputs(view, reached, 5 if len(names) == 1 else 2)
     panels = []
     for name in names:
-        cut = _Slice(study, region, level, centre, name)
+        axis = study.axis(name)
+        if view.zoom and not axis.spec.choices:
+            axis = replace(axis, window=tuple(zoomed(study.samples)[study.space.names.index(name)]))
+        cut = _Slice(study, region, level, centre, axis)
         panels += [Panel(partial(cut.draw_output, output)) for output in outputs]
         panels += [Panel(cut.draw_implausibility)] * cuts
     if len(centre) == 2 and cuts:
@@ -70,21 +74,23 @@ class _Slice:
     region: Region
     level: int
     centre: Array
-    input: str
+    axis: InputAxis
 
     @property
     def _column(self) -> int:
-        return self.study.space.names.index(self.input)
+        return self.study.space.names.index(self.axis.name)
 
-    @property
+    @cached_property
     def _points(self) -> Array:
-        points = np.tile(self.centre, (_STEPS, 1))
-        points[:, self._column] = np.linspace(0, 1, _STEPS)
+        """The centre is among them, so that no region is too thin to show."""
+        steps = np.union1d(np.linspace(*self.axis.window, _STEPS), self.centre[self._column])
+        points = np.tile(self.centre, (len(steps), 1))
+        points[:, self._column] = steps
         return points
 
-    @property
+    @cached_property
     def _x(self) -> Array:
-        return self.study.axis(self.input).place(np.linspace(0, 1, _STEPS))
+        return self.axis.place(self._points[:, self._column])
 
     def draw_output(self, output: str, axes: Axes) -> None:
         study, wave = self.study, self.region.waves[-1]
@@ -111,15 +117,16 @@ class _Slice:
         axes.set_ylabel(label(output))
         if output in wave.rejected:
             axes.set_title("set aside", color=RED)
-        study.axis(self.input).apply(axes.xaxis)
+        self.axis.apply(axes.xaxis)
 
     def _runs(self, output: str, controls: tuple[float, ...]) -> tuple[Array, Array]:
         space, runs = self.study.problem.space, self.study.runs_of(self.region.waves[-1])
-        column = space.names.index(self.input)
+        column = space.names.index(self.axis.name)
         apart = np.abs(runs.unit - space.snap(space.complete(self.centre[None], controls)))
         apart[:, column] = 0
         near = (apart.max(axis=1) <= _NEAR) & (runs.level == self.level)
-        return self.study.axis(self.input).place(runs.unit[near, column]), runs.column(output)[near]
+        near &= runs.unit[:, column] == runs.unit[:, column].clip(*self.axis.window)
+        return self.axis.place(runs.unit[near, column]), runs.column(output)[near]
 
     def draw_implausibility(self, axes: Axes) -> None:
         cutoff, waves = nominal_cutoff(self.region), self.region.waves
@@ -129,12 +136,12 @@ class _Slice:
             axes.plot(self._x, np.maximum(cutoff + excess, 0), color=colour, linewidth=width)
         top = max(4 * cutoff, 2 * (cutoff + excess.min()))
         left = (excess <= 0).tolist()
-        axes.fill_between(self._x, 0, top, where=left, color=_LEFT, linewidth=0)
+        axes.fill_between(self._x, 0, top, where=left, color=_LEFT, linewidth=0.8)
         axes.axhline(cutoff, color=RED, linestyle="--", linewidth=1)
         axes.set(ylim=(0, top), ylabel="implausibility")
         if len(waves) > 1:
             axes.set_title("thin lines: after earlier waves", color=MUTED, size=8)
-        self.study.axis(self.input).apply(axes.xaxis)
+        self.axis.apply(axes.xaxis)
 
 
 def _map(study: Snapshot, region: Region, axes: Axes) -> None:

@@ -45,7 +45,7 @@ def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
     hidden = [name for name in study.ranked_inputs if name not in names]
     unexplored = f"{study.unexplored} It is not cut, and counts as standing at the cutoff."
     return Chart(
-        _caption(view, projection.cutoff),
+        _caption(view, projection.cutoff, bool(volume)),
         Sheet(triangle.draw, triangle.size),
         note=sentences(
             f"Searched over but not drawn: {series(hidden)}." * bool(hidden),
@@ -78,7 +78,13 @@ def _marks(study: Snapshot, waves: int) -> dict[str, Array]:
     return {what: point for what, point in marks.items() if np.isfinite(point).any()}
 
 
-def _caption(view: View, cutoff: float) -> str:
+def _caption(view: View, cutoff: float, sampled: bool) -> str:
+    if not sampled:
+        return (
+            "Below the diagonal, the paler a cell, the closer some setting of the other inputs "
+            f"comes to the cutoff of {number(cutoff)}; on it is the least implausibility along "
+            "each input."
+        )
     if not view.emulator_variance:
         return (
             "This is the region if the last wave's emulators were exact, so whatever is blue only "

@@ -1,5 +1,6 @@
 """Drawing a projection: implausibility below the diagonal, optical depth above it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -24,7 +25,8 @@ _MARKS = {"reference run": ("*", 10), "closest input": ("X", 7)}
 
 
 def implausibility_scale(cutoff: float, least: float) -> ScalarMappable:
-    return ScalarMappable(TwoSlopeNorm(cutoff, 0, ceiling(cutoff, least)), IMPLAUSIBILITY)
+    middle = cutoff * (1 + 1e-6)  # the cutoff itself passes
+    return ScalarMappable(TwoSlopeNorm(middle, 0, ceiling(cutoff, least)), IMPLAUSIBILITY)
 
 
 def implausibility_bar(scale: ScalarMappable, cutoff: float, bar: Axes, upright: bool) -> None:
@@ -59,22 +61,34 @@ class Triangle:
     def _ticks(self) -> int:
         return 3 if self._side < 1.6 else 4
 
+    def _crowded(self, axis: InputAxis) -> bool:
+        """Whether its labels must be turned to fit along the bottom."""
+        return 0.065 * sum(len(text) + 1 for text in axis.ticks(self._ticks)[1]) > 0.9 * self._side
+
+    def _tick_room(self, axes: Iterable[InputAxis]) -> float:
+        letters = (len(text) for axis in axes for text in axis.ticks(self._ticks)[1])
+        return 0.15 + 0.066 * max(letters, default=2)
+
     @cached_property
-    def _margin(self) -> float:
-        """Room for the longest tick label and the tallest name, at the left and at the bottom."""
-        letters = max(len(t) for axis in self.axes.values() for t in axis.ticks(self._ticks)[1])
-        return 0.25 + 0.066 * letters + 0.14 * max(n.count("\n") + 1 for n in self._names.values())
+    def _name_offsets(self) -> tuple[float, float]:
+        """How far the names stand from the panels: at the left, and at the bottom."""
+        axes = list(self.axes.values())
+        return self._tick_room(axes[1:]), self._tick_room(filter(self._crowded, axes))
+
+    @cached_property
+    def _margins(self) -> Array:
+        lines = max(name.count("\n") + 1 for name in self._names.values())
+        return np.array(self._name_offsets) + 0.1 + 0.14 * lines
 
     @cached_property
     def _right(self) -> float:
         """The first row's scale is at the right, since that row starts with a histogram."""
-        first = next(iter(self.axes.values()))
-        return 0.2 + 0.066 * max(map(len, first.ticks(self._ticks)[1]))
+        return self._tick_room(list(self.axes.values())[:1]) + 0.05
 
     @cached_property
     def size(self) -> tuple[float, float]:
-        span = len(self.axes) * (self._side + _GAP) - _GAP + self._margin
-        return span + self._right, span + _TOP + _KEY + 0.2 * bool(self.marks)
+        width, height = len(self.axes) * (self._side + _GAP) - _GAP + self._margins
+        return width + self._right, height + _TOP + _KEY + 0.2 * bool(self.marks)
 
     def _add(self, figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
         across, up = self.size
@@ -85,7 +99,7 @@ class Triangle:
         least = implausibility_scale(projection.cutoff, projection.implausibility.min())
         depth, depths = self._depths()
         for (row, up), (place, across) in product(enumerate(self.axes), repeat=2):
-            left = self._margin + place * (self._side + _GAP)
+            left = self._margins[0] + place * (self._side + _GAP)
             top = height - _TOP - row * (self._side + _GAP)
             panel = self._add(figure, left, top - self._side, self._side, self._side)
             if row == place:
@@ -116,9 +130,17 @@ class Triangle:
     def _spread(self, panel: Axes, column: int) -> None:
         axis, cloud = self.axes[column], self.projection.cloud
         edges = axis.edges(20)
-        heights = np.histogram(cloud.points[:, column], edges, weights=cloud.volumes)[0]
-        heights = heights / (heights.max() or 1.0)
-        panel.stairs(heights, axis.place(edges), fill=True, color=SKY, alpha=0.55, linewidth=0)
+        if len(cloud):
+            heights = np.histogram(cloud.points[:, column], edges, weights=cloud.volumes)[0]
+            heights = heights / (heights.max() or 1.0)
+            panel.stairs(heights, axis.place(edges), fill=True, color=SKY, alpha=0.55, linewidth=0)
+        else:
+            grid, values = self.projection.grid, self.projection.implausibility
+            others = (grid.panel(values, column, up) for up in self.axes if up != column)
+            least = np.vstack(list(others)).min(axis=0) / ceiling(
+                self.projection.cutoff, values.min()
+            )
+            panel.stairs(least, axis.place(grid.edges[column]), baseline=None, color=INK)
         for point in self.marks.values():
             if np.isfinite(point[column]):
                 panel.axvline(float(axis.place(point[column])), color=RED, linewidth=1)
@@ -126,7 +148,8 @@ class Triangle:
 
     def _mark(self, panel: Axes, across: int, up: int) -> None:
         for what, point in self.marks.items():
-            if np.isfinite(point[[across, up]]).all():
+            windows = ((self.axes[column].window, point[column]) for column in (across, up))
+            if all(low <= unit <= high for (low, high), unit in windows):
                 x, y = self.axes[across].place(point[across]), self.axes[up].place(point[up])
                 panel.add_line(_marker(what, [float(x)], [float(y)]))
 
@@ -139,22 +162,21 @@ class Triangle:
             if (row, place) == (0, last):
                 panel.yaxis.tick_right()
             self._scale(panel.yaxis, columns[row], place == 0 or (row, place) == (0, last))
-        lines = max(name.count("\n") + 1 for name in self._names.values())
-        offset = -(self._margin - 0.1 - 0.14 * lines) / self._side
+        beside, beneath = (-offset / self._side for offset in self._name_offsets)
         if row == last:
-            panel.set_xlabel(self._names[columns[place]], size=8.5)
-            panel.xaxis.set_label_coords(0.5, offset)
+            panel.set_xlabel(self._names[columns[place]], size=8.2)
+            panel.xaxis.set_label_coords(0.5, beneath)
         if place == 0:
-            panel.set_ylabel(self._names[columns[row]], size=8.5)
-            panel.yaxis.set_label_coords(offset, 0.5)
+            panel.set_ylabel(self._names[columns[row]], size=8.2)
+            panel.yaxis.set_label_coords(beside, 0.5)
 
     def _scale(self, side: Axis, column: int, shown: bool) -> None:
         axis, across = self.axes[column], isinstance(side, XAxis)
         axis.apply(side, self._ticks * shown, named=False)
         if not shown:
             return
-        places, texts = axis.ticks(self._ticks)
-        crowded = across and 0.065 * sum(len(text) + 1 for text in texts) > 0.9 * self._side
+        places = axis.ticks(self._ticks)[0]
+        crowded = across and self._crowded(axis)
         side.set_tick_params(labelsize=7.5, pad=2, labelrotation=90 * crowded)
         if axis.spec.choices:
             return
@@ -167,11 +189,11 @@ class Triangle:
                 text.set(verticalalignment="bottom" if share < 0.5 else "top")
 
     def _keys(self, figure: Figure, least: ScalarMappable, depth: ScalarMappable) -> None:
-        span = self.size[0] - self._margin - self._right
+        span = self.size[0] - self._margins[0] - self._right
         width = min(3.4, span / 2 - 0.25)
         bottom = 0.3 + 0.2 * bool(self.marks)
         bars = [
-            self._add(figure, self._margin + start, bottom, width, 0.12)
+            self._add(figure, self._margins[0] + start, bottom, width, 0.12)
             for start in (span / 2 - width - 0.25, span / 2 + 0.25)
         ]
         implausibility_bar(least, self.projection.cutoff, bars[0], upright=False)
@@ -190,4 +212,6 @@ class Triangle:
 
 def _marker(what: str, x: list[float], y: list[float]) -> Line2D:
     shape, size = _MARKS[what]
-    return Line2D(x, y, ls="", marker=shape, ms=size, mfc=RED, mec="white", mew=0.6)
+    return Line2D(
+        x, y, ls="", marker=shape, ms=size, mfc=RED, mec="white", mew=0.6, clip_on=False, zorder=3
+    )
