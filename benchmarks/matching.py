@@ -89,7 +89,7 @@ def score(plan, seed):
     with scratch() as path:
         study = plan(path, seed)
         status = study.status()
-        purity = matches(study.sample(1000).to_numpy()).mean()
+        purity = matches(study.sample(2000).to_numpy()).mean()
         losses = (1 - study.region.contains(matching_points(kind)).mean() for kind in (0, 1))
         scores = status.cost, status.volume, purity, *losses
     print(plan.__name__, seed, *(f"{value:.3g}" for value in scores), file=sys.stderr)

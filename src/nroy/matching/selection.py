@@ -13,7 +13,7 @@ from nroy.problem.statement import Problem
 NEAR = 2.0
 """Runs this near the region are used: about twice the cutoff."""
 
-RUNS_PER_INPUT = 15
+RUNS_PER_INPUT = 20
 
 
 def blow_ups(runs: RunTable, problem: Problem) -> Array:
