@@ -16,6 +16,7 @@ import pandas as pd
 from scipy.stats import multivariate_normal
 
 import nroy
+from benchmarks.common import table
 from benchmarks.data import DATA
 from nroy.inference.forecasting import forecast
 from nroy.inference.likelihood import log_likelihood
@@ -91,18 +92,13 @@ def spread(values):
     return " / ".join(f"{value:.1f}" for value in np.ravel(values))
 
 
-def markdown(rows):
-    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
 def discrepancies(runs):
-    rows = [["discrepancy sd (cm)", "log evidence", "effective runs"]]
+    rows = []
     for sd in (0, 0.02, 0.04, SD, 0.16, 0.32):
         log = weighted_runs(runs, sd).query("rcp == 45").log.to_numpy()
         sample = Weighted(log, log - np.log(len(log)))
         rows.append([sd, f"{sample.log_mass:.1f}", f"{sample.effective:.0f}"])
-    return markdown(rows)
+    return table(["discrepancy sd (cm)", "log evidence", "effective runs"], rows)
 
 
 def analyses(path, runs):
@@ -113,7 +109,7 @@ def analyses(path, runs):
     full, perfect = (study.forecast(asked, later, perfect=flag) for flag in (False, True))
     tuned = study.tune(asked, later).query("analysis == 'tuned'").set_index("rcp")
     weighted = weighted_runs(runs)
-    rows = [["year", "RCP", "runs", "prior", "tuned", "perfect", "full", "weighted runs"]]
+    head, rows = ["year", "RCP", "runs", "prior", "tuned", "perfect", "full", "weighted runs"], []
     for row, (output, rcp) in full[["output", "rcp"]].sort_values(["output", "rcp"]).iterrows():
         own = weighted[weighted.rcp == rcp]
         columns = (
@@ -126,7 +122,7 @@ def analyses(path, runs):
         )
         rows.append([output[-4:], rcp / 10, *map(spread, columns)])
     figures = ", ".join(f"{key} {value:.5g}" for key, value in details.items() if key != "held")
-    return f"{markdown(rows)}\n\nThe posterior: {figures}."
+    return f"{table(head, rows)}\n\nThe posterior: {figures}."
 
 
 class Pool:
@@ -153,8 +149,8 @@ class Pool:
 
 def sampled_interval(study, values):
     """The same through the commands, with the sampler."""
-    table = pd.DataFrame({"output": OBSERVED, "value": values})
-    table.to_csv(study.path / "observations.csv", index=False)
+    observed = pd.DataFrame({"output": OBSERVED, "value": values})
+    observed.to_csv(study.path / "observations.csv", index=False)
     study.calibrate()
     return study.forecast({"rcp": SCENARIOS}, "slc_2100")[["q05", "q95"]].to_numpy().T
 
@@ -186,7 +182,7 @@ def held_out(path, runs):
     head = ["RCP", f"covered, of {TRIALS}", "mean width (cm)", "prior's width (cm)"]
     gap = np.abs(sampled - intervals[:SAMPLED]).max()
     return (
-        f"{markdown([head, *zip(*columns, strict=True)])}\n\n"
+        f"{table(head, zip(*columns, strict=True))}\n\n"
         f"In the first {SAMPLED} trials, the sampler's limits are within {gap:.1f} cm of these."
     )
 

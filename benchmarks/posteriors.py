@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.stats import norm, qmc
 
 import nroy
-from benchmarks.greenland import markdown
+from benchmarks.common import table
 
 UNIT = {"min": 0, "max": 1}
 DESIGNS = 10
@@ -70,8 +70,8 @@ def measure(case, path):
     for name, spec in inputs.items():
         if options := spec.get("choices"):
             runs[name] = np.array(options)[(runs[name] * len(options)).astype(int)]
-    table = pd.DataFrame({"output": list(observed), "value": observed.values(), "sd": sds})
-    study = nroy.Study.create(path, inputs, observations=table, jobs=1, quiet=True)
+    stated = pd.DataFrame({"output": list(observed), "value": observed.values(), "sd": sds})
+    study = nroy.Study.create(path, inputs, observations=stated, jobs=1, quiet=True)
     study.add(runs.assign(**simulate(runs)))
     study.wave()
     start = time.process_time()
@@ -99,8 +99,10 @@ def ishigami(count, path):
         inputs = dict.fromkeys("abc", (-np.pi, np.pi))
         study = nroy.Study.create(path / f"{count}-{seed}", inputs, ["y"], jobs=1, quiet=True)
         study.add(pd.DataFrame({"a": a, "b": b, "c": c, "y": y}))
-        table = study.sensitivity()
-        found, low, high = (table[[f"main{e}", f"total{e}"]].to_numpy() for e in ("", "_lo", "_hi"))
+        indices = study.sensitivity()
+        found, low, high = (
+            indices[[f"main{e}", f"total{e}"]].to_numpy() for e in ("", "_lo", "_hi")
+        )
         errors.append(np.abs(found - exact).max())
         held.append((low.round(2) <= exact) & (exact <= high))
     return [str(count), f"{np.median(errors):.3f}", f"{max(errors):.3f}", f"{np.mean(held):.0%}"]
@@ -108,7 +110,8 @@ def ishigami(count, path):
 
 def main() -> str:
     with TemporaryDirectory() as scratch:
-        posteriors = [
+        cases = billionth, ring, choices, twelve
+        posteriors = table(
             [
                 "posterior",
                 "volume",
@@ -117,13 +120,13 @@ def main() -> str:
                 "calls",
                 "CPU s",
             ],
-            *(measure(c, Path(scratch, c.__name__)) for c in (billionth, ring, choices, twelve)),
-        ]
-        indices = [
+            [measure(case, Path(scratch, case.__name__)) for case in cases],
+        )
+        indices = table(
             ["runs", "largest error, median design", "worst design", "limits that hold the truth"],
-            *(ishigami(count, Path(scratch)) for count in (35, 100, 200)),
-        ]
-    return f"{markdown(posteriors)}\n\n{markdown(indices)}"
+            [ishigami(count, Path(scratch)) for count in (35, 100, 200)],
+        )
+    return f"{posteriors}\n\n{indices}"
 
 
 if __name__ == "__main__":

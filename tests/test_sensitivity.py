@@ -89,6 +89,11 @@ def test_indices_follow_the_priors_and_the_controls(tmp_path):
     assert varied.total["dose"] == pytest.approx(0.01 / 0.19, abs=0.01)
 
 
+def test_a_single_input_has_all_the_variance(tmp_path):
+    study = study_of(tmp_path, {"a": UNIT}, lambda runs: {"y": np.exp(runs.a)}, 8)
+    assert study.sensitivity().loc[0, ["main", "total"]].tolist() == pytest.approx([1, 1], abs=0.01)
+
+
 def test_an_input_that_no_run_has_varied_is_not_called_inactive(tmp_path):
     study = study_of(tmp_path, {"a": UNIT}, lambda runs: {"y": runs.a}, 8)
     file = study.path / "study.toml"

@@ -55,7 +55,8 @@ def sensitivity(
         zero, width = np.zeros((3, len(prior.names))), len(prior.names)
         return Sensitivity(zero, zero, np.zeros((width, width)), effects, float(pooled[0, 0]))
 
-    estimate, repeats = _indices(pooled[None])[:, 0], _indices(values)
+    twice = np.array([pooled, pooled])  # SciPy fails on one function of one input
+    estimate, repeats = _indices(twice)[:, 0], _indices(values)
     sampling = repeats.std(axis=1, ddof=1, keepdims=True) / np.sqrt(_REPEATS)
     anchors = encode(prior.draw(_ANCHORS, rng))
     possible = Realisations.of(emulator, level, anchors, _REALISATIONS, rng)

@@ -16,7 +16,7 @@ def most_favourable(
     The candidates come from `hints`, which are points of the region, then from the whole range,
     and then from ever closer to the best so far. Every point gets the same ones.
     """
-    missing = np.isnan(points).any(axis=0)
+    missing = np.asarray(np.isnan(points).any(axis=0))
     best, excess = np.where(missing, 0.5, points), np.full(len(points), np.inf)
     for turn in range(_ROUNDS if missing.any() else 0):
         drawn = rng.random((_TRIES, points.shape[1]))
