@@ -1,26 +1,23 @@
-"""Run the named benchmarks, or all of them, and put their tables into the docs.
+"""Run the named benchmarks, or all of them, and print their tables.
 
-A page holds a benchmark's table between `<!-- benchmarks.NAME -->` and `<!-- end -->`.
+Where docs/benchmarks.md has `<!-- benchmarks.NAME -->`, the table also goes there, up to
+`<!-- end -->`.
 """
 
-import re
 import sys
 from importlib import import_module
 from pathlib import Path
 
-DOCS = Path(__file__).parents[1] / "docs"
-BLOCK = re.compile(r"(<!-- benchmarks\.(\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-
-
-def refreshed(block):
-    opening, name, closing = block.groups()
-    if sys.argv[1:] and name not in sys.argv[1:]:
-        return block[0]
-    text = import_module(f"benchmarks.{name}").main()
-    print(f"\n{name}\n\n{text}", flush=True)
-    return f"{opening}{text}\n{closing}"
-
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+NAMES = (
+    *("matching", "emulators", "ensembles", "speed", "scale"),
+    *("galaxies", "posteriors", "greenland", "experiments", "report"),
+)
 
 if __name__ == "__main__":
-    for page in sorted(DOCS.glob("*.md")):
-        page.write_text(BLOCK.sub(refreshed, page.read_text()))
+    for name in sys.argv[1:] or NAMES:
+        text = import_module(f"benchmarks.{name}").main()
+        print(f"\n## {name}\n\n{text}", flush=True)
+        before, marker, rest = PAGE.read_text().partition(f"<!-- benchmarks.{name} -->\n")
+        if marker:
+            PAGE.write_text(f"{before}{marker}{text}\n{rest[rest.index('<!-- end -->') :]}")

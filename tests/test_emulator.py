@@ -198,6 +198,16 @@ def test_collapses_at_the_ends_of_ranges_are_followed_among_many_inputs(monkeypa
     assert emulator.active_[0, :8].all()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fast_oscillation_is_not_taken_for_noise(seed):
+    def ishigami(x):
+        a, b, c = np.pi * (2 * x.T - 1)
+        return np.sin(a) * (1 + 0.1 * c**4) + 7 * np.sin(b) ** 2
+
+    x = hypercube(120, 3, seed)
+    assert rmse(predicted(x, ishigami(x))[0] - ishigami(TEST)) < 0.4 * ishigami(TEST).std()
+
+
 def test_categories_need_no_order():
     def effect(x):
         return np.array([0.0, 2.0, -1.0, 1.5, -2.0])[x[:, 2].astype(int)] + np.sin(3 * x[:, 0])

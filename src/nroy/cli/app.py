@@ -49,3 +49,14 @@ def emit(frame: "pd.DataFrame", out: Path | None) -> None:
     from nroy.tables import write_table
 
     write_table(frame, out)
+
+
+def set_values(settings: list[str] | None) -> dict[str, list[str]]:
+    """Every value that --set gives each input."""
+    values: dict[str, list[str]] = {}
+    for setting in settings or ():
+        name, _, value = (part.strip() for part in setting.partition("="))
+        if not (name and value):
+            raise InputError(f'--set: "{setting}" is unclear. Write it as INPUT=VALUE.')
+        values.setdefault(name, []).append(value)
+    return values

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nroy.cli.app import Folder, Jobs, Out, app, emit, study
-from nroy.errors import InputError
+from nroy.cli.app import Folder, Jobs, Out, app, emit, set_values, study
 
 
 @app.command()
@@ -54,7 +53,7 @@ def experiments(
         budget=budget,
         against=against,
         narrow=narrow or (),
-        set=dict(map(_assignment, settings or ())),
+        set={name: values[-1] for name, values in set_values(settings).items()},
         robust=robust,
         vary=vary,
         quantile=quantile,
@@ -62,10 +61,3 @@ def experiments(
         seed=seed,
     )
     emit(ranked, out)
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    name, _, value = (part.strip() for part in text.rpartition("="))
-    if not name or not value:
-        raise InputError(f'--set "{text}" is unclear. Write it as INPUT=VALUE.')
-    return name, value

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nroy.cli.app import Folder, Jobs, Out, app, emit, study
+from nroy.cli.app import Folder, Jobs, Out, app, emit, set_values, study
 from nroy.errors import InputError
 
 Set = Annotated[
@@ -24,16 +24,6 @@ Perfect = Annotated[
 ]
 
 
-def _values(settings: list[str] | None) -> dict[str, list[str]]:
-    values: dict[str, list[str]] = {}
-    for setting in settings or ():
-        name, _, value = (part.strip() for part in setting.partition("="))
-        if not (name and value):
-            raise InputError(f'--set: "{setting}" is unclear. Write it as INPUT=VALUE.')
-        values.setdefault(name, []).append(value)
-    return values
-
-
 @app.command()
 def tune(
     folder: Folder,
@@ -43,7 +33,7 @@ def tune(
     jobs: Jobs = None,
 ) -> None:
     """Find the weighted least-squares input, for comparison."""
-    emit(study(folder, jobs).tune(_values(settings), outputs), out)
+    emit(study(folder, jobs).tune(set_values(settings), outputs), out)
 
 
 @app.command()
@@ -64,7 +54,7 @@ def calibrate(
     if arviz is not None:
         _require_exportable(arviz, perfect)
     opened = study(folder, jobs)
-    emit(opened.calibrate(n, _values(settings), perfect, effort, seed), out)
+    emit(opened.calibrate(n, set_values(settings), perfect, effort, seed), out)
     if arviz is not None:
         opened.to_arviz(arviz)
 
@@ -95,7 +85,7 @@ def forecast(
     jobs: Jobs = None,
 ) -> None:
     """Forecast the real system, and say where its variance comes from."""
-    emit(study(folder, jobs).forecast(_values(settings), outputs, prior, perfect, draws), out)
+    emit(study(folder, jobs).forecast(set_values(settings), outputs, prior, perfect, draws), out)
 
 
 @app.command()
@@ -113,4 +103,4 @@ def sensitivity(
     jobs: Jobs = None,
 ) -> None:
     """Share each output's variance among the inputs."""
-    emit(study(folder, jobs).sensitivity(table, _values(settings), outputs, vary_controls), out)
+    emit(study(folder, jobs).sensitivity(table, set_values(settings), outputs, vary_controls), out)

@@ -26,6 +26,7 @@ RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 3.0), (0.0, 1.75), (0.0, 2.0)
 STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stochastic
 _CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
 _FEW_RUNS, _SEARCHED_RUNS = 60, 250
+_LARGE_NUGGET = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +121,13 @@ def _first_fit(runs: Runs, known: Array, structure: Structure) -> _Fit:
     start = np.array(model.priors.means)
     start[_NUGGET] = -5.0
     searched = max(_SEARCHED_RUNS, 10 * len(active))
-    if len(runs) > 1.5 * searched:
-        start = _Fit.of(
-            model.on(np.linspace(0, len(runs) - 1, searched).astype(int)), start
-        ).parameters
-    fit = _Fit.of(model, start)
-    if len(runs) <= _FEW_RUNS:
+    thinned = len(runs) > 1.5 * searched
+    rows = np.linspace(0, len(runs) - 1, searched).astype(int)
+    fit = _Fit.of(model.on(rows) if thinned else model, start)
+    if len(runs) <= _FEW_RUNS or fit.parameters[_NUGGET] > np.log(_LARGE_NUGGET):
         fit = _restarted(fit, start)
+    if thinned:
+        fit = _Fit.of(model, fit.parameters)
     if not screening:
         return fit
     logs = fit.parameters[_FIRST_RELEVANCE : _FIRST_RELEVANCE + 2 * len(active)].reshape(2, -1)
@@ -136,7 +137,7 @@ def _first_fit(runs: Runs, known: Array, structure: Structure) -> _Fit:
 
 
 def _restarted(fit: _Fit, start: Array) -> _Fit:
-    """With few runs, a wiggly fit and a noisy one are separate modes, so start at each.
+    """A wiggly fit and a noisy one are separate modes, so start at each.
 
     Wiggles must be clearly better: taking noise for them is overconfident beside every run.
     """
