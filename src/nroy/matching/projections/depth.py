@@ -50,7 +50,7 @@ class Cloud:
         for rows, cells in grid.members(self.points):
             for sums, power in ((counts, 0), (total, 1), (variance, 2)):
                 sums += np.bincount(cells, self.volumes[rows] ** power, len(grid))
-        typical = max(1.0, counts.sum()) / max(1, np.count_nonzero(counts))
+        typical = float(counts[counts > 0].mean()) if counts.any() else 1.0
         for _ in range(int(np.clip(_ENOUGH / typical, 1, 8))):
             beside, noise = total[grid.neighbours], variance[grid.neighbours] + variance[:, None]
             weights = 0.7 * ((beside - total[:, None]) ** 2 < 6 * noise)

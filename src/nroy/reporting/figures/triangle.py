@@ -78,7 +78,7 @@ class Triangle:
     @cached_property
     def _margins(self) -> Array:
         lines = max(name.count("\n") + 1 for name in self._names.values())
-        return np.array(self._name_offsets) + 0.1 + 0.14 * lines
+        return np.asarray(np.add(self._name_offsets, 0.1 + 0.14 * lines))
 
     @cached_property
     def _right(self) -> float:
