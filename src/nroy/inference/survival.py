@@ -27,7 +27,7 @@ def most_favourable(
             current = best[rows, None]
             moved = drawn if turn < 6 else current + (drawn - 0.5) * 0.6 ** (turn - 5)
             tried = np.where(missing, np.clip(moved, 0, 1), current)
-            found = region.excess(tried.reshape(-1, len(missing)), mapper).reshape(-1, _TRIES)
+            found = region.excess(tried.reshape(-1, tried.shape[-1]), mapper).reshape(-1, _TRIES)
             better = np.flatnonzero(found.min(axis=1) < excess[rows])
             best[rows[better]] = tried[better, found[better].argmin(axis=1)]
             excess[rows[better]] = found[better].min(axis=1)
