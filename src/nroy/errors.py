@@ -1,4 +1,4 @@
-"""The two ways in which nroy declines a request."""
+"""The two ways in which nroy declines a request, and the phrases that its messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -34,3 +34,7 @@ def listing(names: Iterable[object], most: int = 6) -> str:
     words = [str(name) for name in names]
     shown = ", ".join(words[:most])
     return shown if len(words) <= most else f"{shown} and {len(words) - most} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

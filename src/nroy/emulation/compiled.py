@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 from nroy.arrays import Array
 
 MATERN = 0.0
+POWERS = {"auto": None, "gaussian": 2.0, "matern52": MATERN, "power": 1.5}
+"""By the names that users give them. None leaves the choice to the runs."""
 _TAYLOR = tuple(1 / factorial(k) for k in range(12, -1, -1))
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which then sits in the low bits
 

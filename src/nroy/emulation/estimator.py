@@ -9,14 +9,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nroy.arrays import Array
 from nroy.emulation.blow_ups import blown_up
-from nroy.emulation.compiled import MATERN
+from nroy.emulation.compiled import POWERS
 from nroy.emulation.fitting import FEWEST_RUNS, TooFewRunsError, Training, fit_output
 from nroy.emulation.judgements import Judgements, Link
 from nroy.emulation.threads import thread_map
 from nroy.emulation.transforms import TRANSFORMS
 from nroy.errors import InputError, listing, suggestion
-
-_POWERS = {"auto": None, "gaussian": 2.0, "matern52": MATERN, "power": 1.5}
 
 
 class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -126,7 +124,7 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         return self.levels_.index(label)
 
     def _judgements(self, y: Array) -> Judgements:
-        for value, known in ((self.covariance, _POWERS), (self.output_transform, TRANSFORMS)):
+        for value, known in ((self.covariance, POWERS), (self.output_transform, TRANSFORMS)):
             if value not in known:
                 raise InputError(f'Emulator does not know "{value}". {suggestion(value, known)}')
         transform = TRANSFORMS[self.output_transform]
@@ -135,7 +133,7 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
                 f'y[{row}] holds {y[row, column]:g}, but the transform "{self.output_transform}" '
                 f"needs values {transform.needs}. Correct the value, or choose another transform."
             )
-        power = _POWERS[self.covariance]
+        power = POWERS[self.covariance]
         return Judgements(self.output_transform, power, stochastic=self.stochastic)
 
     def _features(self, x: Array) -> tuple[Array, Array]:

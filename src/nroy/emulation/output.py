@@ -94,9 +94,7 @@ class OutputEmulator:
 
     def _evaluate(self, x: Array, level: int, with_variance: bool) -> tuple[Array, Array]:
         expansion, scaling = self.stages[level].expansion, self.scaling
-        x = np.require(
-            scaling.columns(x), float, ["C", "W"]
-        )  # one type of array, so one compilation
+        x = np.require(scaling.columns(x), float, ["C", "W"])  # one type, so one compilation
         means, variance = evaluate(expansion, x, scaling.x_centre, scaling.x_stretch, with_variance)
         return means[-1], variance
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nroy.arrays import Array, Map
+from nroy.arrays import Array, Map, in_cube
 from nroy.inference.prior import Prior
 from nroy.matching.region import Region
 
@@ -26,7 +26,7 @@ class Density:
         return self.region.relaxed(SLACK)
 
     def _log_prior(self, moving: Array) -> Array:
-        inside = ((moving >= 0) & (moving <= 1)).all(axis=1)
+        inside = in_cube(moving)
         return np.where(inside, self.prior.log_density(np.clip(moving, 0, 1)), -np.inf)
 
     def __call__(self, moving: Array) -> Array:

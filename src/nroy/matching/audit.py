@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import bdtrc, chdtrc
 
-from nroy.arrays import Array
+from nroy.arrays import Array, in_cube
 from nroy.errors import listing
 from nroy.matching.region import Region
 from nroy.matching.target import Target
@@ -84,7 +84,7 @@ def matching_runs(runs: RunTable, target: Target, wave: Wave, space: Space) -> R
         ]
     )
     complete = np.isfinite(y).all(axis=0) & (runs.level == wave.level)
-    complete &= ((points >= 0) & (points <= 1)).all(axis=1)
+    complete &= in_cube(points)
     signed = target.standardised_runs(y[:, complete])
     form = None
     if "multivariate" in wave.rules.cutoffs:

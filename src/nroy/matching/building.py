@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from nroy.matching.wave import Wave, remoteness
 from nroy.problem.observations import Quantity
 from nroy.problem.run_table import RunTable
 
+Fits: TypeAlias = dict[str, OutputEmulator | str]
+"""Each output's emulator, or why it has none."""
+
 
 def _fit(training: Training) -> OutputEmulator | str:
     try:
@@ -35,10 +39,10 @@ def fit_outputs(
     domain: Array,
     mapper: Map,
     progress: Progress,
-) -> dict[str, OutputEmulator | str]:
-    """Each output's emulator, or why it has none. `domain` is a sample over all the inputs."""
+) -> Fits:
+    """`domain` is a sample over all the inputs."""
     trainings = (encoding.training(name, runs, distance, domain) for name in outputs)
-    fitted: dict[str, OutputEmulator | str] = {}
+    fitted: Fits = {}
     progress("Fitting emulators", 0, len(outputs))
     for name, result in zip(outputs, mapper(_fit, trainings), strict=True):
         fitted[name] = result
@@ -48,7 +52,7 @@ def fit_outputs(
 
 def assemble(
     encoding: Encoding,
-    fitted: Mapping[str, OutputEmulator | str],
+    fitted: Fits,
     runs: RunTable,
     target: Target,
     rules: Sequence[str],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulation.compiled import MATERN
+from nroy.emulation.compiled import POWERS
 from nroy.emulation.fitting import Training
 from nroy.emulation.judgements import Judgements, Link
 from nroy.emulation.transforms import TRANSFORMS
@@ -15,7 +15,6 @@ from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
 _PROBES = 300
-_POWERS = {"auto": None, "gaussian": 2.0, "matern52": MATERN, "power": 1.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +76,7 @@ class Encoding:
         pairs = spec.interactions
         return Judgements(
             transform=spec.transform,
-            power=spec.power or _POWERS[spec.covariance],
+            power=spec.power or POWERS[spec.covariance],
             lengths={index(name): length for name, length in spec.lengths.items()},
             active=None if spec.active is None else tuple(map(index, spec.active)),
             interactions=None if pairs is None else tuple((index(a), index(b)) for a, b in pairs),

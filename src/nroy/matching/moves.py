@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nroy.arrays import Array, Rng
+from nroy.arrays import Array, Rng, in_cube
 from nroy.matching.shapes import Mixture, covariance
 
 _MOST_CLUSTERS = 8
@@ -12,10 +12,6 @@ _MOST_CLUSTERS = 8
 
 def _clusters(points: Array) -> int:
     return int(np.clip(len(points) // (60 * points.shape[1]), 2, _MOST_CLUSTERS))
-
-
-def _in_cube(points: Array) -> Array:
-    return np.asarray(((points >= 0) & (points <= 1)).all(axis=1))
 
 
 def mix(
@@ -34,7 +30,7 @@ def mix(
     step, jumps = 1.2 / np.sqrt(width), [3, 3]
 
     def attempt(proposed: Array, allowed: Array | bool = True) -> float:
-        rows = np.flatnonzero(allowed & _in_cube(proposed))
+        rows = np.flatnonzero(allowed & in_cube(proposed))
         rows = rows[contains(proposed[rows])]
         current[rows], moved[rows] = proposed[rows], True
         return len(rows) / len(points)
@@ -86,7 +82,7 @@ def bridged_volume(
     """
     mixture = Mixture.fit(points[::2], _clusters(points), rng)
     draws = mixture.draw(2 * len(points), rng)
-    inside = _in_cube(draws)
+    inside = in_cube(draws)
     inside[inside] = contains(draws[inside])
     at_draws, at_points = (np.exp(mixture.log_density(x)) for x in (draws, points[1::2]))
     volume = float(1 / max(np.median(at_points), 1.0))

@@ -112,9 +112,7 @@ class Region:
     def combined_excess(self, excess_in: Callable[[int, Wave], Array], count: int) -> Array:
         """`excess_in` gives one wave's excess, from its number and the wave, perhaps widened."""
         so_far = np.full(count, -np.inf)
-        reaching: list[
-            Array
-        ] = []  # for each wave, the least slack at which a point is judged by it
+        reaching: list[Array] = []  # for each wave, the least slack at which it judges a point
         for index, (wave, appeals) in enumerate(zip(self.waves, self._appeals, strict=True)):
             for number, before, after in appeals:
                 returned = np.maximum(reaching[number - 1], excess_in(number, after))

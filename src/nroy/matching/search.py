@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import qmc
 
-from nroy.arrays import Array, Map, Progress, Rng, silent
+from nroy.arrays import Array, Map, Progress, Rng, in_cube, silent
 from nroy.matching.conflict import minimise
 from nroy.matching.moves import bridged_volume, mix
 from nroy.matching.region import TILE, Region
@@ -85,7 +85,7 @@ def explore(
     if found.empty:
         best = minimise(partial(region.excess, mapper=mapper), found.closest, rng, region.slack)
         hints = best[None] if hints is None else np.vstack([best, hints])
-        hints = hints[((hints >= 0) & (hints <= 1)).all(axis=1)]
+        hints = hints[in_cube(hints)]
         if len(seeds := hints[region.contains(hints, mapper)]):
             found = _around(seeds, region, rng, mapper)
     if domain is not None and domain.volume < found.volume < domain.volume + 5 * found.volume_se:
@@ -193,7 +193,7 @@ def _around(seeds: Array, region: Region, rng: Rng, mapper: Map) -> Exploration:
     points = seeds[np.arange(POPULATION) % len(seeds)]
     for scale in np.tile(np.logspace(-9, -1, 9), 2):
         proposed = points + scale * rng.standard_normal(points.shape)
-        accepted = ((proposed >= 0) & (proposed <= 1)).all(axis=1) & contains(proposed)
+        accepted = in_cube(proposed) & contains(proposed)
         points[accepted] = proposed[accepted]
     for _ in range(5):
         points = mix(points, contains, rng, 0.1, 12)

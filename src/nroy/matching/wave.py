@@ -57,6 +57,11 @@ class Wave:
     def quantities(self) -> tuple[Quantity, ...]:
         return self.target.observations.quantities
 
+    @property
+    def fits(self) -> dict[str, OutputEmulator]:
+        """Its emulators, and those set aside."""
+        return self.emulators | self.rejected
+
     def widened(self, factors: Mapping[str, float]) -> "Wave":
         caution = {name: value * factors.get(name, 1.0) for name, value in self.caution.items()}
         return replace(self, caution=caution)

@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.errors import counted
 from nroy.matching.rules import Rules
 from nroy.reporting.snapshot import Snapshot
-from nroy.reporting.wording import count, number, percent, sentences, series, share
+from nroy.reporting.wording import number, percent, sentences, series, share
 
 Tone: TypeAlias = Literal["good", "wary", "bad", "plain"]
 _WIDENED = 4.0  # an inflation of the variance that is worth a mention
@@ -102,12 +103,12 @@ def _left(study: Snapshot) -> _Answer:
     status = study.status
     if status["stale"]:
         return "Not known", "The region must be cut again.", "wary"
-    spent = count(sum(status["runs"].values()), "completed run")
+    spent = counted(sum(status["runs"].values()), "completed run")
     priced = status["cost"] and len(study.level_names) > 1
     spent += f", costing {number(status['cost'])} in all" if priced else ""
     if not study.cuts:
         return "All of it", f"Nothing is ruled out. The study has {spent}.", "plain"
-    history = f"after {count(len(study.summaries), 'wave')} and {spent}"
+    history = f"after {counted(len(study.summaries), 'wave')} and {spent}"
     if not status["volume"]:
         return "None", f"Every input is ruled out, {history}.", "bad"
     volume, error = status["volume"], status["volume_se"] / status["volume"]
@@ -158,7 +159,7 @@ def _trusted(study: Snapshot) -> _Answer:
         if max(stage.inflation for stage in fit.stages.values()) > _WIDENED
     ]
     matched = max((len(runs.rows) for runs in tested.get(wave.level, {}).values()), default=0)
-    few = f"only {count(matched, 'run')}" if matched else "no run"
+    few = f"only {counted(matched, 'run')}" if matched else "no run"
     few += f" at {study.at_level(wave.level)}" * (len(study.level_names) > 1)
     detail = sentences(
         f"In cross-validation, {percent(cover)} of {len(sizes):,} predictions fall within 3 sd.",

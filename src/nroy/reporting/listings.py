@@ -9,7 +9,7 @@ import numpy as np
 from nroy.emulation.diagnostics import structure
 from nroy.reporting.constraints import declared
 from nroy.reporting.results import staleness
-from nroy.reporting.snapshot import Snapshot, emulators_of
+from nroy.reporting.snapshot import Snapshot
 from nroy.reporting.wording import number, numbers, percent, series, share
 
 _MOST_OPEN = 12  # a longer table starts folded
@@ -98,7 +98,7 @@ def emulators(study: Snapshot) -> Listing | None:
     if not study.waves:
         return None
     tested, rows = study.tested(study.waves[-1]), []
-    for name, fit in emulators_of(study.waves[-1]).items():
+    for name, fit in study.waves[-1].fits.items():
         for level in filter(fit.reaches, fit.stages):
             made, scores = structure(fit, level), ["0", "", ""]
             if (runs := tested.get(level, {}).get(name)) is not None:

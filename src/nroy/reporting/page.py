@@ -13,6 +13,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from nroy.arrays import Progress, silent
+from nroy.errors import counted
 from nroy.reporting import listings
 from nroy.reporting.brushing import linked_view
 from nroy.reporting.charts import Chart, NothingToDrawError, rendered
@@ -20,7 +21,6 @@ from nroy.reporting.contents import Exhibit, contents
 from nroy.reporting.findings import findings
 from nroy.reporting.snapshot import Snapshot
 from nroy.reporting.style import styled
-from nroy.reporting.wording import count
 
 _PIXELS = 100  # to the inch
 
@@ -113,7 +113,9 @@ def _filled(study: Snapshot, sections: dict[str, list[Any]]) -> str:
     }
     return environment.from_string(_asset("report.html")).render(
         title=study.title,
-        outline=[count(many, noun) for noun, many in sizes.items() if noun != "level" or many > 1],
+        outline=[
+            counted(many, noun) for noun, many in sizes.items() if noun != "level" or many > 1
+        ],
         verdict=study.status["verdict"],
         findings=findings(study),
         sections=sections,

@@ -10,7 +10,6 @@ import pandas as pd
 
 from nroy.arrays import Array, Map
 from nroy.emulation.diagnostics import Tested, cross_validated
-from nroy.emulation.output import OutputEmulator
 from nroy.matching.region import Region
 from nroy.matching.search import Exploration
 from nroy.matching.target import Target
@@ -206,7 +205,7 @@ class Snapshot:
         rows = {run: row for row, run in enumerate(self.runs.ids)}
         unit = self.runs.unit[[rows[run] for run in wave.runs]]
         found: dict[int, dict[str, Tested]] = {}
-        for name, emulator in emulators_of(wave).items():
+        for name, emulator in wave.fits.items():
             x = wave.encoding.columns(name, unit)
             for level in () if emulator.constant else filter(emulator.reaches, emulator.stages):
                 if (tested := cross_validated(emulator, level, x)) and len(tested.rows):
@@ -217,8 +216,3 @@ class Snapshot:
         if name not in self.results:
             raise NothingToDrawError(f"The study has no {name} yet. Run `nroy {command}` first.")
         return self.results[name]
-
-
-def emulators_of(wave: Wave) -> dict[str, OutputEmulator]:
-    """Those set aside too."""
-    return wave.emulators | wave.rejected

@@ -40,10 +40,6 @@ def share(volume: float) -> str:
     return percent(volume) if volume >= 1e-3 else number(volume, 2)
 
 
-def count(many: int, noun: str) -> str:
-    return f"{many:,} {noun}{'' if many == 1 else 's'}"
-
-
 def series(words: Iterable[str], most: int = 5) -> str:
     """As in a sentence: a, b and c."""
     shown = list(words)

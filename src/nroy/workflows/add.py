@@ -9,13 +9,12 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulation.transforms import TRANSFORMS
-from nroy.errors import InputError, listing, suggestion
+from nroy.errors import InputError, counted, listing, suggestion
 from nroy.problem.inputs import Input, Space
 from nroy.problem.settings import MOST_RUNS, UNNAMED
 from nroy.tables import Table, TableSource, read_table
 from nroy.workflows.hidden_inputs import require_no_hidden_input
 from nroy.workflows.recognition import Outcome, Recogniser, Row
-from nroy.workflows.wording import counted
 from nroy.workflows.workspace import Workspace
 
 

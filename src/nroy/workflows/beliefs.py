@@ -133,7 +133,7 @@ class Beliefs:
     ) -> tuple[dict[str, OutputEmulator], int]:
         """The latest emulators that had the same runs, so that their errors can be compared."""
         for wave in reversed(region.waves):
-            emulators = wave.rejected | wave.emulators
+            emulators = wave.fits
             if all(name in emulators and emulators[name].reaches(self.level) for name in outputs):
                 return emulators, len(wave.runs)
         return self._whole_box(tuple(sorted(outputs)), self.level), len(self.fitted.runs)

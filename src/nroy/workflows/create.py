@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from nroy.errors import InputError, listing
+from nroy.errors import InputError, counted, listing
 from nroy.problem.inputs import Space
 from nroy.problem.observations import COLUMNS, read_observations
 from nroy.problem.settings import FORMAT, Settings, check_names, parse_settings
@@ -19,7 +19,6 @@ from nroy.storage.statement import read_problem
 from nroy.tables import TableSource, read_table, write_table
 from nroy.workflows import declarations as declared
 from nroy.workflows.console import Console
-from nroy.workflows.wording import counted
 from nroy.workflows.workspace import UserFunctions
 
 _OBSERVATIONS = "observations.csv"

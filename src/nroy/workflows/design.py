@@ -11,7 +11,7 @@ from nroy.storage.folder import OvertakenError
 from nroy.workflows.batches import Batch, Planner
 from nroy.workflows.fitted import Fitted
 from nroy.workflows.runs import inputs_frame
-from nroy.workflows.wording import count_by_level, require_count
+from nroy.workflows.wording import count_by_level, require_budget, require_count
 from nroy.workflows.workspace import Workspace
 
 
@@ -42,8 +42,7 @@ def _require_room(workspace: Workspace, n: int | None, budget: float | None) -> 
     if n is not None:
         require_count(n, room)
     if budget is not None:
-        if not 0 < budget < float("inf"):
-            raise InputError(f"--budget is {budget:g}. Give a positive cost.")
+        require_budget(budget)
         dearest = workspace.settings.all_levels[workspace.problem.matched_level].cost
         if dearest and budget / dearest > room:
             raise InputError(

@@ -10,17 +10,17 @@ from nroy.arrays import Array, Rng
 from nroy.emulation.output import OutputEmulator
 from nroy.emulation.transforms import TRANSFORMS
 from nroy.errors import InputError, StateError, listing
-from nroy.matching.building import fit_outputs
+from nroy.matching.building import Fits, fit_outputs
 from nroy.matching.encoding import Encoding
 from nroy.matching.prediction import Predictor
 from nroy.matching.region import Region
 from nroy.matching.search import POPULATION, Exploration, sample
-from nroy.matching.selection import blow_ups
+from nroy.matching.selection import blow_ups, distances, near
 from nroy.matching.target import Target
 from nroy.matching.wave import Wave
 from nroy.problem.run_table import RunTable
-from nroy.storage.archive import pack, unpack
-from nroy.workflows.staleness import digest, fingerprints
+from nroy.storage.archive import unpack
+from nroy.workflows.cache import cached_fits
 from nroy.workflows.workspace import Workspace
 
 FAR_OUTSIDE = 1.0
@@ -63,7 +63,7 @@ class Fitted:
 
     @property
     def found(self) -> Exploration:
-        """The region's volume and some 2,000 uniform points of it. It must not be empty."""
+        """The region's volume and a few thousand uniform points of it. It must not be empty."""
         if self._current[1].empty:
             conflict = self.workspace.summaries[-1].conflict or {}
             raise StateError(
@@ -133,43 +133,46 @@ class Fitted:
 
     def whole_box(self, outputs: Sequence[str], level: int) -> dict[str, OutputEmulator]:
         """Emulators fitted to every run, which must reach `level`."""
-        fitted = self.whole_box_fits(outputs)
-        level_name = self.workspace.settings.level_names[level]
+        return self.reaching(self.whole_box_fits(outputs), level)
+
+    def reaching(self, fits: Fits, level: int) -> dict[str, OutputEmulator]:
+        """The emulators, if all of them reach `level`."""
         emulators = {}
-        for name, result in fitted.items():
-            if isinstance(result, str):
-                raise StateError(f"{name} cannot be emulated: {result}. Add runs.")
-            if not result.reaches(level):
+        for name, fit in fits.items():
+            if isinstance(fit, str):
+                raise StateError(f"{name} cannot be emulated: {fit}. Add runs.")
+            if not fit.reaches(level):
+                level_name = self.workspace.settings.level_names[level]
                 raise StateError(
                     f'{name} has too few runs at level "{level_name}". Add runs there, or state '
                     "the level's link in study.toml."
                 )
-            emulators[name] = result
+            emulators[name] = fit
         return emulators
 
-    def whole_box_fits(self, outputs: Sequence[str]) -> dict[str, OutputEmulator | str]:
-        """Each emulator, or why there is none. They are kept in cache/, which may be deleted."""
-        workspace, runs = self.workspace, self.runs
-        names = {name: f"cache/{self._key(name)}" for name in outputs}
-        first = self._first_wave_fits()
-        for output, name in names.items():
-            if output in first:
-                workspace.loaded[name] = first[output]
-            elif name not in workspace.loaded and (workspace.folder.path / name).exists():
-                workspace.loaded[name] = unpack(workspace.folder.path / name)
-        missing = [output for output, name in names.items() if name not in workspace.loaded]
-        rng = workspace.rng("whole box")
-        domain = self.with_controls(rng.random((512, self.dimension)), rng)
-        progress, distance = workspace.console.progress, np.zeros(len(runs))
-        mapper = workspace.bulk_mapper if missing else map
-        fits = fit_outputs(self.encoding, missing, runs, distance, domain, mapper, progress)
-        for output, result in fits.items():
-            workspace.loaded[names[output]] = result
-            try:
-                workspace.folder.write(names[output], pack(result))
-            except StateError:  # a read-only study, or another command stored the same fit
-                continue
-        return {output: workspace.loaded[name] for output, name in names.items()}
+    def whole_box_fits(self, outputs: Sequence[str]) -> Fits:
+        workspace, runs, first = self.workspace, self.runs, self._first_wave_fits()
+
+        def fit(missing: list[str]) -> Fits:
+            rng = workspace.rng("whole box")
+            domain = self.with_controls(rng.random((512, self.dimension)), rng)
+            return self.fit(missing, runs, np.zeros(len(runs)), domain)
+
+        others = [output for output in outputs if output not in first]
+        fits = first | cached_fits(workspace, others, runs, fit)
+        return {output: fits[output] for output in outputs}
+
+    def near_region(self, region: Region, runs: RunTable) -> tuple[RunTable, Array]:
+        """The runs that a wave would learn from in `region`, and their distances from it."""
+        space = self.workspace.space
+        distance = distances(region, runs, runs.unit[:, space.free_columns])
+        chosen = near(runs, distance, len(space.names))
+        return runs[chosen], distance[chosen]
+
+    def fit(self, outputs: Sequence[str], runs: RunTable, distance: Array, domain: Array) -> Fits:
+        """`domain` is a sample, over all the inputs, of where the emulators will be used."""
+        mapper, progress = self.workspace.bulk_mapper, self.workspace.console.progress
+        return fit_outputs(self.encoding, outputs, runs, distance, domain, mapper, progress)
 
     def _first_wave_fits(self) -> dict[str, OutputEmulator]:
         """They span the whole box, so they serve while the runs are those that they were given."""
@@ -181,15 +184,7 @@ class Fitted:
             stored[run].changed > first.event for run in first.run_ids
         ):
             return {}
-        wave = self.stored(1)[0]
-        return wave.rejected | wave.emulators
-
-    def _key(self, output: str) -> str:
-        workspace, runs = self.workspace, self.runs
-        column = runs.outputs.index(output)
-        values = np.column_stack([runs.unit, runs.level, runs.y[:, column], runs.sd[:, column]])
-        stated = fingerprints(workspace.problem, workspace.ledger, {output}, ())
-        return digest([stated, values.tobytes().hex(), workspace.settings.seed])
+        return self.stored(1)[0].fits
 
 
 def typical_values(runs: RunTable) -> dict[str, float]:

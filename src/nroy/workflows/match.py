@@ -13,6 +13,7 @@ from nroy.workflows.fitted import Fitted
 from nroy.workflows.run import require_simulator, run
 from nroy.workflows.status import BUDGET_FILE, budget_marker, verdict
 from nroy.workflows.wave import has_news, wave
+from nroy.workflows.wording import require_budget
 from nroy.workflows.workspace import Workspace
 
 WAVES = 4
@@ -26,8 +27,7 @@ _REASONS = {
 
 
 def match(workspace: Workspace, budget: float, detach: bool = False) -> None:
-    if not 0 < budget < float("inf"):
-        raise InputError(f"--budget is {budget:g}. Give a positive cost.")
+    require_budget(budget)
     if not len(workspace.problem.observations):
         raise InputError(
             "study.toml has no [observations], so there is nothing to match. Add them."

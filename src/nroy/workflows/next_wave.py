@@ -3,26 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulation.output import OutputEmulator
-from nroy.errors import StateError, listing
+from nroy.errors import StateError
 from nroy.matching import audit
-from nroy.matching.budget import SETTLED, variance_budget
-from nroy.matching.building import assemble, fit_outputs
-from nroy.matching.checks import SAFELY_CONSTANT
-from nroy.matching.conflict import diagnose
+from nroy.matching.building import Fits, assemble
 from nroy.matching.explored import Explored
 from nroy.matching.region import Region
 from nroy.matching.search import Exploration, explore
-from nroy.matching.selection import distances, near
-from nroy.matching.wave import Wave
 from nroy.problem.run_table import RunTable
 from nroy.storage.waves import Summary
 from nroy.workflows.fitted import Fitted, typical_values
+from nroy.workflows.outcome import audit_note, cautions, outcome
 from nroy.workflows.staleness import fingerprints
 
 
@@ -50,44 +44,25 @@ def next_wave(
         raise StateError("study.toml declares no outputs. List them under [outputs].")
     if not len(runs):
         raise StateError("The study has no completed runs. Use `nroy design` and `run`, or `add`.")
-    points = runs.unit[:, space.free_columns]
 
     domain, found, findings = _audited(fitted, history, runs)
     if found.empty:
         return None
-    distance = distances(domain, runs, points)
-    chosen = near(runs, distance, len(space.names))
+    used, distance = fitted.near_region(domain, runs)
     outputs = options["outputs"] or list(problem.outputs)
-    spread = fitted.with_controls(found.points[:512], rng)
-    fits = fit_outputs(
-        fitted.encoding,
-        outputs,
-        runs[chosen],
-        distance[chosen],
-        spread,
-        workspace.bulk_mapper,
-        progress,
-    )
+    fits = fitted.fit(outputs, used, distance, fitted.with_controls(found.points[:512], rng))
     _require_an_emulator(fitted, fits)
-    simulated = typical_values(runs[chosen]) | _emulated_means(fitted, fits, found.points[:200])
+    simulated = typical_values(used) | _emulated_means(fitted, fits, found.points[:200])
     target = fitted.target(level, simulated)
     before = {
         name: tuple(np.nan_to_num(space.inputs[name].to_unit(ends), nan=-np.inf))
         for name, ends in ranges.items()
         if name in space.inputs and not space.inputs[name].choices
     }
-    explored = Explored.by(points[chosen], found.points, space.free, before)
+    explored = Explored.by(used.unit[:, space.free_columns], found.points, space.free, before)
     rules = options["rules"] or problem.settings.matching.rules
     wave, set_aside = assemble(
-        fitted.encoding,
-        fits,
-        runs[chosen],
-        target,
-        rules,
-        found,
-        explored,
-        rng,
-        fitted.mapper,
+        fitted.encoding, fits, used, target, rules, found, explored, rng, fitted.mapper
     )
     wave = replace(wave, corrections=domain.waves[-1].corrections if findings else {})
     wave, own = audit.corrected(
@@ -96,14 +71,14 @@ def next_wave(
 
     region = replace(earlier, waves=(*earlier.waves, wave))
     if wave.rules.cutoffs or own:
-        hints = np.vstack([points, found.points])
+        hints = np.vstack([runs.unit[:, space.free_columns], found.points])
         given = None if own else found
         left = explore(region, rng, fitted.mapper, progress, hints, workspace.bulk_mapper, given)
     else:
         left = found
-    notes += [_audit_note(finding, number) for finding in (*findings, *own)]
-    notes += _cautions(wave, fitted)
-    counts = np.bincount(runs.level[chosen], minlength=len(problem.settings.all_levels))
+    notes += [audit_note(finding, number) for finding in (*findings, *own)]
+    notes += cautions(wave, fitted)
+    counts = np.bincount(used.level, minlength=len(problem.settings.all_levels))
     declared = {k: [s.min, s.max] for k, s in space.inputs.items() if s.choices is None}
     summary = Summary(
         number=number,
@@ -127,7 +102,7 @@ def next_wave(
             problem, workspace.ledger, set(outputs), set(wave.target.observations.names)
         ),
         versions={name: version(name) for name in ("nroy", "numpy", "scipy", "numba")},
-        **_outcome(fitted, region, found, left),
+        **outcome(fitted, region, found, left),
     )
     return History(region, left, [*history.summaries, summary])
 
@@ -154,7 +129,7 @@ def _audited(
     return domain, found, findings
 
 
-def _require_an_emulator(fitted: Fitted, fits: Mapping[str, OutputEmulator | str]) -> None:
+def _require_an_emulator(fitted: Fitted, fits: Fits) -> None:
     problem = fitted.workspace.problem
     emulators = [result for result in fits.values() if not isinstance(result, str)]
     if not emulators:
@@ -169,9 +144,7 @@ def _require_an_emulator(fitted: Fitted, fits: Mapping[str, OutputEmulator | str
         )
 
 
-def _emulated_means(
-    fitted: Fitted, fits: Mapping[str, OutputEmulator | str], points: Array
-) -> dict[str, float]:
+def _emulated_means(fitted: Fitted, fits: Fits, points: Array) -> dict[str, float]:
     problem, means = fitted.workspace.problem, {}
     for name, emulator in fits.items():
         if not isinstance(emulator, str) and emulator.reaches(problem.matched_level):
@@ -179,77 +152,3 @@ def _emulated_means(
             values = emulator.transform.backward(emulator.mean(x, problem.matched_level))
             means[name] = float(values.mean())
     return means
-
-
-def _audit_note(finding: audit.Finding, number: int) -> str:
-    largest = max(finding.factors.values())
-    how = "released" if np.isinf(largest) else f"widened by up to {largest:.2g} times"
-    returned = ", and the space given back" if finding.wave < number else ""
-    return f"Wave {finding.wave} was {how}{returned}: {finding.evidence}."
-
-
-def _cautions(wave: Wave, fitted: Fitted) -> list[str]:
-    notes = []
-    for name, caution in wave.caution.items():
-        if wave.emulators[name].constant:
-            effect = "is taken to be constant, since so many agree"
-            if np.isinf(caution):
-                effect = f"rules nothing out until {SAFELY_CONSTANT} agree"
-            notes.append(f"{name} is the same in every run, and {effect}.")
-    intervals = np.array(wave.target.observations.names)[wave.target.observations.is_interval]
-    if len(wave.target) and not wave.rules.cutoffs:
-        notes.append('No rule applies to these observations, so nothing is cut. Use "maximum".')
-    elif len(intervals) and not wave.rules.ranked(0):
-        notes.append(f'The multivariate rule cannot use {listing(intervals)}. Add "maximum".')
-    if unexplored := wave.explored.inputs(fitted.workspace.space.free):
-        notes.append(f"No run reaches part of the range of {listing(unexplored)}; it is not cut.")
-    return notes
-
-
-def _outcome(
-    fitted: Fitted, region: Region, domain: Exploration, left: Exploration
-) -> dict[str, Any]:
-    """The verdict, and the figures behind it."""
-    workspace, wave = fitted.workspace, region.waves[-1]
-    names = wave.target.observations.names
-    if not names:
-        return {"verdict": "continue", "cuts": {}, "budget": {}, "removable": {}, "conflict": None}
-    cutoff = wave.rules.cutoffs.get("maximum", 3.0)
-    cuts = np.mean(wave.assess(domain.points[:500]).implausibilities > cutoff, axis=1)
-    points = left.closest if left.empty else left.points[:500]
-    budget = variance_budget(wave, points)
-    sources = {"emulator": budget.emulator, "nugget": budget.nugget, "noise": budget.noise}
-    sources |= {f"discrepancy: {name}": values for name, values in budget.discrepancy.items()}
-    sources["measurement"] = budget.measurement
-
-    conflict = None
-    if left.empty:
-        found = diagnose(region, left.closest, workspace.rng("conflict", len(region.waves)))
-        conflict = {
-            "closest": workspace.space.free.frame(found.closest[None]).to_dict("records")[0],
-            "implausibility": found.implausibility,
-            "observations": found.observations,
-            "extra_sd": found.extra_sd,
-        }
-    settled = (
-        len(names) == len(workspace.problem.observations)
-        and budget.removable.max() <= SETTLED
-        and wave.explored.contains(points).mean() > 0.99
-        and not (np.isinf(list(wave.caution.values())).any() and _would_cut(wave, points))
-    )
-    return {
-        "verdict": "empty" if left.empty else "converged" if settled else "continue",
-        "cuts": dict(zip(names, cuts.tolist(), strict=True)),
-        "budget": {
-            name: {source: float(values[row]) for source, values in sources.items()}
-            for row, name in enumerate(names)
-        },
-        "removable": dict(zip(names, budget.removable.tolist(), strict=True)),
-        "conflict": conflict,
-    }
-
-
-def _would_cut(wave: Wave, points: Array) -> bool:
-    """Whether an output that is not yet trusted to be constant would rule the points out."""
-    trusted = replace(wave, caution={k: 1.0 if np.isinf(v) else v for k, v in wave.caution.items()})
-    return bool((trusted.assess(points).excess > 0).mean() > 0.5)

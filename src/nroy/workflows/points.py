@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from nroy.arrays import Array
-from nroy.errors import InputError, StateError, listing
+from nroy.errors import InputError, StateError, counted, listing
 from nroy.matching.region import Region
 from nroy.tables import Table, TableSource, read_table
 from nroy.workflows.add import default_notes
 from nroy.workflows.fitted import Fitted
 from nroy.workflows.uncertain import settled
-from nroy.workflows.wording import counted, require_count
+from nroy.workflows.wording import require_count
 from nroy.workflows.workspace import Workspace
 
 MOST_SAMPLES = 10_000_000

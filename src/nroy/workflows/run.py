@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from nroy.emulation.threads import allowed_cores
-from nroy.errors import InputError
+from nroy.errors import InputError, counted
 from nroy.problem.simulator import Simulator
 from nroy.running.execute import execute, require_queue
 from nroy.running.jobs import Job, Result
 from nroy.running.preparing import prepare
 from nroy.storage.ledger import Run
-from nroy.workflows.wording import counted
 from nroy.workflows.workspace import Workspace
 
 _FAILURES_SHOWN = 5

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nroy.errors import listing
+from nroy.errors import counted, listing
 from nroy.matching.target import Target
 from nroy.problem.settings import UNNAMED
 from nroy.running.jobs import has_result
 from nroy.storage.waves import Summary
 from nroy.workflows.runs import live_state
-from nroy.workflows.wording import counted
 from nroy.workflows.workspace import Workspace
 
 _PRIVATE = ("fingerprints", "run_ids", "ranges", "event", "simulated", "emulated")

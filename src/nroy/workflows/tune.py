@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nroy.arrays import Array
+from nroy.errors import counted
 from nroy.inference import tuning
 from nroy.inference.forecasting import QUANTILES
 from nroy.problem.inputs import Input
@@ -16,7 +17,6 @@ from nroy.workflows.beliefs import Beliefs, Setting, control_columns, spelled, s
 from nroy.workflows.calibrate import in_user_units, require_observations, restored
 from nroy.workflows.forecast import Forecaster, side_by_side
 from nroy.workflows.results import recall
-from nroy.workflows.wording import counted
 from nroy.workflows.workspace import Workspace
 
 

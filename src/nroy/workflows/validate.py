@@ -1,6 +1,5 @@
 """`validate`: how well each emulator predicts runs that it has not seen."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.emulation.diagnostics import Tested, better_transform, cross_validated, structure
-from nroy.emulation.output import OutputEmulator
 from nroy.errors import StateError, listing
+from nroy.matching.building import Fits
 from nroy.matching.checks import objection
 from nroy.problem.run_table import RunTable
 from nroy.tables import TableSource
@@ -18,7 +17,7 @@ from nroy.workflows.fitted import Fitted
 from nroy.workflows.workspace import Workspace
 
 
-def current_fits(fitted: Fitted) -> tuple[dict[str, OutputEmulator | str], RunTable]:
+def current_fits(fitted: Fitted) -> tuple[Fits, RunTable]:
     """The last wave's emulators, or else fits over the whole box, and the runs they were given."""
     workspace, runs = fitted.workspace, fitted.runs
     if not len(runs):
@@ -26,7 +25,7 @@ def current_fits(fitted: Fitted) -> tuple[dict[str, OutputEmulator | str], RunTa
     if workspace.stale or not workspace.summaries:
         return fitted.whole_box_fits(runs.outputs), runs
     wave, summary = fitted.region.waves[-1], workspace.summaries[-1]
-    fits: dict[str, OutputEmulator | str] = {**summary.set_aside, **wave.rejected, **wave.emulators}
+    fits: Fits = {**summary.set_aside, **wave.fits}
     given = workspace.table([workspace.ledger.runs[run] for run in wave.runs])
     return {name: fits[name] for name in summary.emulated}, given.smoothed(workspace.problem)
 
@@ -110,9 +109,7 @@ def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
     return runs.smoothed(workspace.problem)
 
 
-def _tests(
-    fitted: Fitted, fits: Mapping[str, OutputEmulator | str], runs: RunTable
-) -> dict[tuple[str, int], Tested]:
+def _tests(fitted: Fitted, fits: Fits, runs: RunTable) -> dict[tuple[str, int], Tested]:
     """Held-out runs against what `predict` gives for them."""
     tests = {}
     for name, emulator in fits.items():
@@ -126,9 +123,7 @@ def _tests(
     return tests
 
 
-def _suggestions(
-    fitted: Fitted, fits: Mapping[str, OutputEmulator | str], runs: RunTable
-) -> dict[str, str]:
+def _suggestions(fitted: Fitted, fits: Fits, runs: RunTable) -> dict[str, str]:
     outputs, progress = fitted.workspace.problem.outputs, fitted.workspace.console.progress
     free = [
         name

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import get_args
 
-from nroy.errors import InputError, StateError, listing, suggestion
+from nroy.errors import InputError, StateError, counted, listing, suggestion
 from nroy.problem.outputs import select
 from nroy.problem.settings import Rule
 from nroy.storage.archive import pack
 from nroy.storage.waves import Summary, replace_waves
 from nroy.workflows.fitted import Fitted
 from nroy.workflows.next_wave import History, next_wave
-from nroy.workflows.wording import counted, describe_wave
+from nroy.workflows.wording import describe_wave
 from nroy.workflows.workspace import Workspace
 
 

@@ -1,9 +1,9 @@
-"""Results in plain words."""
+"""Results in plain words, and the refusals that several verbs share."""
 
 from numbers import Integral
 from typing import Any
 
-from nroy.errors import InputError, listing
+from nroy.errors import InputError, counted, listing
 from nroy.storage.waves import Summary
 
 
@@ -18,8 +18,9 @@ def require_count(n: object, most: int) -> None:
         raise InputError(f"-n is {n}. Give a whole number from 1 to {most:,}.")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def require_budget(budget: float) -> None:
+    if not 0 < budget < float("inf"):
+        raise InputError(f"--budget is {budget:g}. Give a positive cost.")
 
 
 def count_by_level(counts: dict[str, int]) -> str:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nroy.arrays import Array, Rng
+from nroy.arrays import Array, Rng, in_cube
 from nroy.matching.projections.grid import Grid
 from nroy.matching.shapes import Mixture
 
@@ -75,7 +75,7 @@ def gather(contains: Callable[[Array], Array], near: Array, draws: int, rng: Rng
         mixture = Mixture.fit(spread, 3, rng)
         aimed = int(_AIMED * count) if volume < _LARGE else 0
         tried = np.vstack([mixture.draw(aimed, rng), rng.random((count - aimed, dimension))])
-        tried = tried[((tried >= 0) & (tried <= 1)).all(axis=1)]
+        tried = tried[in_cube(tried)]
         hits = tried[contains(tried)]
         density = np.exp(np.minimum(mixture.log_density(hits), 600))
         cloud = Cloud(hits, 1 / (count - aimed + aimed * density))

@@ -15,16 +15,7 @@ from nroy.arrays import Array, Map, Rng
 from nroy.matching.projections.grid import Grid
 from nroy.matching.projections.guide import Guide
 
-_SHARES = (
-    0.15,
-    0.2,
-    0.25,
-    0.3,
-    0.35,
-    0.45,
-    0.6,
-    1.0,
-)  # of the remaining allowance, for each guided round
+_SHARES = (0.15, 0.2, 0.25, 0.3, 0.35, 0.45, 0.6, 1.0)  # of what is left, for each guided round
 _POLISHING_ROUNDS = 3
 _GUIDING = 32  # the most implausibilities that a guide imitates
 _WORTHWHILE, _FINE = 0.025, 0.002  # the least gain in shade: usually, and with an ample allowance

@@ -9,12 +9,13 @@ from matplotlib.ticker import PercentFormatter
 
 from nroy.arrays import Array
 from nroy.emulation.diagnostics import Tested
+from nroy.errors import counted
 from nroy.matching.wave import Wave
 from nroy.reporting.axes import logarithmic, name_rows, robust_limits, rows_size
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.reporting.snapshot import Snapshot, View, emulators_of
+from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, MARKERS, MUTED, PAPER, RED, SHARES, sequence
-from nroy.reporting.wording import count, label, percent
+from nroy.reporting.wording import label, percent
 
 _PANELS, _ROWS, _MOST_POINTS = 6, 30, 250
 _WIDEST = 6.0  # standardised errors beyond it are drawn at the edge
@@ -44,7 +45,7 @@ def _others(drawn: int, among: int, tested: dict[int, dict[str, Tested]] | None 
     thinned = "Of the runs within 3 sd, only a sample is drawn. " * any(
         n > _MOST_POINTS for n in sizes
     )
-    return (thinned + f"Not drawn: {count(among - drawn, 'output')}." * (among > drawn)).strip()
+    return (thinned + f"Not drawn: {counted(among - drawn, 'output')}." * (among > drawn)).strip()
 
 
 def _square(study: Snapshot, output: str, values: Array, axes: Axes) -> None:
@@ -128,7 +129,7 @@ def errors(study: Snapshot, view: View) -> Chart:
 def active(study: Snapshot, view: View) -> Chart:
     wave = study.wave(view)[1]
     level = wave.level if view.level is None else view.level
-    fits = {name: fit for name, fit in emulators_of(wave).items() if fit.reaches(level)}
+    fits = {name: fit for name, fit in wave.fits.items() if fit.reaches(level)}
     ranked = study.outputs(view, fits, _ROWS)
     outputs = [name for name in study.problem.outputs if name in ranked]
     shares = np.array([fits[name].input_shares(level) for name in outputs])
@@ -161,7 +162,7 @@ def active(study: Snapshot, view: View) -> Chart:
 
 def levels(study: Snapshot, view: View) -> Chart:
     wave, keys = study.wave(view)[1], _level_keys(study)
-    pairs = {name: _level_pairs(study, wave, name, view) for name in emulators_of(wave)}
+    pairs = {name: _level_pairs(study, wave, name, view) for name in wave.fits}
     pairs = {name: found for name, found in pairs.items() if found}
     if not pairs:
         raise NothingToDrawError("No output has runs at two levels. Add runs at another level.")
@@ -186,7 +187,7 @@ def _level_pairs(
     study: Snapshot, wave: Wave, output: str, view: View
 ) -> dict[int, tuple[Array, Array]]:
     """By level, the emulated mean of the level below at each run, and the run's own value."""
-    runs, fit, pairs = study.runs_of(wave), emulators_of(wave)[output], {}
+    runs, fit, pairs = study.runs_of(wave), wave.fits[output], {}
     for level in fit.stages:
         rows = np.flatnonzero((runs.level == level) & np.isfinite(runs.column(output)))
         if len(rows) and level > fit.cheapest and view.level in (None, level):

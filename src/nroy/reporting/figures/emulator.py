@@ -14,7 +14,7 @@ from nroy.reporting.axes import InputAxis, image, logarithmic, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.figures.triangle import implausibility_bar, implausibility_scale
 from nroy.reporting.observed import BAND_KEYS, SPREAD, extent
-from nroy.reporting.snapshot import Snapshot, View, emulators_of
+from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, INK, MUTED, RED
 from nroy.reporting.wording import label, number, series
 
@@ -26,7 +26,7 @@ _BAND, _LEFT = "#c3dcef", "#d5ebdd"
 def emulator(study: Snapshot, view: View) -> Chart:
     count, wave = study.wave(view)
     level = wave.level if view.level is None else view.level
-    reached = {name: e for name, e in emulators_of(wave).items() if e.reaches(level)}
+    reached = {name: e for name, e in wave.fits.items() if e.reaches(level)}
     if not reached:
         raise NothingToDrawError("No emulator reaches that level. Add runs there.")
     found, names = study.found[count - 1], view.inputs or study.ranked_inputs[:2]
@@ -97,7 +97,7 @@ class _Slice:
         every = study.observed.get(output, [])
         controls = every[0].controls if every else study.problem.space.control_setting()
         observed = [one for one in every if one.controls == controls]
-        fit = emulators_of(wave)[output]
+        fit = wave.fits[output]
         prediction = fit.predict(wave.encoding.at(output, self._points, controls), self.level)
         low, mean, high = (
             fit.transform.backward(prediction.mean + step * np.sqrt(prediction.variance))

@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from nroy.errors import counted
 from nroy.reporting.axes import name_rows, rows_size
 from nroy.reporting.charts import Chart, Key, Panel
 from nroy.reporting.results import staleness
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, INK, ORANGE, SKY
-from nroy.reporting.wording import count, sentences
+from nroy.reporting.wording import sentences
 
 _MOST_ROWS = 20
 _KEYS = (
@@ -31,7 +32,7 @@ def experiments(study: Snapshot, view: View) -> Chart:
             result.tables["chosen"], "step"
         ).head(_MOST_ROWS)
     notes = [
-        f"Not drawn: {count(len(ranking) - _MOST_ROWS, 'other')}." * (len(ranking) > _MOST_ROWS)
+        f"Not drawn: {counted(len(ranking) - _MOST_ROWS, 'other')}." * (len(ranking) > _MOST_ROWS)
     ]
     if (criterion := result.details.get("criterion", "space_reduction")) != "space_reduction":
         notes.append(f"The order is that of {criterion.replace('_', ' ')}.")

@@ -7,13 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from nroy.errors import counted
 from nroy.reporting.axes import name_rows, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAR_KEY, bars, extent
 from nroy.reporting.results import held, staleness
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, MUTED
-from nroy.reporting.wording import count, label, sentences, series, wrapped
+from nroy.reporting.wording import label, sentences, series, wrapped
 
 _MOST_PANELS = 9
 _LOOKS = {"prior": (MUTED, "#dfe3e8"), "posterior": (BLUE, "#9cc6e6")}
@@ -43,7 +44,7 @@ def forecast(study: Snapshot, view: View) -> Chart:
         for when, (_, band) in _LOOKS.items()
         if when in result.tables
     ]
-    undrawn = f"Not drawn: {count(len(panels) - len(shown), 'panel')}." * (shown != panels)
+    undrawn = f"Not drawn: {counted(len(panels) - len(shown), 'panel')}." * (shown != panels)
     before = table[table["when"] == "prior"]
     perfect = series(before.loc[before["structural"] == 0, "output"].unique(), 3)
     return Chart(

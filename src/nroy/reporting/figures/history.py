@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from nroy.arrays import Array
+from nroy.errors import counted
 from nroy.reporting.axes import logarithmic, name_rows, rows_size
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, GREEN, INK, MUTED, ORANGE, PINK, RED, SHARES, SKY, sequence
-from nroy.reporting.wording import count, sentences, share
+from nroy.reporting.wording import sentences, share
 
 MOST_ROWS = 30
 _SOURCES = {
@@ -90,7 +91,7 @@ def _spending(study: Snapshot, axes: Axes) -> None:
 
 
 def _others(total: int, which: str) -> str:
-    return f"Not drawn: {count(total - MOST_ROWS, 'observation')} {which}." * (total > MOST_ROWS)
+    return f"Not drawn: {counted(total - MOST_ROWS, 'observation')} {which}." * (total > MOST_ROWS)
 
 
 def cuts(study: Snapshot, view: View) -> Chart:

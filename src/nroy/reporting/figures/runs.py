@@ -9,13 +9,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from nroy.arrays import Array
+from nroy.errors import counted
 from nroy.problem.run_table import RunTable
 from nroy.reporting.axes import logarithmic, robust_limits
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.observed import BAND_KEYS, BAR_KEY, bars, extent
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import INK, MUTED, PINK, sequence
-from nroy.reporting.wording import count, label, sentences, wrapped
+from nroy.reporting.wording import label, sentences, wrapped
 
 _MOST_LINES, _MOST_POINTS = 60, 300  # of one wave, in one panel
 _MOST_CURVES, _MOST_SINGLE = 4, 6
@@ -112,8 +113,8 @@ class _Drawing:
         most = _MOST_LINES if self.study.curves else _MOST_POINTS
         thinned = f"A panel shows at most {most} runs of a wave." * bool(batches.max() > most)
         others = len(self.every) - len(self.table)
-        controlled = f"Left out: {count(others, 'run')} at controls that were not observed."
-        undrawn = f"Not drawn: {count(hidden, 'output')}." * bool(hidden)
+        controlled = f"Left out: {counted(others, 'run')} at controls that were not observed."
+        undrawn = f"Not drawn: {counted(hidden, 'output')}." * bool(hidden)
         return sentences(thinned, controlled * bool(others), undrawn)
 
     def _rows(self, wave: int, level: int, most: int) -> Array:
@@ -131,7 +132,7 @@ class _Drawing:
         usual = values[(values >= ends[:, 0]) & (values <= ends[:, 1])]
         axes.set_ylim(robust_limits(np.zeros(0), extent(seen, usual), log))
         axes.set_ylabel(wrapped(title, 30))
-        many = count(int((self.table.level == level).sum()), "run")
+        many = counted(int((self.table.level == level).sum()), "run")
         axes.set_title(label(": ".join(filter(None, [self.study.at_level(level), many])), 28))
 
     def curve(self, curve: str, names: list[str], level: int, axes: Axes) -> None:

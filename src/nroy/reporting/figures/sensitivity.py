@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from nroy.errors import counted
 from nroy.reporting.axes import name_rows, robust_limits, rows_size
 from nroy.reporting.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.reporting.results import held, staleness
 from nroy.reporting.snapshot import Snapshot, View
 from nroy.reporting.style import BLUE, INK
-from nroy.reporting.wording import count, label
+from nroy.reporting.wording import label
 
 _MOST_OUTPUTS, _MOST_INPUTS = 6, 12
 _TOTAL = "#b5d3ea"
@@ -33,7 +34,7 @@ def _indices(study: Snapshot) -> pd.DataFrame:
 
 def _note(study: Snapshot, drawn: int) -> str:
     others = _indices(study)["output"].nunique() - drawn
-    undrawn = f"Not drawn: {count(others, 'output')}." * bool(others)
+    undrawn = f"Not drawn: {counted(others, 'output')}." * bool(others)
     return f"{undrawn} {held(study.results['sensitivity'])}".strip()
 
 

@@ -1,7 +1,6 @@
 """One study's outlook on a table of candidates: its region sampled, and the candidates emulated."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,23 +8,19 @@ from typing import Any
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulation.output import OutputEmulator
 from nroy.errors import InputError, StateError, listing
-from nroy.matching.building import fit_outputs
+from nroy.matching.building import Fits
 from nroy.matching.checks import objection
 from nroy.matching.rules import maximum_cutoff
-from nroy.matching.selection import distances, near
 from nroy.planning.experiments.discrepancy import Discrepancies
 from nroy.planning.experiments.emulators import Emulated, Emulators
 from nroy.planning.experiments.prospects import Prospects, prospects
 from nroy.problem.candidates import COLUMNS, read_candidates
 from nroy.problem.observations import Observations, Quantity
 from nroy.problem.outputs import Output, select
-from nroy.problem.run_table import RunTable
-from nroy.storage.archive import pack, unpack
 from nroy.tables import Table
+from nroy.workflows.cache import cached_fits
 from nroy.workflows.fitted import Fitted
-from nroy.workflows.staleness import digest, fingerprints
 from nroy.workflows.workspace import Workspace
 
 MOST_CELLS = 20_000_000
@@ -132,55 +127,33 @@ class Outlook:
     def _emulators(self) -> Emulators:
         """The last wave's, unless it lacks an output or some runs."""
         fitted, level = self._fitted, self.workspace.problem.matched_level
-        fits: dict[str, OutputEmulator | str] = {}
+        fits: Fits = {}
         if fitted.region.waves and not self.workspace.unused():
             wave = fitted.region.waves[-1]
-            fits, runs = {**wave.rejected, **wave.emulators}, len(wave.runs)
+            fits, runs = {**wave.fits}, len(wave.runs)
         if not fits.keys() >= set(self._outputs):
             fits, runs = self._refitted()
-        emulators = {}
-        for name in self._outputs:
-            if isinstance(fit := fits[name], str):
-                raise StateError(f'In "{self.name}", {name} cannot be emulated: {fit}. Add runs.')
-            if not fit.reaches(level):
-                raise StateError(
-                    f'In "{self.name}", {name} has too few runs at level '
-                    f'"{self.workspace.settings.level_names[level]}". Add runs there, or state the '
-                    "level's link in study.toml."
-                )
-            emulators[name] = fit
+        try:
+            emulators = fitted.reaching({name: fits[name] for name in self._outputs}, level)
+        except StateError as error:
+            raise StateError(f'In "{self.name}", {error}') from None
         return Emulators(fitted.encoding, emulators, runs)
 
-    def _refitted(self) -> tuple[dict[str, OutputEmulator | str], int]:
-        """As the next wave would fit them, to the runs in and near the region. Kept in cache/."""
-        fitted, workspace, space = self._fitted, self.workspace, self.workspace.space
-        runs = fitted.runs
-        if not len(runs):
+    def _refitted(self) -> tuple[Fits, int]:
+        """As the next wave would fit them, to the runs in and near the region."""
+        fitted, workspace = self._fitted, self.workspace
+        if not len(fitted.runs):
             raise StateError(
                 f'"{self.name}" has no completed runs. Use `nroy design` and `run`, or `add`.'
             )
-        distance = distances(fitted.region, runs, runs.unit[:, space.free_columns])
-        chosen = near(runs, distance, len(space.names))
-        runs, distance = runs[chosen], distance[chosen]
-        places = {name: self._place(name, runs) for name in self._outputs}
-        stored = {name: workspace.folder.path / place for name, place in places.items()}
-        fits = {name: unpack(path) for name, path in stored.items() if path.exists()}
-        if missing := [name for name in places if name not in fits]:
+        runs, distance = fitted.near_region(fitted.region, fitted.runs)
+
+        def fit(missing: list[str]) -> Fits:
             workspace.console.say(f"Fitting {listing(missing)} inside the region.")
             domain = fitted.with_controls(self._found.points[:512], workspace.rng("outlook"))
-            mapper, progress = workspace.bulk_mapper, workspace.console.progress
-            fits |= fit_outputs(fitted.encoding, missing, runs, distance, domain, mapper, progress)
-        for name in missing:
-            with suppress(StateError):  # a read-only study, or another command stored the same fit
-                workspace.folder.write(places[name], pack(fits[name]))
-        return fits, len(runs)
+            return fitted.fit(missing, runs, distance, domain)
 
-    def _place(self, output: str, runs: RunTable) -> str:
-        workspace, column = self.workspace, runs.outputs.index(output)
-        values = np.column_stack([runs.unit, runs.level, runs.y[:, column], runs.sd[:, column]])
-        stated = fingerprints(workspace.problem, workspace.ledger, {output}, ())
-        basis = [stated, values.tobytes().hex(), workspace.wave_names, workspace.settings.seed]
-        return f"cache/{digest(basis)}"
+        return cached_fits(workspace, self._outputs, runs, fit, workspace.wave_names), len(runs)
 
 
 def _declaring(workspace: Workspace, outputs: Sequence[str]) -> Workspace:
