@@ -238,3 +238,17 @@ def test_threads_do_not_change_the_result():
 def test_a_value_that_the_transform_cannot_take_is_named():
     with pytest.raises(InputError, match=r"y\[3\] holds 0.*log"):
         Emulator(output_transform="log").fit(X, np.where(np.arange(40) == 3, 0.0, 1.0 + X[:, 0]))
+
+
+def test_one_sd_for_each_run_serves_every_output():
+    x, sd = np.random.default_rng(0).random((8, 2)), np.linspace(0.05, 0.1, 8)
+    each, shared = (Emulator(n_jobs=1).fit(x, x, sd=s) for s in (np.column_stack([sd, sd]), sd))
+    assert np.array_equal(each.predict(x), shared.predict(x))
+
+
+def test_a_wrong_shape_of_sd_or_key_of_a_link_is_refused_by_name():
+    x = np.random.default_rng(0).random((8, 2))
+    with pytest.raises(InputError, match="sd has the shape"):
+        Emulator().fit(x, x, sd=np.ones(3))
+    with pytest.raises(InputError, match='Did you mean "a_sd"'):
+        Emulator(links={0: {"asd": 0.1}}).fit(x, x)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulation.fitting import Training, fit_output
+from nroy.emulation.fitting import FEWEST_RUNS, Training, fit_output
 from nroy.emulation.kernel import BELOW
 from nroy.emulation.output import OutputEmulator
 from nroy.emulation.transforms import TRANSFORMS
@@ -65,7 +65,7 @@ def better_transform(training: Training) -> str | None:
     rows = np.flatnonzero(finite & (training.level == busiest))
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _MOST_TRIED).astype(int))]
     y, scores = training.y[rows], {}
-    if len(np.unique(y)) < 8:
+    if len(np.unique(y)) < 8 or len(np.unique(training.x[rows], axis=0)) < FEWEST_RUNS:
         return None
     for name, transform in TRANSFORMS.items():
         if transform.takes(y).all():

@@ -1,6 +1,8 @@
 """nroy's emulator with scikit-learn's conventions, for use without a study folder."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -71,7 +73,7 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         self.single_output_ = y.ndim == 1
         self.categories_ = {column: np.unique(x[:, column]) for column in self.categorical}
         columns = y.reshape(len(y), -1).copy()
-        sds = np.full(y.shape, np.nan) if sd is None else np.broadcast_to(sd, y.shape)
+        sds = _sds(sd, y.shape)
         index = np.array([self._index(label) for label in labels.tolist()])
         judgements = self._judgements(columns)
         self.blown_up_ = np.flatnonzero(blown_up(columns, index).any(axis=1))
@@ -79,7 +81,7 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
 
         features, inputs = self._features(x)
         stated = {self._index(label): link for label, link in (self.links or {}).items()}
-        links = [Link(**stated.get(k, {})) for k in range(len(self.levels_))]
+        links = [_link(stated.get(k, {})) for k in range(len(self.levels_))]
         trainings = [
             Training(features, column, index, inputs, links, judgements, noise)
             for column, noise in zip(columns.T, sds.reshape(columns.shape).T, strict=True)
@@ -143,6 +145,22 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         ]
         inputs = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
         return np.hstack(parts).astype(float), inputs
+
+
+def _sds(sd: Any, shape: tuple[int, ...]) -> Array:
+    """One for each value of y. With several outputs, one for each run serves them all."""
+    given = np.asarray(np.nan if sd is None else sd, float)
+    for shaped in (given, given.reshape(-1, 1)):
+        with suppress(ValueError):
+            return np.broadcast_to(shaped, shape)
+    raise InputError(f"sd has the shape {given.shape}, and y has {shape}. Give sd the shape of y.")
+
+
+def _link(stated: Mapping[str, float]) -> Link:
+    known = [field.name for field in fields(Link)]
+    for key in (key for key in stated if key not in known):
+        raise InputError(f'A link has no key "{key}". {suggestion(key, known)}')
+    return Link(**stated)
 
 
 def _ordered(labels: Array) -> list[Any]:

@@ -81,7 +81,14 @@ class OutputEmulator:
 
     def reaches(self, level: int) -> bool:
         """Whether runs or the user's word support a prediction at this level."""
-        return level in self.stages and self.stages[level].origin != "assumed"
+        return self.first_unlinked(level) is None
+
+    def first_unlinked(self, level: int) -> int | None:
+        """The lowest level, on the way up to this one, that has neither runs nor a link."""
+        if level not in self.stages:
+            return level
+        assumed = (k for k, stage in self.stages.items() if stage.origin == "assumed")
+        return next((k for k in assumed if k <= level), None)
 
     def mean(self, x: Array, level: int) -> Array:
         """The adjusted mean on the transformed scale: the cheap half of a prediction."""

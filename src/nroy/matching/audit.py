@@ -53,7 +53,9 @@ def _shortfall(wave: Wave, output: str, tests: RunTable) -> float:
         prediction = emulator.predict(x, level)
         errors = np.abs(emulator.transform.forward(runs.column(output)) - prediction.mean)
         if emulator.constant:
-            return np.inf if (errors > 1e-12 * np.abs(prediction.mean)).any() else factor
+            if (errors > 1e-12 * np.abs(prediction.mean)).any():
+                return np.inf
+            continue
         variance = np.maximum(emulator.cutting_variance(prediction, level), 1e-300)
         errors /= np.sqrt(variance) * wave.caution[output]
         misses = int((errors > 3).sum())

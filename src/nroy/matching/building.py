@@ -9,16 +9,18 @@ import numpy as np
 from nroy.arrays import Array, Map, Progress, Rng
 from nroy.emulation.fitting import TooFewRunsError, Training, fit_output
 from nroy.emulation.output import OutputEmulator
+from nroy.errors import listing
 from nroy.matching import checks
 from nroy.matching.bounds import variance_bounds
 from nroy.matching.encoding import Encoding
-from nroy.matching.explored import Explored
+from nroy.matching.explored import Explored, untried_controls
 from nroy.matching.rules import Rules, resolve_rules
 from nroy.matching.search import Exploration
 from nroy.matching.target import Target
 from nroy.matching.wave import Wave, remoteness
 from nroy.problem.observations import Quantity
 from nroy.problem.run_table import RunTable
+from nroy.problem.statement import Problem
 
 Fits: TypeAlias = dict[str, OutputEmulator | str]
 """Each output's emulator, or why it has none."""
@@ -68,7 +70,7 @@ def assemble(
     for name, result in fitted.items():
         if isinstance(result, str):
             set_aside[name] = result
-        elif reason := checks.objection(result, level, problem.settings.level_names[level]):
+        elif reason := _objection(problem, name, result, runs):
             set_aside[name], rejected[name] = reason, result
         else:
             emulators[name] = result
@@ -76,7 +78,8 @@ def assemble(
     usable = (i for i in range(len(target)) if emulators.keys() >= set(observations.outputs_of(i)))
     target = target.only(usable)
     quantities = target.observations.quantities
-    counts = dict(zip(runs.outputs, np.isfinite(runs.y).sum(axis=0).tolist(), strict=True))
+    matched = np.isfinite(runs.y[runs.level == level])
+    counts = dict(zip(runs.outputs, matched.sum(axis=0).tolist(), strict=True))
     floor, ceiling, envelopes = variance_bounds(
         encoding, emulators, quantities, domain, found.volume == 1, rng, mapper
     )
@@ -100,6 +103,15 @@ def assemble(
         envelopes=envelopes,
     )
     return (_with_rules(wave, rules, domain[:1000]) if len(target) else wave), set_aside
+
+
+def _objection(problem: Problem, name: str, emulator: OutputEmulator, runs: RunTable) -> str | None:
+    settings = [q.controls for q in problem.observations.quantities if q.output == name]
+    tried = runs.unit[np.isfinite(runs.column(name)) & (runs.level >= emulator.cheapest)]
+    if untried := untried_controls(problem.space, tried, settings):
+        return f"no run has the setting of {listing(untried)} at which it was observed"
+    level = problem.matched_level
+    return checks.objection(emulator, level, problem.settings.level_names[level])
 
 
 def quantity_correlation(

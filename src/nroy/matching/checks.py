@@ -9,7 +9,7 @@ from nroy.emulation.stage import Stage
 from nroy.emulation.validation import CrossValidation
 
 SAFELY_CONSTANT = 300
-"""When this many runs agree, under 1% of the domain differs, with 95% confidence."""
+"""When this many runs at a level agree, under 1% of the domain differs, with 95% confidence."""
 
 _MOST_INFLATION = 100.0
 _USUAL_MISSES = 0.03
@@ -42,12 +42,15 @@ def caution(emulator: OutputEmulator, level: int, runs: int) -> float:
     """The factor on the cutting sd that holds 99.5% of the cross-validated runs within 3 of it.
 
     It is 1 for normal errors, and grows with the heavy tails that a step or a ridge leaves.
+    `runs` counts those at `level`: a cheap level may be constant where a dear one is not.
     """
     if emulator.constant:
         return 1.0 if runs >= SAFELY_CONSTANT else np.inf
     factor = 1.0
     for stage, held in _informative(emulator, level):
-        variance = (held.variance * max(emulator.margin(level), stage.tail) ** 2 + held.noise) * stage.inflation
+        variance = (
+            held.variance * max(emulator.margin(level), stage.tail) ** 2 + held.noise
+        ) * stage.inflation
         errors = (np.abs(held.errors) / np.sqrt(variance))[held.checked]
         factor = max(factor, float(np.quantile(errors, 0.995, method="higher")) / 3)
     return factor

@@ -1,6 +1,6 @@
 """The part of the box that a wave's runs have explored. The wave cuts nothing outside it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from nroy.arrays import Array
 from nroy.problem.inputs import Space
 
 _CHANCE = 1e-4
+_SAME = 1e-4  # of a control's range: the rounding of a printed value
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +59,17 @@ class Explored:
 
     def inputs(self, space: Space) -> list[str]:
         return [space.names[column] for column in np.unique(self.gaps[:, 0]).astype(int)]
+
+
+def untried_controls(space: Space, runs: Array, settings: Sequence[tuple[float, ...]]) -> list[str]:
+    """The controls whose effect the runs cannot show at some of `settings`.
+
+    No run has the setting, and either the control's choices have no order or no run varies it.
+    """
+    untried = []
+    for name, wanted in zip(space.controls, zip(*settings, strict=True), strict=False):
+        spec, tried = space.inputs[name], runs[:, space.names.index(name)]
+        bridged = (spec.ordered or not spec.choices) and np.ptp(tried) > _SAME
+        if not bridged and (np.abs(tried[:, None] - wanted).min(axis=0) > _SAME).any():
+            untried.append(name)
+    return untried

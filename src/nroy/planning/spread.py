@@ -17,6 +17,8 @@ def latin_hypercube(count: int, dimension: int, rng: Rng) -> Array:
 
 def whitening(sample: Array) -> Array:
     """The matrix that gives the sample unit covariance, so that a thin region counts in full."""
+    if len(sample) < 2:
+        return np.eye(sample.shape[1])
     spectrum, vectors = np.linalg.eigh(np.atleast_2d(np.cov(sample.T)))
     return np.asarray(vectors / np.sqrt(np.maximum(spectrum, 1e-12 * spectrum.max() + 1e-300)))
 

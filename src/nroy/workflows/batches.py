@@ -13,6 +13,7 @@ from nroy.matching.budget import SETTLED
 from nroy.planning.allocation import REFERENCES, Aim, Allocation, Pool
 from nroy.planning.failures import chance_of_success
 from nroy.planning.spread import latin_hypercube, well_spread
+from nroy.problem.statement import Problem
 from nroy.workflows.fitted import Fitted
 
 _CANDIDATES, _MOST_MADE, _MOST_AIMS = 1200, 600, 12
@@ -28,6 +29,17 @@ class Batch:
     purpose: str = "emulation"
 
 
+def level_costs(problem: Problem) -> dict[int, float]:
+    """Of the levels that can inform the matched one. A budget needs them all to be stated."""
+    levels = problem.settings.all_levels
+    for level in levels:
+        if level.cost is None:
+            raise InputError(
+                f'study.toml: a budget needs the cost of level "{level.name}". Add it.'
+            )
+    return {k: level.cost or 0.0 for k, level in enumerate(levels) if k <= problem.matched_level}
+
+
 class Planner:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.workspace = fitted, fitted.workspace
@@ -38,17 +50,6 @@ class Planner:
             [r for r in self.workspace.ledger.runs.values() if not r.withdrawn]
         )
         self.completed = self.workspace.completed()
-
-    @property
-    def costs(self) -> dict[int, float]:
-        """Of the levels that can inform the matched one."""
-        levels = self.workspace.settings.all_levels
-        for level in levels:
-            if level.cost is None:
-                raise InputError(
-                    f'study.toml: a budget needs the cost of level "{level.name}". Add it.'
-                )
-        return {k: level.cost or 0.0 for k, level in enumerate(levels) if k <= self.matched}
 
     def at_level(self, count: int, level: int) -> Batch:
         if not len(self.runs) and self.found.volume == 1:
@@ -68,7 +69,7 @@ class Planner:
 
     def within(self, budget: float, aim: float | None = None) -> Batch:
         """Never more than `budget`. Given `aim`, stop once that is spent or more would not help."""
-        costs, width = self.costs, len(self.space.names)
+        costs, width = level_costs(self.workspace.problem), len(self.space.names)
         affordable = [level for level, cost in costs.items() if cost <= budget * (1 + 1e-9)]
         share = budget if aim is None else aim
         most = _MOST_CHOSEN if aim is None else min(_MOST_CHOSEN, 10 * width + 10)
@@ -144,7 +145,7 @@ class Planner:
 
     def _spread(self, count: int, made: Array) -> Array:
         unit, _ = self._candidates(max(min(5 * count, 2 * count + 5000), 2000))
-        chosen = well_spread(unit, count, made) if len(unit) > 1 else np.zeros(1, int)
+        chosen = well_spread(unit, count, made)
         return unit[np.resize(chosen, count)]  # type: ignore[no-any-return]
 
     def _allocation(self, levels: list[int], first: Mapping[int, Array]) -> tuple[Allocation, Pool]:

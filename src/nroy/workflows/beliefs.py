@@ -86,7 +86,7 @@ class Beliefs:
         self._whole_box = cache(self.fitted.whole_box)  # a sampler asks at every step
 
     def outputs(self, patterns: str | Sequence[str] | None) -> list[str]:
-        """Those named, or all that have runs."""
+        """Those named, or else all, less any that cannot be emulated."""
         chosen, runs = select(patterns or None, self.problem.outputs, "--outputs"), self.fitted.runs
         usable = runs.level <= self.level
         run = [name for name in chosen if np.isfinite(runs.column(name)[usable]).any()]
@@ -94,7 +94,7 @@ class Beliefs:
             raise StateError(f"There are no runs of {listing(chosen) or 'any output'}. Add runs.")
         if lacking := [name for name in chosen if name not in run]:
             self.workspace.console.say(f"Left out {listing(lacking)}, of which there are no runs.")
-        return run
+        return self.fitted.predictable(run, self.level)
 
     def predictor(self, region: Region) -> Predictor:
         return Predictor(self.fitted.encoding, region, lambda o, k: self._whole_box(tuple(o), k))

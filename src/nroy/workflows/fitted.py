@@ -137,18 +137,35 @@ class Fitted:
 
     def reaching(self, fits: Fits, level: int) -> dict[str, OutputEmulator]:
         """The emulators, if all of them reach `level`."""
-        emulators = {}
+        for reason in self._shortfalls(fits, level).values():
+            raise StateError(reason)
+        return {name: fit for name, fit in fits.items() if not isinstance(fit, str)}
+
+    def predictable(self, outputs: Sequence[str], level: int) -> list[str]:
+        """Those that can be emulated at `level`, of which there must be one. The rest are named."""
+        waves = () if self.workspace.stale else self.region.waves
+        reached = {name for w in waves for name, fit in w.emulators.items() if fit.reaches(level)}
+        doubtful = [name for name in outputs if name not in reached]
+        reasons = self._shortfalls(self.whole_box_fits(doubtful), level)
+        if reasons:
+            first = next(iter(reasons.values()))
+            if len(reasons) == len(outputs):
+                raise StateError(first)
+            self.workspace.console.say(f"Left out {listing(reasons)}. {first}")
+        return [name for name in outputs if name not in reasons]
+
+    def _shortfalls(self, fits: Fits, level: int) -> dict[str, str]:
+        """For each output that has no emulator at `level`, the cause and the remedy."""
+        reasons, levels = {}, self.workspace.settings.level_names
         for name, fit in fits.items():
             if isinstance(fit, str):
-                raise StateError(f"{name} cannot be emulated: {fit}. Add runs.")
-            if not fit.reaches(level):
-                level_name = self.workspace.settings.level_names[level]
-                raise StateError(
-                    f'{name} has too few runs at level "{level_name}". Add runs there, or state '
+                reasons[name] = f"{name} cannot be emulated: {fit}. Add runs."
+            elif (gap := fit.first_unlinked(level)) is not None:
+                reasons[name] = (
+                    f'{name} has too few runs at level "{levels[gap]}". Add runs there, or state '
                     "the level's link in study.toml."
                 )
-            emulators[name] = fit
-        return emulators
+        return reasons
 
     def whole_box_fits(self, outputs: Sequence[str]) -> Fits:
         workspace, runs, first = self.workspace, self.runs, self._first_wave_fits()

@@ -110,6 +110,8 @@ def forecast(
     if draws is not None and not 1 <= draws <= MOST_DRAWS:
         raise InputError(f"--draws is {draws}. Give a whole number from 1 to {MOST_DRAWS:,}.")
     setting, beliefs = Setting.of(workspace.space, values), Beliefs(workspace)
+    if not prior and len(workspace.problem.observations):
+        workspace.require_fresh()
     names = beliefs.outputs(outputs)
     wanted = [Quantity(name, controls) for controls in setting.controls for name in names]
     if not (prior or len(workspace.problem.observations)):

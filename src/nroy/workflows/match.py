@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from nroy.errors import InputError
 from nroy.storage.folder import OvertakenError, as_json
-from nroy.workflows.batches import Planner
+from nroy.workflows.batches import Planner, level_costs
 from nroy.workflows.design import record
 from nroy.workflows.fitted import Fitted
+from nroy.workflows.next_wave import MoreRunsNeededError
 from nroy.workflows.run import require_simulator, run
 from nroy.workflows.status import BUDGET_FILE, budget_marker, verdict
 from nroy.workflows.wave import has_news, wave
@@ -42,15 +43,19 @@ def match(workspace: Workspace, budget: float, detach: bool = False) -> None:
 def _advance(workspace: Workspace, budget: float, detach: bool) -> bool:
     """Take one step. Whether there is another to take now."""
     workspace.require_fresh()
+    cheapest = level_costs(workspace.problem)[0]
     if workspace.pending():
         return run(workspace, detach) == 0
-    if has_news(workspace) and _can_fit(workspace) and verdict(workspace) != "empty":
-        wave(workspace)
-        return True
+    obstacle = ""
+    if has_news(workspace) and verdict(workspace) != "empty":
+        try:
+            wave(workspace)
+            return True
+        except MoreRunsNeededError as error:
+            obstacle = f"\n  {error}"
     reason = verdict(workspace)
     if reason in ("continue", "budget"):
         planner = Planner(Fitted(workspace))
-        cheapest = planner.costs[0]
         left = budget - (workspace.cost or 0.0)
         share = left / max(1, WAVES - len(workspace.summaries))
         share = max(share, (3 * len(workspace.space.names) + 2) * cheapest)
@@ -61,19 +66,6 @@ def _advance(workspace: Workspace, budget: float, detach: bool) -> bool:
         reason = "budget"
         with workspace.folder.locked():
             workspace.folder.write(BUDGET_FILE, as_json(budget_marker(workspace)))
-    workspace.console.say(f"{_REASONS[reason]} Its cost is {workspace.cost:g}, of {budget:g}.")
+    spent = f"Its cost is {workspace.cost:g}, of {budget:g}."
+    workspace.console.say(f"{_REASONS[reason]} {spent}{obstacle}")
     return False
-
-
-def _can_fit(workspace: Workspace) -> bool:
-    """Whether the runs are enough for a first emulator, and for a link to the matched level."""
-    runs = workspace.completed()
-    levels = runs.level[~runs.failed].tolist()
-    matched = workspace.problem.matched_level
-    base = next((level for level in range(matched + 1) if levels.count(level) >= 3), None)
-    if base is None or base == matched:
-        return base is not None
-    stated = any(
-        any(link.stated) for link in Fitted(workspace).encoding.links[base + 1 : matched + 1]
-    )
-    return stated or any(level > base for level in levels)

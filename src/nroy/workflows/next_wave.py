@@ -20,6 +20,10 @@ from nroy.workflows.outcome import audit_note, cautions, outcome
 from nroy.workflows.staleness import fingerprints
 
 
+class MoreRunsNeededError(StateError):
+    """The runs give no emulator yet, or none that reaches the matched level."""
+
+
 @dataclass(frozen=True, eq=False)
 class History:
     region: Region
@@ -40,10 +44,11 @@ def next_wave(
     number, level = len(earlier.waves) + 1, problem.matched_level
     rng = workspace.rng("wave", number)
     runs, notes = fitted.usable(workspace.completed(event))
-    if not problem.outputs:
-        raise StateError("study.toml declares no outputs. List them under [outputs].")
+    workspace.require_outputs()
     if not len(runs):
-        raise StateError("The study has no completed runs. Use `nroy design` and `run`, or `add`.")
+        raise MoreRunsNeededError(
+            "The study has no completed runs. Use `nroy design` and `run`, or `add`."
+        )
 
     domain, found, findings = _audited(fitted, history, runs)
     if found.empty:
@@ -134,12 +139,12 @@ def _require_an_emulator(fitted: Fitted, fits: Fits) -> None:
     emulators = [result for result in fits.values() if not isinstance(result, str)]
     if not emulators:
         name, reason = next(iter(fits.items()))
-        raise StateError(f"No output can be emulated yet. For {name}, {reason}. Add runs.")
-    level = problem.matched_level
-    if len(problem.observations) and not any(emulator.reaches(level) for emulator in emulators):
-        name = problem.settings.level_names[level]
-        raise StateError(
-            f'Nothing links the matched level "{name}" to the runs. Make runs at that level, or '
+        raise MoreRunsNeededError(f"No output can be emulated yet. For {name}, {reason}. Add runs.")
+    gaps = [emulator.first_unlinked(problem.matched_level) for emulator in emulators]
+    if len(problem.observations) and None not in gaps:
+        name = problem.settings.level_names[gaps[0] or 0]
+        raise MoreRunsNeededError(
+            f'Nothing links the level "{name}" to the runs. Make runs at that level, or '
             "state its link in study.toml, as link = { a_sd = 0.2, b_sd = 0.1, gamma = 0.3 }."
         )
 

@@ -30,7 +30,7 @@ def cautions(wave: Wave, fitted: Fitted) -> list[str]:
         if wave.emulators[name].constant:
             effect = "is taken to be constant, since so many agree"
             if np.isinf(caution):
-                effect = f"rules nothing out until {SAFELY_CONSTANT} agree"
+                effect = f"rules nothing out until {SAFELY_CONSTANT} agree at the matched level"
             notes.append(f"{name} is the same in every run, and {effect}.")
     intervals = np.array(wave.target.observations.names)[wave.target.observations.is_interval]
     if len(wave.target) and not wave.rules.cutoffs:

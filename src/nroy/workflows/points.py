@@ -88,6 +88,7 @@ def predict(
 ) -> pd.DataFrame:
     index = workspace.settings.level_index(level)
     table, unit = read_points(workspace, source)
+    workspace.require_outputs()
     fitted = Fitted(workspace)
     runs = fitted.runs
     outputs = [o for o in runs.outputs if np.isfinite(runs.column(o)[runs.level <= index]).any()]
@@ -99,7 +100,9 @@ def predict(
         )
     _note_level(workspace, table, index)
     _note_outside(workspace, table, in_box(unit), "the emulators extrapolate")
-    moments = fitted.predictor.moments_at(outputs, unit, index, fitted.mapper)
+    predictor = fitted.predictor  # a stale wave is refused before anything is fitted
+    outputs = fitted.predictable(outputs, index)
+    moments = predictor.moments_at(outputs, unit, index, fitted.mapper)
     columns = {
         f"{name}_{part}": np.full(len(unit), np.nan)
         for name in runs.outputs

@@ -101,8 +101,17 @@ def _acceptable(workspace: Workspace) -> dict[str, int] | None:
     last, runs = workspace.summaries[-1], workspace.table(drawn).smoothed(problem)
     components = problem.discrepancy(problem.matched_level, last.simulated)
     target = Target.of(problem.observations, components, list(problem.outputs))
-    noise = [last.budget.get(name, {}).get("noise", 0.0) for name in problem.observations.names]
-    y = np.array([runs.column(quantity.output) for quantity in problem.observations.quantities])
+    # The runs were made at `observed_at`, and say nothing of observations at other controls.
+    usual, quantities = problem.space.control_setting(), target.observations.quantities
+    target = target.only(
+        row
+        for row, columns in enumerate(target.columns)
+        if all(quantities[column].controls == usual for column in columns)
+    )
+    if not len(target):
+        return None
+    noise = [last.budget.get(name, {}).get("noise", 0.0) for name in target.observations.names]
+    y = np.array([runs.column(quantity.output) for quantity in target.observations.quantities])
     signed = target.with_variance(np.array(noise)).standardised_runs(y)
     matched = np.abs(signed).max(axis=0) <= last.cutoffs.get("maximum", 3.0)
     return {"runs": len(drawn), "matched": int(matched.sum())}

@@ -28,6 +28,7 @@ def tune(
     space, observations = workspace.space, workspace.problem.observations
     setting, beliefs = Setting.of(space, values), Beliefs(workspace)
     require_observations(workspace, "tune")
+    workspace.require_fresh()
     names, fitted = beliefs.outputs(outputs), beliefs.fitted
     uncertain = (name for name, spec in space.inputs.items() if spec.role == "uncertain")
     held = {name: beliefs.prior({}).centre(name) for name in uncertain} | setting.held

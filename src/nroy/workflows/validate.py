@@ -34,6 +34,7 @@ def validate(
     workspace: Workspace, source: TableSource | None = None, suggest: bool = True
 ) -> pd.DataFrame:
     """A row for each output and level. `suggest` also tries the other transforms."""
+    workspace.require_outputs()
     fitted, names = Fitted(workspace), workspace.settings.level_names
     held_out = None if source is None else _held_out(workspace, source)
     fits, runs = current_fits(fitted)

@@ -105,6 +105,10 @@ class Workspace(ExitStack):
         """Refuse a folder that is no study, or one whose study.toml is wrong."""
         self.problem  # noqa: B018
 
+    def require_outputs(self) -> None:
+        if not self.problem.outputs:
+            raise StateError("study.toml declares no outputs. List them under [outputs].")
+
     def require_fresh(self) -> None:
         for number, changed in self.stale.items():
             raise StateError(
