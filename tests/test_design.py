@@ -21,7 +21,7 @@ def points(design):
 
 def test_the_first_design_is_an_optimised_latin_hypercube(tmp_path):
     x = points(create(tmp_path, 3).design(20))
-    assert (np.sort(np.floor(20 * x), axis=0).T == np.arange(20)).all()
+    assert (np.arange(20) == np.sort(np.floor(20 * x), axis=0).T).all()
     assert qmc.discrepancy(x) < min(qmc.discrepancy(hypercube(20, 3, seed)) for seed in range(20))
 
 

@@ -16,7 +16,7 @@ With the margin, that leaves each implausibility within 2% of its final value.
 
 @dataclass(frozen=True, eq=False)
 class Budget:
-    """Variances in the user's units, averaged over the region, for each of a wave's observations."""
+    """Each observation's variances in the user's units, averaged over the region."""
 
     emulator: Array
     nugget: Array  # not shown to be stochastic, so runs in a smaller region may yet remove it
