@@ -3,7 +3,7 @@ import pytest
 from reality_support import add_runs, observed, stated
 
 from nroy import StateError
-from nroy.matching.conflict import minimise
+from nroy.matching.evolution import minimise
 from nroy.matching.reconciliation import HEADROOM
 
 BYSTANDERS = {"u": "c", "v": "2 * c"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nroy import Study
-from tests.study_support import nroy, refusal
+from nroy import InputError, Study
+from tests.study_support import create, nroy, refusal
 
 LEAST = "format = 1\n[inputs]\na = { min = 0, max = 1 }\n"
 
@@ -82,3 +82,8 @@ def test_study_toml_may_come_from_a_windows_editor(tmp_path, encoding):
     text = f'{LEAST}"température" = {{ min = 0, max = 1 }}\n'.replace("\n", "\r\n")
     (tmp_path / "study.toml").write_bytes(text.encode(encoding))
     assert list(nroy("runs", tmp_path).table) == ["run", "level", "state", "a", "température"]
+
+
+def test_an_observed_output_in_another_letter_case_is_not_taken_for_a_new_one(tmp_path):
+    with pytest.raises(InputError, match='spells that output "Y"'):
+        create(tmp_path / "study", outputs=["Y"])

@@ -1,7 +1,7 @@
 """Why a region is empty: the closest input, and the observations that cannot be met together."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -9,11 +9,11 @@ from itertools import combinations
 import numpy as np
 
 from nroy.arrays import Array, Rng
+from nroy.matching.evolution import MEMBERS, minimise
 from nroy.matching.reconciliation import reconciling_sds
 from nroy.matching.region import Region
 from nroy.matching.standing import Standing
 
-_MEMBERS, _MOST_GENERATIONS, _PATIENCE = 120, 400, 25
 _MOST_ROUNDS = 25
 _COMFORTABLE = 2.0  # an implausibility that is not worth lowering
 
@@ -24,27 +24,6 @@ class Conflict:
     implausibility: float  # the largest there
     observations: list[str]  # a smallest set that no input meets
     extra_sd: dict[str, float]  # independent discrepancy that would let the closest input pass
-
-
-def minimise(score: Callable[[Array], Array], starts: Array, rng: Rng, enough: float) -> Array:
-    """Differential evolution in the unit cube, until a point scores `enough`. The best point.
-
-    It gives up once the better half of the population closes under 1% of the gap in a long while.
-    """
-    scores = score(starts)
-    best = np.argsort(scores)[:_MEMBERS]
-    points, scores = starts[best], scores[best]
-    gaps: list[float] = []
-    while scores.min() > enough and len(gaps) < _MOST_GENERATIONS:
-        gaps.append(float(np.median(scores)) - enough)
-        if len(gaps) > _PATIENCE and gaps[-1] > 0.99 * gaps[-_PATIENCE]:
-            break
-        leaders = points[np.argsort(scores)[rng.integers(len(points) // 8 + 1, size=len(points))]]
-        spread = leaders - points + rng.permutation(points) - rng.permutation(points)
-        trials = np.clip(points + rng.uniform(0.3, 0.9, (len(points), 1)) * spread, 0, 1)
-        better = (tried := score(trials)) < scores
-        points[better], scores[better] = trials[better], tried[better]
-    return points[scores.argmin()]  # type: ignore[no-any-return]
 
 
 def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:
@@ -68,15 +47,15 @@ def _polished(region: Region, best: Array, rng: Rng) -> Array:
         further = np.maximum(standing.excess(standing.names) - 1.002 * reached, 0)
         return np.asarray(beyond.sum(axis=0) + 10 * len(beyond) * further)
 
-    moved = rng.random((4 * _MEMBERS, len(best))) < 2 / (len(best) + 2)
+    moved = rng.random((4 * MEMBERS, len(best))) < 2 / (len(best) + 2)
     starts = np.vstack([best, np.where(moved, rng.random(moved.shape), best)])
     return minimise(score, starts, rng, 0.0)
 
 
 def _with_fresh(points: Array, scores: Array, rng: Rng) -> Array:
     """A starting population: the best of the points, and as many again from anywhere."""
-    best = points[np.argsort(scores)[: _MEMBERS // 2]]
-    return np.vstack([best, rng.random((_MEMBERS - len(best), points.shape[1]))])
+    best = points[np.argsort(scores)[: MEMBERS // 2]]
+    return np.vstack([best, rng.random((MEMBERS - len(best), points.shape[1]))])
 
 
 def _smallest_set(region: Region, best: Array, closest: Array, rng: Rng) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from nroy.arrays import Array, Map, Progress, Rng, in_cube, silent
-from nroy.matching.conflict import minimise
+from nroy.matching.evolution import minimise
 from nroy.matching.moves import bridged_volume, mix
 from nroy.matching.region import TILE, Region
 

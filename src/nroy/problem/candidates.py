@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from unicodedata import normalize
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from nroy.errors import InputError, suggestion
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity, control_settings
 from nroy.tables import Table
+from nroy.tables.headers import folded
 
 COLUMNS = ("output", "name", "sd", "variance", "discrepancy", "cost", "group")
 MOST_CANDIDATES = 5_000
@@ -144,10 +144,7 @@ def _terms(table: Table, space: Space, outputs: Collection[str]) -> tuple[Terms,
 
 def _experiments(table: Table, names: tuple[str, ...]) -> dict[str, list[int]]:
     spellings: dict[str, str] = {}
-    groups = [
-        spellings.setdefault(normalize("NFKC", group).casefold(), group)
-        for group in _texts(table, "group")
-    ]
+    groups = [spellings.setdefault(folded(group), group) for group in _texts(table, "group")]
     experiments: dict[str, list[int]] = {}
     for row, (name, group) in enumerate(zip(names, groups, strict=True)):
         if not group and name in groups:

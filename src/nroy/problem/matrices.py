@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from nroy.errors import InputError, suggestion
 from nroy.tables import Table
+from nroy.tables.headers import folded
 
 LABELS = ("output", "observation", "name")
 """What the column of row names may be called. Otherwise it is the first."""
@@ -46,10 +46,10 @@ def _row_names(table: Table, label: str, known: Collection[str]) -> list[str]:
     """Like a header, a row's name may differ from the known one in case and spacing."""
     exact, spellings = set(known), defaultdict[str, list[str]](list)
     for name in exact:
-        spellings[_folded(name)].append(name)
+        spellings[folded(name)].append(name)
     names: dict[str, None] = {}
     for row, typed in enumerate(table.text(label)):
-        matches = [typed] if typed in exact else spellings[_folded(typed)]
+        matches = [typed] if typed in exact else spellings[folded(typed)]
         if len(matches) != 1:
             raise InputError(
                 f'{table.place(row)}: "{typed}" in the column of row names is unknown. '
@@ -59,10 +59,6 @@ def _row_names(table: Table, label: str, known: Collection[str]) -> list[str]:
             raise InputError(f'{table.place(row)}: "{typed}" has a row already. Remove one.')
         names[matches[0]] = None
     return list(names)
-
-
-def _folded(name: str) -> str:
-    return " ".join(normalize("NFKC", name).casefold().split())
 
 
 def covariance_matrix(table: Table, names: Collection[str]) -> pd.DataFrame:

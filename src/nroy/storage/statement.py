@@ -23,6 +23,7 @@ from nroy.problem.settings import Settings, check_names, parse_settings
 from nroy.problem.statement import Evaluate, Problem
 from nroy.storage.folder import Folder
 from nroy.tables import Table, read_table
+from nroy.tables.headers import folded
 
 
 def read_settings(folder: Folder) -> Settings:
@@ -66,7 +67,15 @@ def _observations(path: Path, settings: Settings) -> Observations:
         read_table(path / name, names) if name else None
         for name in (files.covariance, files.incidence)
     )
-    return read_observations(table, space, covariance, incidence)
+    observations = read_observations(table, space, covariance, incidence)
+    declared = {folded(name): name for name in settings.outputs}
+    for name in observations.outputs:
+        if name not in settings.outputs and folded(name) in declared:
+            raise InputError(
+                f'{table.source}: "{name}" is observed, but study.toml spells that output '
+                f'"{declared[folded(name)]}". Spell them alike or, if they differ, declare both.'
+            )
+    return observations
 
 
 def _table(path: Path, statement: Discrepancy, names: Collection[str]) -> Table:

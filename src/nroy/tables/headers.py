@@ -11,7 +11,8 @@ SEARCHED_ROWS = 200
 """How far down a file the header is looked for."""
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A name without the differences of case, spacing and Unicode form that people overlook."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -22,10 +23,10 @@ class Names:
         self._exact = frozenset(names)
         self._by_folded: dict[str, list[str]] = {}
         for name in dict.fromkeys(names):
-            self._by_folded.setdefault(_folded(name), []).append(name)
+            self._by_folded.setdefault(folded(name), []).append(name)
 
     def __contains__(self, header: str) -> bool:
-        return _folded(header) in self._by_folded
+        return folded(header) in self._by_folded
 
     def count(self, row: Iterable[str]) -> int:
         """How many of the names `row` holds."""
@@ -55,7 +56,7 @@ class Names:
     def _name(self, source: str, header: str, headers: Sequence[str]) -> str:
         if header in self._exact:
             return header
-        free = [name for name in self._by_folded.get(_folded(header), []) if name not in headers]
+        free = [name for name in self._by_folded.get(folded(header), []) if name not in headers]
         if len(free) > 1:
             raise InputError(
                 f'{source}: the column "{header}" could be "{free[0]}" or "{free[1]}". '
