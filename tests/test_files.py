@@ -42,9 +42,7 @@ def text(table, **options):
 FORMS = {
     "semicolons": lambda t: text(t, sep=";", decimal=",").encode(),
     "tabs in UTF-16": lambda t: text(t, sep="\t").encode("utf-16"),
-    "aligned": lambda t: (
-        b"# " + t.astype(object).fillna("NA").to_string(index=False, float_format=str).encode()
-    ),
+    "aligned": lambda t: b"# " + t.to_string(index=False, float_format=str, na_rep="NA").encode(),
     "Windows": lambda t: text(t, lineterminator="\r\n").encode("utf-8-sig"),
     "title and gaps": lambda t: ("My table\n\n" + text(t).replace("\n", "\n\n")).encode(),
     "index": lambda t: t.to_csv().encode(),

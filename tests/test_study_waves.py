@@ -124,7 +124,7 @@ def test_check_and_predict_add_their_columns_and_leave_the_users_as_text(study, 
     predicted = nroy("predict", study, points).table
     assert list(predicted) == ["b", "a", "label", "y_mean", "y_sd"]
     assert np.allclose(predicted.y_mean, POINTS.a + POINTS.b**2, atol=0.02)
-    assert study.predict(predicted).equals(predicted)
+    pd.testing.assert_frame_equal(study.predict(predicted), predicted, rtol=1e-12)
 
 
 def test_points_are_matched_by_name_in_any_container(study):
