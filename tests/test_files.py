@@ -42,7 +42,9 @@ def text(table, **options):
 FORMS = {
     "semicolons": lambda t: text(t, sep=";", decimal=",").encode(),
     "tabs in UTF-16": lambda t: text(t, sep="\t").encode("utf-16"),
-    "aligned": lambda t: b"# " + t.to_string(index=False, float_format=str, na_rep="NA").encode(),
+    "aligned": lambda t: (
+        b"# " + t.map(lambda v: "NA" if pd.isna(v) else str(v)).to_string(index=False).encode()
+    ),
     "Windows": lambda t: text(t, lineterminator="\r\n").encode("utf-8-sig"),
     "title and gaps": lambda t: ("My table\n\n" + text(t).replace("\n", "\n\n")).encode(),
     "index": lambda t: t.to_csv().encode(),
