@@ -14,7 +14,7 @@ from benchmarks.matching import OBSERVED, make_runs
 from benchmarks.peers import plain_sklearn
 from nroy.emulation.threads import allowed_cores, thread_map
 from nroy.examples import curve, curve2
-from nroy.matching.region import TILE
+from nroy.matching.region import LARGEST_TILE, TILE
 from nroy.workflows.fitted import Fitted
 from tests import plain
 
@@ -71,7 +71,7 @@ def multiply_adds_a_second():
 
 def peak_megabytes(region, tiles):
     tracemalloc.start()
-    for _ in thread_map()(region.contains, (POINTS[:TILE].copy() for _ in range(tiles))):
+    for _ in thread_map()(region.contains, (POINTS[:LARGEST_TILE].copy() for _ in range(tiles))):
         pass
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -88,7 +88,7 @@ def sweep_row(label, limit):
     differing = region.contains(tested) != (plain.excess(region.waves[0], tested) <= 0)
     # The least that a verdict can need: one output's mean, at 8 + 12 multiply-adds for each run.
     share = rate * 20 * len(runs) / limit
-    memory = " / ".join(f"{peak_megabytes(region, tiles):.0f}" for tiles in (16, 512))
+    memory = " / ".join(f"{peak_megabytes(region, tiles):.0f}" for tiles in (16, 128))
     ratios = [f"{rate / full:.0f}", f"{rate / early:.0f}"]
     checked = f"{differing.sum()} of {len(tested):,}"
     return [label, f"{1e9 / rate:.0f}", *ratios, f"{share:.0%}", checked, memory]
@@ -97,7 +97,7 @@ def sweep_row(label, limit):
 def sweeps():
     limit = multiply_adds_a_second()
     header = ["first wave of curve", "ns a point", "times the baseline", "with its early exit"]
-    header += ["share of the limit", "verdicts that differ", "MB at 0.3 / 8 million points"]
+    header += ["share of the limit", "verdicts that differ", "MB at 1 / 8 million points"]
     return table(header, [sweep_row(label, limit) for label in CASES])
 
 

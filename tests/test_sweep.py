@@ -67,7 +67,7 @@ def test_memory_does_not_grow_with_the_number_of_points(tmp_path):
     study.add(runs_of(lambda x: x[:, 0], hypercube(10, 3)))
     study.wave()
     region, peaks = region_of(study), []
-    for count in (2**16, 2**21):
+    for count in (2**18, 2**22):
         tracemalloc.start()
         assert sweep(region, count, 1, np.random.default_rng(0), map)[1] == count
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -12,6 +12,7 @@ from nroy.matching.sweep import passes
 from nroy.matching.wave import Assessment, Wave
 
 TILE = 2**14
+LARGEST_TILE = 2**16  # long sweeps need this many points at a time to hide the interpreter
 _U = TypeVar("_U")
 
 
@@ -160,10 +161,10 @@ class Region:
         return found
 
     def tiled(self, function: Callable[[Array], _U], points: Array, mapper: Map) -> Iterator[_U]:
-        """The tiles depend on the number of points alone, so results do not depend on threads."""
+        """The tiles do not depend on the number of threads, so neither do the results."""
         quantities = max((len(wave.quantities) for wave in self.waves), default=0)
-        size = min(TILE, max(1024, 2**21 // (1 + quantities)))
-        tiles = max(-(-len(points) // size), 2 if len(points) >= 1024 else 1)
+        size = min(LARGEST_TILE, max(1024, 2**21 // (1 + quantities)))
+        tiles = max(-(-len(points) // size), 2 if len(points) >= 1024 and mapper is not map else 1)
         parts = np.array_split(points, tiles)
         return iter(mapper(function, parts) if tiles > 1 else map(function, parts))
 

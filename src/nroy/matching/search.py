@@ -15,7 +15,7 @@ from scipy.stats import qmc
 from nroy.arrays import Array, Map, Progress, Rng, in_cube, silent
 from nroy.matching.evolution import minimise
 from nroy.matching.moves import bridged_volume, mix
-from nroy.matching.region import TILE, Region
+from nroy.matching.region import LARGEST_TILE, TILE, Region
 
 POPULATION = 2000
 _SURVIVING = 0.25
@@ -36,21 +36,31 @@ class Exploration:
         return not len(self.points)
 
 
-def sobol_tiles(dimension: int, count: int, rng: Rng) -> Iterator[Array]:
-    """`count` points in all, rounded up to whole tiles, of which only one exists at a time."""
-    sequence = qmc.Sobol(dimension, rng=rng)
-    for _ in range(-(-count // TILE)):
-        yield sequence.random(TILE)
+def _sizes(count: int) -> Iterator[int]:
+    """Small tiles first, since a large region needs few, up to `count` in whole small tiles."""
+    done = 0
+    while done < count:
+        size = LARGEST_TILE if 2 * LARGEST_TILE <= done <= count - LARGEST_TILE else TILE
+        yield size
+        done += size
 
 
-def _hits(region: Region, tile: Array) -> Array:
-    return tile[region.contains(tile)]
+def _inside(region: Region, points: Array) -> list[Array]:
+    tiles = len(points) // TILE
+    parts = zip(np.split(points, tiles), np.split(region.contains(points), tiles), strict=True)
+    return [tile[inside] for tile, inside in parts]
+
+
+def _hits(region: Region, draw: Callable[[int], Array], count: int, mapper: Map) -> Iterator[Array]:
+    """Those in the region, of each TILE points drawn. Only a few tiles exist at a time."""
+    for parts in mapper(partial(_inside, region), map(draw, _sizes(count))):
+        yield from parts
 
 
 def sweep(region: Region, count: int, enough: int, rng: Rng, mapper: Map) -> tuple[Array, int]:
     """The points in the region, and how many were tried: `count`, or fewer once `enough` hit."""
     hits, found = [], 0
-    for points in mapper(partial(_hits, region), sobol_tiles(region.dimension, count, rng)):
+    for points in _hits(region, qmc.Sobol(region.dimension, rng=rng).random, count, mapper):
         hits.append(points)
         found += len(points)
         if found >= enough:
@@ -213,9 +223,8 @@ def sample(
     if count / found.volume <= 4 * _MOST_SWEPT + 200 * count:
         # A generator of its own: how far the pool reads ahead must not change later draws.
         own = rng.spawn(1)[0]
-        tiles = (own.random((TILE, region.dimension)) for _ in range(2**40))
         hits, total = [], 0
-        for points in mapper(partial(_hits, region), tiles):
+        for points in _hits(region, lambda n: own.random((n, region.dimension)), 2**60, mapper):
             hits.append(points)
             total += len(points)
             progress("Sampling", min(total, count), count)
