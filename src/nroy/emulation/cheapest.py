@@ -25,7 +25,7 @@ CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (0.0, 2.5), (-9.0, 4.0)
 RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 3.0), (0.0, 1.75), (0.0, 2.0)
 STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stochastic
 _CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
-_FEW_RUNS, _SEARCHED_RUNS = 60, 250
+_FEW_RUNS, _SEARCHED_RUNS, _MANY_RUNS = 60, 250, 500
 _LARGE_NUGGET = 0.005
 
 
@@ -45,7 +45,8 @@ def fit_cheapest(runs: Runs, structure: Structure) -> Stage:
     stochastic = runs.stochastic_noise(Noise(0.0))
     known = runs.noise_of_means(stochastic.at(runs.x, runs.y))
     fit = _first_fit(runs, known, structure)
-    if judgements.power is None:
+    # Under many runs and much noise, the family costs time to choose and makes no difference.
+    if judgements.power is None and (len(runs) < _MANY_RUNS or _noise_share(fit) < 0.75):
         fit = _roughened(fit)
     fit, nugget = _with_varying_nugget(fit, runs)
 
@@ -144,12 +145,14 @@ def _restarted(fit: _Fit, start: Array) -> _Fit:
     wiggly, noisy = start.copy(), start.copy()
     wiggly[_ROUGHNESS] += 3.0
     noisy[[_NUGGET, _RESIDUAL, _ROUGHNESS]] = -1.5, -4.0, -2.0
+    rivals = fit, _Fit.of(fit.model, wiggly), _Fit.of(fit.model, noisy)
+    return min(rivals, key=lambda rival: rival.misfit - 3 * _noise_share(rival))
 
-    def handicapped(fit: _Fit) -> float:
-        _, variance, noise = leave_one_out(fit.model, fit.parameters)
-        return fit.misfit - 3 * float(np.mean(noise / (variance + noise)))
 
-    return min(fit, _Fit.of(fit.model, wiggly), _Fit.of(fit.model, noisy), key=handicapped)
+def _noise_share(fit: _Fit) -> float:
+    """Of the variance with which each run is predicted from the others."""
+    _, variance, noise = leave_one_out(fit.model, fit.parameters)
+    return float(np.mean(noise / (variance + noise)))
 
 
 def _roughened(fit: _Fit) -> _Fit:
