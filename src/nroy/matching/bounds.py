@@ -33,17 +33,18 @@ def variance_bounds(
     """By output: floors, ceilings and, if the domain is the whole box, envelopes."""
     outputs = list(dict.fromkeys(quantity.output for quantity in quantities))
     probes = rng.random((_PROBES, domain.shape[1]))
-    probes = probes if whole_box else probes[:256]
+    starts = np.vstack([domain[:128], probes[:256], probes[:256].round()])
+    distances = remoteness(probes)
 
-    def bounds(name: str) -> tuple[float, float, tuple[float, float]]:
+    def bounds(name: str) -> tuple[float, float, tuple[float, float] | None]:
         settings = [quantity for quantity in quantities if quantity.output == name]
         variances = partial(_variances, encoding, emulators[name], settings)
         floor = float(np.quantile(variances(domain[:256]).min(axis=0), _FLOOR))
         floor = max(floor, unresolved_variance(emulators[name], encoding.problem.matched_level))
-        starts = np.vstack([domain[:128], probes[:256], probes[:256].round()])
         ceiling = _CEILING * max(floor, _largest(lambda x: variances(x).max(axis=0), starts))
+        if not whole_box:
+            return floor, ceiling, None
         logs = np.log(variances(probes).max(axis=0) + 1e-300)
-        distances = remoteness(probes)
         slope = max(float(np.polyfit(distances, logs, 1)[0]), 0.0)
         return floor, ceiling, (float((logs - slope * distances).max() + np.log(_ENVELOPE)), slope)
 
@@ -51,7 +52,7 @@ def variance_bounds(
     return (
         {name: floor for name, (floor, _, _) in found.items()},
         {name: ceiling for name, (_, ceiling, _) in found.items()},
-        {name: envelope for name, (_, _, envelope) in found.items() if whole_box},
+        {name: envelope for name, (_, _, envelope) in found.items() if envelope is not None},
     )
 
 

@@ -163,12 +163,13 @@ def _with_rules(wave: Wave, rules: Sequence[str], points: Array) -> Wave:
     limit = max([*resolved.ranked(0).values()] or [resolved.multivariate(0) or np.inf])
     limit = resolved.ranked(0).get(1, limit)
     exact = wave.assess_predictions(points, predictions).implausibilities
+    distances = remoteness(points)
     least = np.abs(
         [
             wave.standardised(
                 row,
                 [predictions[column].mean for column in columns],
-                wave.most_variances(row, remoteness(points)),
+                wave.most_variances(row, distances),
             )
             for row, columns in enumerate(target.columns)
         ]

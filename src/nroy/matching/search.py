@@ -111,8 +111,13 @@ def _swept(region: Region, rng: Rng, mapper: Map) -> Exploration | None:
         return None
     if len(points) < POPULATION:
         points, tried = sweep(region, 4 * _MOST_SWEPT, POPULATION, rng, mapper)
-    share = len(points) / tried
-    points = points[rng.permutation(len(points))[: 2 * POPULATION]]
+    return _tallied(points, tried, 2 * POPULATION, rng)
+
+
+def _tallied(hits: Array, tried: int, most: int, rng: Rng) -> Exploration:
+    """What a sweep found, with at most `most` of its hits."""
+    share = len(hits) / tried
+    points = hits[rng.permutation(len(hits))[:most]]
     return Exploration(share, float(np.sqrt(share * (1 - share) / tried)), points, points[:0])
 
 
@@ -132,9 +137,7 @@ def _from_the_box(region: Region, rng: Rng, mapper: Map, progress: Progress) -> 
     pilot = region.excess(rng.random((1024, region.dimension)), mapper)
     slack = max(region.slack, float(np.sort(pilot)[10])) + 1e-6
     points, tried = sweep(region.relaxed(slack), _MOST_SWEPT, POPULATION, rng, mapper)
-    share = len(points) / tried
-    points = points[rng.permutation(len(points))[:POPULATION]]
-    start = Exploration(share, float(np.sqrt(share * (1 - share) / tried)), points, points[:0])
+    start = _tallied(points, tried, POPULATION, rng)
     ladder = _Ladder(partial(region.excess, mapper=mapper), region.relaxed)
     return _split(ladder, start, slack, region.slack, rng, mapper, progress)
 

@@ -15,7 +15,7 @@ from nroy.matching.rules import Rules
 from nroy.matching.target import Target
 from nroy.problem.observations import Quantity
 
-_RELEASED = 1e100  # the variance of an output that may rule nothing out
+RELEASED = 1e100  # the variance of an output that may rule nothing out
 
 
 def remoteness(points: Array) -> Array:
@@ -114,7 +114,7 @@ class Wave:
     def cutting_variance(self, column: int, prediction: Prediction) -> Array:
         output = self.quantities[column].output
         if np.isinf(self.caution[output]):
-            return np.full(len(prediction.mean), _RELEASED)
+            return np.full(len(prediction.mean), RELEASED)
         variance = self.emulators[output].cutting_variance(prediction, self.level)
         variance = np.minimum(variance * self.caution[output] ** 2, prediction.ceiling)
         return np.asarray(variance.clip(*self.bounds[column]))
@@ -132,7 +132,7 @@ class Wave:
         return [
             (np.array(self.floor[name] * factor**2), np.array(self.ceiling[name] * factor**2))
             if np.isfinite(factor := self.caution[name])
-            else (np.array(_RELEASED), np.array(_RELEASED))
+            else (np.array(RELEASED), np.array(RELEASED))
             for name in (quantity.output for quantity in self.quantities)
         ]
 

@@ -10,9 +10,8 @@ from nroy.emulation.output import OutputEmulator
 from nroy.matching import checks
 from nroy.matching.building import quantity_correlation
 from nroy.matching.encoding import Encoding
+from nroy.matching.wave import RELEASED
 from nroy.problem.observations import Quantity
-
-_NO_CUT = 1e100  # a variance that rules nothing out
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ class Emulators:
         x = self.encoding.at(quantity.output, points, quantity.controls)
         prediction, transform = emulator.predict(x, level), emulator.transform
         caution = checks.caution(emulator, level, self.runs)
-        cutting = np.full(len(points), _NO_CUT)
+        cutting = np.full(len(points), RELEASED)
         if np.isfinite(caution):
             cutting = emulator.cutting_variance(prediction, level) * caution**2
         drawn = prediction.mean + error * np.sqrt(
@@ -80,7 +79,7 @@ class Emulators:
         return np.array(
             [
                 transform.backward(prediction.mean),
-                *np.minimum(transform.reach(prediction.mean, cutting), _NO_CUT),
+                *np.minimum(transform.reach(prediction.mean, cutting), RELEASED),
                 transform.backward(drawn),
                 *transform.reach(drawn, prediction.stochastic),
                 transform.backward(drawn + noise * np.sqrt(prediction.stochastic)),
