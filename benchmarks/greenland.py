@@ -18,12 +18,12 @@ from scipy.stats import multivariate_normal
 import nroy
 from benchmarks.common import table
 from benchmarks.data import DATA
+from nroy.inference.beliefs import Beliefs
 from nroy.inference.forecasting import forecast
 from nroy.inference.likelihood import log_likelihood
-from nroy.inference.weighted import Weighted
 from nroy.matching.prediction import Moments
 from nroy.problem.observations import Quantity
-from nroy.workflows.beliefs import Beliefs
+from nroy.sampling.weighted import Weighted
 
 SOURCE = DATA / "greenland"
 YEARS = np.arange(2010, 2021)
@@ -129,7 +129,7 @@ class Pool:
     """Predictions at draws from the prior, made once and weighted anew for each set of values."""
 
     def __init__(self, workspace, rng):
-        beliefs = Beliefs(workspace)
+        beliefs = Beliefs(workspace.history)
         settings = [workspace.space.control_setting({"rcp": rcp}) for rcp in SCENARIOS]
         system, self.wanted = beliefs.system([Quantity("slc_2100", s) for s in settings])
         made = vars(system.predict(system.quantities, beliefs.prior({}).draw(POOL, rng))).values()

@@ -13,8 +13,8 @@ import nroy
 from benchmarks.common import scratch, table
 from benchmarks.data import scores
 from benchmarks.speed import CASES, first_wave
-from nroy.emulation.threads import thread_map
 from nroy.matching.search import sweep
+from nroy.numerics.threads import thread_map
 
 
 def study_of(width, outputs, count):

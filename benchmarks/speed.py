@@ -12,11 +12,10 @@ from benchmarks.common import scratch, table
 from benchmarks.data import DATA, levels, unit_inputs
 from benchmarks.matching import OBSERVED, make_runs
 from benchmarks.peers import plain_sklearn
-from nroy.emulation.threads import allowed_cores, thread_map
 from nroy.examples import curve, curve2
 from nroy.matching.region import LARGEST_TILE, TILE
-from nroy.workflows.fitted import Fitted
-from tests import plain
+from nroy.numerics.threads import allowed_cores, thread_map
+from tests.support import plain
 
 POINTS = np.random.default_rng(0).random((2**21, 8))
 CASES = {
@@ -44,7 +43,7 @@ def first_wave(example, counts, rules):
             make_runs(study, study.design(count, level))
         study.wave(rules=rules)
         with study.workspace() as workspace:
-            return Fitted(workspace).region, study.runs()
+            return workspace.history.region, study.runs()
 
 
 def baseline_rates(runs):
@@ -85,7 +84,7 @@ def sweep_row(label, limit):
     # Half of these points lie near the region's edge, where verdicts are hardest to agree on.
     near = POINTS[region.relaxed(0.5).contains(POINTS, thread_map())][:10_000]
     tested = np.vstack([near, POINTS[:10_000]])
-    differing = region.contains(tested) != (plain.excess(region.waves[0], tested) <= 0)
+    differing = region.contains(tested) != (plain.excess(region.cuts[0], tested) <= 0)
     # The least that a verdict can need: one output's mean, at 8 + 12 multiply-adds for each run.
     share = rate * 20 * len(runs) / limit
     memory = " / ".join(f"{peak_megabytes(region, tiles):.0f}" for tiles in (16, 128))

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import nroy
-from nroy.emulation.threads import allowed_cores
+from nroy.numerics.threads import allowed_cores
 
 COUNT = """
 import numpy as np
-from nroy.emulation.lapack import solve_lower
+from nroy.numerics.lapack import solve_lower
 
 values = np.ones((1, 1))
 solve_lower(np.full((1, 1), 4.0), values)
@@ -24,7 +24,8 @@ def test_kernels_compile_once_even_where_the_package_cannot_be_written_to(tmp_pa
     shutil.copytree(
         Path(nroy.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    (package / "emulation" / "__pycache__").touch()  # a file in its way stops even the superuser
+    for folder in list(package.glob("**/")):
+        (folder / "__pycache__").touch()  # a file in its way stops even the superuser
     environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
     environment |= {"PYTHONPATH": str(package.parent), "HOME": str(tmp_path)}
     environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")

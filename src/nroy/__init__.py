@@ -4,14 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nroy.emulation.estimator import Emulator
+    from nroy.emulators.estimator import Emulator
+    from nroy.emulators.prediction import Prediction
+    from nroy.emulators.protocol import GroupEmulator
     from nroy.errors import InputError, NroyError, StateError
-    from nroy.study import Study
-    from nroy.workflows.amalgamate import amalgamate
+    from nroy.study import Study, match
+    from nroy.study.amalgamate import amalgamate
 
-__all__ = ["Emulator", "InputError", "NroyError", "StateError", "Study", "amalgamate"]
+__all__ = [
+    "Emulator",
+    "GroupEmulator",
+    "InputError",
+    "NroyError",
+    "Prediction",
+    "StateError",
+    "Study",
+    "amalgamate",
+    "match",
+]
 
-_HOMES = {"Emulator": "emulation.estimator", "Study": "study", "amalgamate": "workflows.amalgamate"}
+_HOMES = {
+    "Emulator": "emulators.estimator",
+    "GroupEmulator": "emulators.protocol",
+    "Prediction": "emulators.prediction",
+    "Study": "study",
+    "amalgamate": "study.amalgamate",
+    "match": "study",
+}
 
 
 def __getattr__(name: str) -> Any:

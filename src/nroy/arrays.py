@@ -1,4 +1,4 @@
-"""The types that the packages pass to each other, and the unit cube in which their points lie."""
+"""The types that the packages pass to each other."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -23,7 +23,3 @@ class Map(Protocol):
 
 def silent(task: str, done: int, total: int) -> None:
     """The progress callback that shows nothing."""
-
-
-def in_cube(points: Array) -> Array:
-    return np.asarray(((points >= 0) & (points <= 1)).all(axis=1))

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class NroyError(Exception):
     """A failure whose message names the place, the cause and the remedy."""
 
     exit_code = 1
+    study: Any = None
+    """From `nroy.match`: the study, with the runs that were made before the failure."""
 
 
 class InputError(NroyError, ValueError):

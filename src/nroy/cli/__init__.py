@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from nroy.cli.app import app
 from nroy.errors import NroyError
+from nroy.interface import shell
 
 _INTERRUPTED = 130  # Typer's exit status after Ctrl-C
 
@@ -28,7 +29,8 @@ for _module in _MODULES:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit. By default it is the one on the command line."""
     try:
-        app(arguments, prog_name="nroy")
+        with shell():
+            app(arguments, prog_name="nroy")
     except NroyError as error:
         _exit(str(error), error.exit_code)
     except OSError as error:

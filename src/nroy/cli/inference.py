@@ -60,7 +60,7 @@ def calibrate(
 
 
 def _require_exportable(path: Path, perfect: bool) -> None:
-    from nroy.workflows.exporting import import_arviz
+    from nroy.study.verbs.exporting import import_arviz
 
     if perfect:
         raise InputError(

@@ -54,4 +54,4 @@ def init(
     levels: Annotated[str | None, typer.Option(help="Cheapest first: low=0.125,high=1.")] = None,
 ) -> None:
     """Write a commented study.toml from tables."""
-    nroy.Study.create(folder, inputs, outputs, observations, levels)
+    nroy.Study.create(folder, inputs, outputs, observations, levels, if_exists="refuse")

@@ -17,7 +17,7 @@ def demonstrate(name: str, path: Path, jobs: int | None = None) -> None:
     if name not in EXAMPLES:
         raise InputError(f'There is no example "{name}". {suggestion(name, EXAMPLES)}')
     example = import_module(f"nroy.examples.{name}")
-    study = example.create(path, jobs=jobs)
+    study = example.create(path, jobs=jobs, if_exists="refuse")
     example.play(study)
     report = study.report()
     for question, answer in study.findings().items():

@@ -98,7 +98,7 @@ def create(path: Path, seed: int = 1, **options: Any) -> "nroy.Study":
         simulator={"python": f"{__name__}:simulate"},
         **options,
     )
-    write_table(candidates(), study.path / "candidates.csv")
+    write_table(candidates(), path / "candidates.csv")
     return study
 
 
@@ -115,6 +115,7 @@ def play(study: "nroy.Study") -> None:
 
     from nroy.tables import write_table
 
+    assert study.path
     options, observations = study.path / "candidates.csv", study.path / "observations.csv"
     match(study, waves=3)
     chosen = study.experiments(options, choose=2)

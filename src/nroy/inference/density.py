@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nroy.arrays import Array, Map, in_cube
+from nroy.arrays import Array, Map
 from nroy.inference.prior import Prior
 from nroy.matching.region import Region
 
@@ -26,15 +26,15 @@ class Density:
         return self.region.relaxed(SLACK)
 
     def _log_prior(self, moving: Array) -> Array:
-        inside = in_cube(moving)
+        inside = self.prior.domain.contains(moving)
         return np.where(inside, self.prior.log_density(np.clip(moving, 0, 1)), -np.inf)
 
     def __call__(self, moving: Array) -> Array:
         """The logarithm, whose integral over the whole box is the evidence."""
         points, log = self.prior.complete(moving), self._log_prior(moving)
         possible = np.isfinite(log)
-        if self.region.waves and possible.any():
-            possible[possible] = self.support.contains(points[possible], self.mapper, nearby=True)
+        if self.region.cuts and possible.any():
+            possible[possible] = self.support.admits(points[possible], self.mapper)
         log[~possible] = -np.inf
         log[possible] += self.log_likelihood(points[possible])
         return log
@@ -42,7 +42,7 @@ class Density:
     def distance(self, moving: Array) -> Array:
         """How far the cutoffs must rise to admit each point. Vast if the prior forbids it."""
         distance = _FAR * (1 + np.abs(moving - np.clip(moving, 0, 1)).sum(axis=1))
-        if self.region.waves and (allowed := np.isfinite(self._log_prior(moving))).any():
+        if self.region.cuts and (allowed := np.isfinite(self._log_prior(moving))).any():
             excess = self.region.excess(self.prior.complete(moving[allowed]), self.mapper)
             distance[allowed] = np.clip(excess - SLACK, 0, _FAR)
         return np.asarray(distance)

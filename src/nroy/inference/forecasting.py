@@ -11,7 +11,8 @@ from scipy.special import ndtr
 
 from nroy.arrays import Array, Map, Rng
 from nroy.inference.likelihood import misfit
-from nroy.inference.system import Factors, System
+from nroy.inference.system import System
+from nroy.numerics.whitening import Factors
 
 QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
 

@@ -10,15 +10,15 @@ from scipy.special import logsumexp
 from nroy.arrays import Array, Progress, Rng
 from nroy.inference.density import Density
 from nroy.inference.frames import Frame
-from nroy.inference.nested import OUTSIDE, Effort, NestedRun
-from nroy.inference.weighted import Weighted
+from nroy.sampling.nested import OUTSIDE, Effort, NestedRun
+from nroy.sampling.weighted import Weighted
 
 MOST_UNSEEN = 0.02
 TASK = "Sampling the posterior"
 
 
 @dataclass(frozen=True, eq=False)
-class Witnesses:
+class ReferencePoints:
     """The region's own uniform samples, which show a mode that a run has missed."""
 
     points: Array
@@ -71,16 +71,16 @@ class FramedRun:
         moving = [frame.quantile(cube) for frame, cube in zip(self.frames, cubes, strict=True)]
         return Weighted(np.vstack(moving), np.concatenate(logs))
 
-    def unseen(self, witnesses: Witnesses) -> float:
-        """The mass of the witnesses near which the run put next to no points, over its own."""
+    def unseen(self, references: ReferencePoints) -> float:
+        """The mass of the references near which the run put next to no points, over its own."""
         log_evidence = self.sample().log_mass
-        coverage = self._coverage(witnesses.points)
-        spacing = np.zeros(len(witnesses.points))
+        coverage = self._coverage(references.points)
+        spacing = np.zeros(len(references.points))
         for index, (frame, part) in enumerate(zip(self.frames, self.parts, strict=True)):
             if (rows := coverage.argmax(axis=0) == index).any():
-                spacing[rows] = part.log_spacing(frame.cdf(witnesses.points[rows]))
-        weight = witnesses.log_density + spacing - np.logaddexp.reduce(coverage, axis=0)
-        overlooked = witnesses.log_density[weight - log_evidence > np.log(MOST_UNSEEN)]
+                spacing[rows] = part.log_spacing(frame.cdf(references.points[rows]))
+        weight = references.log_density + spacing - np.logaddexp.reduce(coverage, axis=0)
+        overlooked = references.log_density[weight - log_evidence > np.log(MOST_UNSEEN)]
         return float(
-            np.exp(np.minimum(overlooked + witnesses.log_spacing - log_evidence, 100)).sum()
+            np.exp(np.minimum(overlooked + references.log_spacing - log_evidence, 100)).sum()
         )

@@ -6,8 +6,7 @@ each frame, and pooling, gives the posterior whatever the frames are: they only 
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 from scipy.special import logsumexp
@@ -16,14 +15,12 @@ from sklearn.mixture import GaussianMixture
 
 from nroy.arrays import Array, Rng
 from nroy.inference.prior import Prior
-from nroy.matching.shapes import Shape
+from nroy.sampling.proposals import Shape
 
 _MOST_PIECES = 8
 _GAIN = 0.5  # in log volume, for which one more piece is worth its own run
 _GAP = 0.05  # of a coordinate's range: far more than chance leaves empty
-_QUANTILES = (0.0, 0.03, 0.15, 0.5, 0.85, 0.97, 1.0)
-_TAIL, _REACH = 0.01, 0.2  # each tail's mass, and its scale as a share of the histogram's width
-_SHARES = _TAIL + (1 - 2 * _TAIL) * np.array(_QUANTILES)
+_TAIL = 0.01  # the mass beyond each end of the region's samples, where the posterior may reach
 
 
 class Frame(Protocol):
@@ -34,80 +31,15 @@ class Frame(Protocol):
     def log_density(self, moving: Array, /) -> Array: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """A histogram between some knots, with an exponential tail on each side."""
-
-    knots: Array
-
-    @classmethod
-    def of(cls, values: Array, weights: Array) -> Self:
-        knots = np.quantile(values, _QUANTILES, weights=weights, method="inverted_cdf")
-        return cls(knots + (1e-3 * np.ptp(knots) + 1e-15) * (np.array(_QUANTILES) - 0.5))
-
-    @property
-    def _reach(self) -> float:
-        return _REACH * float(np.ptp(self.knots))
-
-    def _beyond(self, values: Array) -> tuple[Array, Array]:
-        below, above = self.knots[0] - values, values - self.knots[-1]
-        return np.maximum(below, 0) / self._reach, np.maximum(above, 0) / self._reach
-
-    def quantile(self, probability: Array) -> Array:
-        below, above = (
-            np.log(np.clip(p / _TAIL, 1e-15, 1)) for p in (probability, 1 - probability)
-        )
-        return np.asarray(
-            np.interp(probability, _SHARES, self.knots) + self._reach * (below - above)
-        )
-
-    def cdf(self, values: Array) -> Array:
-        below, above = (np.expm1(-distance) for distance in self._beyond(values))
-        return np.asarray(np.interp(values, self.knots, _SHARES) + _TAIL * (below - above))
-
-    def log_density(self, values: Array) -> Array:
-        heights = np.pad(
-            np.diff(_SHARES) / np.diff(self.knots), 1, constant_values=_TAIL / self._reach
-        )
-        return np.asarray(
-            np.log(heights)[np.searchsorted(self.knots, values)] - sum(self._beyond(values))
-        )
+def _frame_around(points: Array, prior: Prior) -> Shape:
+    """Each coordinate leans towards its own prior, as far as 50 points can show the way."""
+    marginals = zip(prior.marginals, points.T, strict=True)
+    density = np.exp([one.log_density(values) for one, values in marginals]).T + 1e-300
+    weights = np.minimum(density / density.mean(axis=0), len(points) / 50) + 0.05
+    return Shape.fit(points, weights, _TAIL)
 
 
-@dataclass(frozen=True, eq=False)
-class Piece:
-    """Part of a region, straightened, with each coordinate then spread independently."""
-
-    shape: Shape
-    spreads: tuple[Spread, ...]
-
-    @classmethod
-    def around(cls, points: Array, prior: Prior) -> Self:
-        """Each coordinate leans towards its own prior, as far as 50 points can show the way."""
-        shape, spreads = Shape.fit(points), []
-        for one, values, residuals in zip(
-            prior.marginals, points.T, shape.straighten(points).T, strict=True
-        ):
-            density = np.exp(one.log_density(values)) + 1e-300
-            weights = np.minimum(density / density.mean(), len(points) / 50) + 0.05
-            spreads.append(Spread.of(residuals, weights))
-        return cls(shape, tuple(spreads))
-
-    def _straightened(self, moving: Array) -> Iterator[tuple[Spread, Array]]:
-        return zip(self.spreads, self.shape.straighten(moving).T, strict=True)
-
-    def quantile(self, probabilities: Array) -> Array:
-        pairs = zip(self.spreads, probabilities.T, strict=True)
-        return self.shape.bend(np.column_stack([spread.quantile(p) for spread, p in pairs]))
-
-    def cdf(self, moving: Array) -> Array:
-        return np.column_stack([spread.cdf(x) for spread, x in self._straightened(moving)])
-
-    def log_density(self, moving: Array) -> Array:
-        return np.asarray(sum(spread.log_density(x) for spread, x in self._straightened(moving)))
-
-
-def pieces(points: Array, prior: Prior, rng: Rng) -> list[Piece]:
+def pieces(points: Array, prior: Prior, rng: Rng) -> list[Shape]:
     """Frames around a uniform sample of a region: one for each part that is worth its own."""
     fewest = 4 * points.shape[1] + 20
     splits = list(_cut_at_gaps(points, fewest))
@@ -117,7 +49,7 @@ def pieces(points: Array, prior: Prior, rng: Rng) -> list[Piece]:
         if min(len(np.unique(group, axis=0)) for group in groups) >= fewest:
             splits.append(groups)
     best = min(splits, key=lambda groups: _log_volume(groups) + _GAIN * len(groups))
-    return [Piece.around(group, prior) for group in best]
+    return [_frame_around(group, prior) for group in best]
 
 
 def _log_volume(groups: list[Array]) -> float:

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from nroy.arrays import Array, Map
-from nroy.inference.system import Factors, System
+from nroy.inference.system import System
+from nroy.numerics.whitening import Factors
 from nroy.problem.observations import Observations
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
@@ -38,9 +39,9 @@ def log_likelihood(system: System, points: Array, mapper: Map = map) -> Array:
 def misfit(system: System, mean: Array, sd: Array) -> Misfit:
     observations = system.observations
     predicted = system.measured(mean[:, system.observed])
-    residual = np.clip(predicted, observations.lower, observations.upper) - predicted
+    residual = observations.residual(predicted)
     modelled = system.measured_covariance(sd)
-    error = _facing_error(observations, residual > 0)
+    error = _facing_error(observations, residual)
     variance = modelled + error
 
     values, intervals = (np.flatnonzero(observations.is_interval == kind) for kind in (0, 1))
@@ -63,14 +64,13 @@ def misfit(system: System, mean: Array, sd: Array) -> Misfit:
     return Misfit(log, residual, error, variance)
 
 
-def _facing_error(observations: Observations, below: Array) -> Array:
+def _facing_error(observations: Observations, residual: Array) -> Array:
     """D, with the error bar that faces each prediction."""
     usual = np.sqrt(observations.covariance.diagonal())
-    facing = np.where(below, observations.sd_below, observations.sd_above)
-    stretch = np.divide(facing, usual, out=np.ones_like(facing), where=usual > 0)
+    facing = np.broadcast_to(observations.facing_sd(residual), residual.shape)
+    stretch = np.divide(facing, usual, out=np.ones(residual.shape), where=usual > 0)
     error = observations.covariance * stretch[:, :, None] * stretch[:, None, :]
-    rounding = 1e-13 * np.abs(observations.centres) + 1e-150
-    return np.asarray(error + np.diag(rounding**2))
+    return np.asarray(error + np.diag(observations.rounding**2))
 
 
 def _two_piece(observations: Observations, values: Array, modelled: Array, sd: Array) -> Array:

@@ -10,11 +10,12 @@ import numpy as np
 from nroy.arrays import Array, Progress, Rng, silent
 from nroy.errors import StateError
 from nroy.inference.density import Density
-from nroy.inference.framed import MOST_UNSEEN, TASK, FramedRun, Witnesses
+from nroy.inference.framed import MOST_UNSEEN, TASK, FramedRun, ReferencePoints
 from nroy.inference.frames import Frame, pieces
-from nroy.inference.nested import Effort
-from nroy.inference.weighted import Weighted, disagreement
-from nroy.matching.search import Exploration
+from nroy.interface import option
+from nroy.sampling.nested import Effort
+from nroy.sampling.splitting import RegionSample
+from nroy.sampling.weighted import Weighted, disagreement
 
 FEWEST_EFFECTIVE = 2000
 _LARGE_REGION = 0.1  # of the box: a sampler that starts from the prior finds this by itself
@@ -34,7 +35,7 @@ class Posterior:
 
 def sample_posterior(
     density: Density,
-    found: Exploration | None,
+    found: RegionSample | None,
     count: int,
     rng: Rng,
     effort: float = 1.0,
@@ -48,7 +49,7 @@ def sample_posterior(
     frames: Sequence[Frame] = [prior]
     if found is not None and found.volume < _LARGE_REGION:
         frames = pieces(found.points[:, prior.columns], prior, rng)
-    witnesses = _witnesses(density, found)
+    references = _reference_points(density, found)
     goal, calls = max(count, FEWEST_EFFECTIVE) / 2, 0
     for attempt in _attempts(len(prior.names), goal, effort):
         runs = [FramedRun(density, frames, attempt, own) for own in rng.spawn(2)]
@@ -57,12 +58,13 @@ def sample_posterior(
         calls += sum(part.calls for run in runs for part in run.parts)
         if all(part.shut_out for part in runs[0].parts):
             raise _nothing_possible()
-        fault = _fault(runs, witnesses, prior.names) if finished else _too_slow(runs, goal)
+        fault = _fault(runs, references, prior.names) if finished else _too_slow(runs, goal)
         if fault is None:
             return _pooled(density, [run.sample() for run in runs], count, calls, rng)
     raise StateError(
         f"The posterior sample has not converged: {fault}. Nothing is stored. Try "
-        f"--effort {4 * effort:g}. A posterior this thin often means that a discrepancy or an "
+        f"{option('effort', 4 * effort)}. "
+        "A posterior this thin often means that a discrepancy or an "
         "observation's error is stated too small."
     )
 
@@ -76,18 +78,21 @@ def _attempts(width: int, goal: float, effort: float) -> list[Effort]:
 
 def _nothing_possible() -> StateError:
     return StateError(
-        "No input that the priors and --set allow comes near the observations: the waves rule "
+        f"No input that the priors and {option('set')} allow comes near the observations: "
+        "the waves rule "
         "them all out. Widen the priors, or set other values."
     )
 
 
-def _witnesses(density: Density, found: Exploration | None) -> Witnesses | None:
+def _reference_points(density: Density, found: RegionSample | None) -> ReferencePoints | None:
     if found is None or density.prior.held:
         return None
     points = found.points[:1000]
     log = density(points)
     possible = np.isfinite(log)
-    return Witnesses(points[possible], log[possible], float(np.log(found.volume / len(points))))
+    return ReferencePoints(
+        points[possible], log[possible], float(np.log(found.volume / len(points)))
+    )
 
 
 def _too_slow(runs: list[FramedRun], goal: float) -> str:
@@ -95,9 +100,11 @@ def _too_slow(runs: list[FramedRun], goal: float) -> str:
     return f"{calls:,} evaluations did not give an effective sample size of {2 * goal:,.0f}"
 
 
-def _fault(runs: list[FramedRun], witnesses: Witnesses | None, names: list[str]) -> str | None:
-    if witnesses is not None:
-        unseen = max(run.unseen(witnesses) for run in runs)
+def _fault(
+    runs: list[FramedRun], references: ReferencePoints | None, names: list[str]
+) -> str | None:
+    if references is not None:
+        unseen = max(run.unseen(references) for run in runs)
         if unseen > MOST_UNSEEN:
             return f"it misses a part of the region with {unseen / (1 + unseen):.0%} of the mass"
     return conflict(runs[0].sample(), runs[1].sample(), names)
@@ -135,7 +142,7 @@ def _pooled(density: Density, runs: list[Weighted], count: int, calls: int, rng:
 
 
 def _outside(density: Density, points: Array) -> float:
-    return float(1 - density.region.contains(points, density.mapper, nearby=True).mean())
+    return float(1 - density.region.admits(points, density.mapper).mean())
 
 
 def _enumerated(density: Density, choices: list[int], count: int, rng: Rng) -> Posterior:

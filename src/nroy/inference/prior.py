@@ -10,6 +10,7 @@ from scipy import stats
 
 from nroy.arrays import Array, Rng
 from nroy.errors import InputError
+from nroy.problem.domain import Domain
 from nroy.problem.inputs import Input, Space
 
 _EDGE = 1e-15  # a density may be infinite at an end of the range
@@ -131,6 +132,11 @@ class Prior:
     def columns(self) -> list[int]:
         return [self.space.names.index(name) for name in self.names]
 
+    @property
+    def domain(self) -> Domain:
+        """Of the inputs that move."""
+        return Domain(len(self.names))
+
     @cached_property
     def marginals(self) -> list[Cells | Truncated]:
         return [marginal(name, self.space.inputs[name]) for name in self.names]
@@ -159,8 +165,8 @@ class Prior:
         """Points that cover the prior evenly."""
         if not self.names:
             return self.complete(np.empty((count, 0)))
-        sequence = stats.qmc.Sobol(len(self.names), rng=rng)
-        return self.complete(self.quantile(sequence.random_base2((count - 1).bit_length())[:count]))
+        spread = self.domain.sequence(rng)(2 ** (count - 1).bit_length())
+        return self.complete(self.quantile(spread[:count]))
 
     def centre(self, name: str) -> float:
         """The coordinate of the mean, or of the likeliest of some choices that have no order."""

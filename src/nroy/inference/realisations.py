@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.emulation.output import OutputEmulator
-from nroy.emulation.stage import Sites
+from nroy.emulators.protocol import GroupEmulator
 
 _TILE = 1024
 
@@ -21,29 +20,31 @@ class Realisations:
     That holds the emulator's long-range uncertainty, which is the part that moves an average.
     """
 
-    emulator: OutputEmulator
+    emulator: GroupEmulator
+    output: str
     level: int
-    anchors: Sites
+    anchors: Array
     weights: Array  # w, a column for each realisation
-    run_weights: Array  # Var(D)^-1 Cov(D, f(Z)) w
 
     @classmethod
-    def of(cls, emulator: OutputEmulator, level: int, anchors: Array, count: int, rng: Rng) -> Self:
-        stage, sites = emulator.stages[level], emulator.sites(anchors, level)
-        spectrum, vectors = np.linalg.eigh(stage.adjusted_covariance(sites))
-        kept = spectrum > max(1e-6 * spectrum[-1], 1e-11 * sites.variance().max(), 1e-200)
+    def of(
+        cls, emulator: GroupEmulator, output: str, level: int, anchors: Array, count: int, rng: Rng
+    ) -> Self:
+        covariance = emulator.covariance(output, anchors, np.full(len(anchors), level))
+        spectrum, vectors = np.linalg.eigh(covariance)
+        # A negative eigenvalue shows how large the rounding errors are.
+        kept = spectrum > max(1e-6 * spectrum[-1], -10 * spectrum[0], 1e-200)
         basis = vectors[:, kept] / np.sqrt(spectrum[kept])
         weights = basis @ rng.standard_normal((len(spectrum), count))[kept]
-        run_weights = stage.adjustment.solve(stage.cross(sites) @ weights)
-        return cls(emulator, level, sites, weights, run_weights)
+        return cls(emulator, output, level, anchors, weights)
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, points: Array) -> Array:
         """In the user's units, with a row for each realisation."""
-        emulator, stage, parts = self.emulator, self.emulator.stages[self.level], []
-        for start in range(0, len(x), _TILE):
-            sites = emulator.sites(x[start : start + _TILE], self.level)
-            prior = sites.covariance(self.anchors) @ self.weights
-            parts.append(prior - stage.cross(sites).T @ self.run_weights)
-        widening = emulator.scaling.y(x)[1] * stage.tail * np.sqrt(stage.inflation)
-        values = emulator.mean(x, self.level) + widening * np.vstack(parts).T
-        return emulator.transform.backward(values)
+        emulator, output, level = self.emulator, self.output, self.level
+        tiles = np.array_split(points, 1 + len(points) // _TILE)
+        at_anchors = output, self.anchors, np.full(len(self.anchors), level)
+        errors = [
+            self.weights.T @ emulator.covariance(*at_anchors, (tile, level)) for tile in tiles
+        ]
+        values = emulator.mean(output, points, level) + np.hstack(errors)
+        return emulator.transform(output).backward(values)

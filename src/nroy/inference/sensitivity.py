@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import qmc, sobol_indices
 
 from nroy.arrays import Array, Rng
-from nroy.emulation.output import OutputEmulator
+from nroy.emulators.protocol import GroupEmulator
 from nroy.inference.prior import Prior
 from nroy.inference.realisations import Realisations
 
@@ -39,32 +39,30 @@ class Sensitivity:
 
 
 def sensitivity(
-    emulator: OutputEmulator, level: int, encode: Callable[[Array], Array], prior: Prior, rng: Rng
+    emulator: GroupEmulator, output: str, level: int, prior: Prior, rng: Rng
 ) -> Sensitivity:
-    """`encode` turns points of the prior's space into the emulator's columns."""
-
     def mean_at(points: Array) -> Array:
-        values = emulator.mean(encode(points.reshape(-1, points.shape[-1])), level)
-        return emulator.transform.backward(values).reshape(points.shape[:-1])
+        values = emulator.mean(output, points.reshape(-1, points.shape[-1]), level)
+        return emulator.transform(output).backward(values).reshape(points.shape[:-1])
 
     designs = [_design(prior, rng) for _ in range(_REPEATS)]
     values = np.array([mean_at(design) for design in designs])
     pooled = np.concatenate(values, axis=1)
     effects = _main_effects(mean_at, prior, rng)
-    if emulator.constant and not np.ptp(pooled):
+    if emulator.is_constant(output) and not np.ptp(pooled):
         zero, width = np.zeros((3, len(prior.names))), len(prior.names)
         return Sensitivity(zero, zero, np.zeros((width, width)), effects, float(pooled[0, 0]))
 
     twice = np.array([pooled, pooled])  # SciPy fails on one function of one input
     estimate, repeats = _indices(twice)[:, 0], _indices(values)
     sampling = repeats.std(axis=1, ddof=1, keepdims=True) / np.sqrt(_REPEATS)
-    anchors = encode(prior.draw(_ANCHORS, rng))
-    possible = Realisations.of(emulator, level, anchors, _REALISATIONS, rng)
-    drawn = _indices(possible(encode(np.vstack([*designs[0]]))).reshape(-1, *values[0].shape))
+    anchors = prior.draw(_ANCHORS, rng)
+    possible = Realisations.of(emulator, output, level, anchors, _REALISATIONS, rng)
+    drawn = _indices(possible(np.vstack([*designs[0]])).reshape(-1, *values[0].shape))
     drawn += estimate[:, None] - repeats[:, :1] + sampling * rng.standard_normal(drawn.shape)
 
     variance = float(pooled[:2].var())
-    error = _error_variance(emulator, level, anchors)
+    error = _error_variance(emulator, output, level, anchors)
     unexplained = error / max(error + variance, 1e-300)
     main, total = (_with_limits(*index, unexplained) for index in zip(estimate, drawn, strict=True))
     # E[(f(A) - f(AB_i)) (f(A) - f(AB_j))] is the variance of the terms that hold both i and j.
@@ -91,11 +89,11 @@ def _indices(values: Array) -> Array:
     return np.reshape([found.first_order, found.total_order], (2, functions, parts - 2))
 
 
-def _error_variance(emulator: OutputEmulator, level: int, x: Array) -> float:
+def _error_variance(emulator: GroupEmulator, output: str, level: int, points: Array) -> float:
     """On average and in the user's units, without a stochastic simulator's noise."""
-    prediction = emulator.predict(x, level)
+    prediction = emulator.predict(output, points, level)
     variance = prediction.adjusted_variance + prediction.inactive
-    return float(emulator.transform.moments(prediction.mean, variance)[1].mean())
+    return float(emulator.transform(output).moments(prediction.mean, variance)[1].mean())
 
 
 def _with_limits(estimate: Array, drawn: Array, unexplained: float) -> Array:

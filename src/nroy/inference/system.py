@@ -88,37 +88,3 @@ class System:
         tiles = [slice(start, start + size) for start in range(0, len(mean), size)]
         spread = mapper if len(tiles) > 1 else map
         return iter(spread(lambda tile: function(mean[tile], sd[tile]), tiles))
-
-
-@dataclass(frozen=True, eq=False)
-class Factors:
-    """Cholesky factors of a stack of variances, each scaled to a correlation."""
-
-    sd: Array
-    lower: Array
-
-    @classmethod
-    def of(cls, variances: Array) -> Self:
-        sd = np.sqrt(np.maximum(variances.diagonal(axis1=1, axis2=2), 1e-300))
-        correlations = variances / sd[:, :, None] / sd[:, None, :]
-        diagonal, jitter = np.arange(sd.shape[1]), 1e-12
-        while True:
-            correlations[:, diagonal, diagonal] = 1 + jitter
-            try:
-                return cls(sd, np.linalg.cholesky(correlations))
-            except np.linalg.LinAlgError:
-                if jitter > 1:
-                    raise
-                jitter *= 100
-
-    def whiten(self, values: Array) -> Array:
-        """W with W^T W = values^T V^-1 values, for a matrix of values at each point."""
-        whitened = values / self.sd[:, :, None]
-        for row in range(self.sd.shape[1]):
-            known = self.lower[:, row, None, :row] @ whitened[:, :row]
-            whitened[:, row] = (whitened[:, row] - known[:, 0]) / self.lower[:, row, row, None]
-        return np.asarray(whitened)
-
-    @property
-    def log_root_determinant(self) -> Array:
-        return np.asarray(np.log(self.sd * self.lower.diagonal(axis1=1, axis2=2)).sum(axis=1))

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 from nroy.arrays import Array, Rng
 from nroy.inference.prior import Prior
-from nroy.inference.system import Factors
+from nroy.numerics.whitening import Factors
 from nroy.problem.observations import Observations
 
 _PROBES, _STARTS, _STEP = 4096, 6, 1e-6
@@ -30,7 +30,7 @@ def tune(
 ) -> Tuned:
     """`simulate` gives the observed quantities. Of the prior only its held inputs matter."""
     space = prior.space
-    drawn = np.vstack([rng.random((_PROBES, len(prior.names))), hints[:, prior.columns]])
+    drawn = np.vstack([prior.domain.sample(_PROBES, rng), hints[:, prior.columns]])
     probes = space.snap(prior.complete(drawn))
     simulated = simulate(probes)
     weigh = _weighted_residuals(observations, simulated)
@@ -54,8 +54,8 @@ def _weighted_residuals(observations: Observations, probes: Array) -> Callable[[
 
     def weigh(simulated: Array) -> Array:
         predicted = simulated @ observations.incidence.T
-        residual = np.clip(predicted, observations.lower, observations.upper) - predicted
-        facing = np.where(residual > 0, observations.sd_below, observations.sd_above)
+        residual = observations.residual(predicted)
+        facing = observations.facing_sd(residual)
         sd = np.where((facing > 0) & (usual > 0), facing, floor)
         return np.asarray(residual / sd @ whitening.T)
 

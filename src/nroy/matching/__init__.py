@@ -1,1 +1,1 @@
-"""Implausibility, waves, the region, and the compiled sweep."""
+"""History matching in memory: cuts, regions and waves."""

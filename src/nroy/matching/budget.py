@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.matching.wave import Wave
+from nroy.matching.cut import Cut
 
 SETTLED = 0.02
 """Runs have done their work once what they could remove is this small a share of the rest.
@@ -38,24 +38,22 @@ class Budget:
         return ratio
 
 
-def variance_budget(wave: Wave, points: Array) -> Budget:
-    observations = wave.target.observations
-    parts = np.zeros((3, len(wave.quantities)))
-    centres = np.zeros((len(wave.quantities), len(points)))
-    for column, quantity in enumerate(wave.quantities):
-        p = wave.predict(column, points)
-        centres[column], total = wave.emulators[quantity.output].transform.moments(
-            p.mean, p.variance
-        )
+def variance_budget(cut: Cut, points: Array) -> Budget:
+    observations = cut.target.observations
+    parts = np.zeros((3, len(cut.quantities)))
+    centres = np.zeros((len(cut.quantities), len(points)))
+    for column, transform in enumerate(cut.transforms):
+        p = cut.predict(column, points)
+        centres[column], total = transform.moments(p.mean, p.variance)
         shares = np.array([p.adjusted_variance, p.inactive, p.stochastic])
         parts[:, column] = np.mean(shares / np.maximum(p.variance, 1e-300) * total, axis=1)
     weighted = observations.incidence * np.sqrt(parts)[:, None]
-    emulator, nugget, noise = np.einsum("kij,kij->ki", weighted @ wave.correlation, weighted)
+    emulator, nugget, noise = np.einsum("kij,kij->ki", weighted @ cut.correlation, weighted)
 
     # An open interval is as wide as the predictions reach into it.
-    predicted = observations.incidence @ centres + wave.target.shift[:, None]
+    predicted = observations.incidence @ centres + cut.target.shift[:, None]
     lower = np.where(np.isfinite(observations.lower), observations.lower, predicted.min(axis=1))
     upper = np.where(np.isfinite(observations.upper), observations.upper, predicted.max(axis=1))
     tolerance = (np.maximum(upper - lower, 0) / 6) ** 2
     measurement = observations.covariance.diagonal()
-    return Budget(emulator, nugget, noise, wave.target.components, measurement, tolerance)
+    return Budget(emulator, nugget, noise, cut.target.components, measurement, tolerance)

@@ -9,10 +9,10 @@ from itertools import combinations
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.matching.evolution import MEMBERS, minimise
 from nroy.matching.reconciliation import reconciling_sds
 from nroy.matching.region import Region
-from nroy.matching.standing import Standing
+from nroy.matching.subsets import Subsets
+from nroy.sampling.optimise import MEMBERS, minimise
 
 _MOST_ROUNDS = 25
 _COMFORTABLE = 2.0  # an implausibility that is not worth lowering
@@ -28,9 +28,11 @@ class Conflict:
 
 def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:
     """`closest` holds the points at which the search for the region stalled."""
-    best = minimise(region.excess, _with_fresh(closest, region.excess(closest), rng), rng, 0.0)
+    best = minimise(
+        region.excess, _with_fresh(region, closest, region.excess(closest), rng), rng, 0.0
+    )
     best = _polished(region, best, rng)
-    worst = float(Standing(region, best[None]).implausibilities.max())
+    worst = float(Subsets(region, best[None]).implausibilities.max())
     observations = _smallest_set(region, best, closest, rng)
     return Conflict(best, worst, observations, reconciling_sds(region, best[None]))
 
@@ -42,9 +44,9 @@ def _polished(region: Region, best: Array, rng: Rng) -> Array:
         return best
 
     def score(points: Array) -> Array:
-        standing = Standing(region, points)
-        beyond = np.maximum(standing.implausibilities - _COMFORTABLE, 0)
-        further = np.maximum(standing.excess(standing.names) - 1.002 * reached, 0)
+        subsets = Subsets(region, points)
+        beyond = np.maximum(subsets.implausibilities - _COMFORTABLE, 0)
+        further = np.maximum(subsets.excess(subsets.names) - 1.002 * reached, 0)
         return np.asarray(beyond.sum(axis=0) + 10 * len(beyond) * further)
 
     moved = rng.random((4 * MEMBERS, len(best))) < 2 / (len(best) + 2)
@@ -52,10 +54,10 @@ def _polished(region: Region, best: Array, rng: Rng) -> Array:
     return minimise(score, starts, rng, 0.0)
 
 
-def _with_fresh(points: Array, scores: Array, rng: Rng) -> Array:
+def _with_fresh(region: Region, points: Array, scores: Array, rng: Rng) -> Array:
     """A starting population: the best of the points, and as many again from anywhere."""
     best = points[np.argsort(scores)[: MEMBERS // 2]]
-    return np.vstack([best, rng.random((MEMBERS - len(best), points.shape[1]))])
+    return np.vstack([best, region.domain.sample(MEMBERS - len(best), rng)])
 
 
 def _smallest_set(region: Region, best: Array, closest: Array, rng: Rng) -> list[str]:
@@ -63,35 +65,35 @@ def _smallest_set(region: Region, best: Array, closest: Array, rng: Rng) -> list
 
     If that goes on too long, the set is only added to, which must end.
     """
-    known = np.vstack([best, closest[:200], rng.random((200, region.dimension))])
+    known = np.vstack([best, closest[:200], region.domain.sample(200, rng)])
     chosen: list[str] = []
     rounds = 0
     while True:
-        standing = Standing(region, known)
-        if (standing.excess(standing.names) <= 0).any():  # the region is not quite empty
-            return chosen or standing.by_importance()[:1]
+        subsets = Subsets(region, known)
+        if (subsets.excess(subsets.names) <= 0).any():  # the region is not quite empty
+            return chosen or subsets.by_importance()[:1]
         kept = chosen if (rounds := rounds + 1) > _MOST_ROUNDS else []
-        needed = {*kept, *_ruling_out(standing)}
-        chosen = [name for name in standing.names if name in needed]
+        needed = {*kept, *_ruling_out(subsets)}
+        chosen = [name for name in subsets.names if name in needed]
         score = partial(_excess, region, chosen)
-        witness = minimise(score, _with_fresh(known, standing.excess(chosen), rng), rng, 0.0)
+        witness = minimise(score, _with_fresh(region, known, subsets.excess(chosen), rng), rng, 0.0)
         if score(witness[None])[0] > 0:
             return chosen
         known = np.vstack([known, witness])
 
 
 def _excess(region: Region, names: Collection[str], points: Array) -> Array:
-    return Standing(region, points).excess(names)
+    return Subsets(region, points).excess(names)
 
 
-def _ruling_out(standing: Standing) -> list[str]:
+def _ruling_out(subsets: Subsets) -> list[str]:
     """Few observations that rule out all of the points, and none that can be spared."""
-    fails = np.array([standing.excess([name]) > 0 for name in standing.names])
+    fails = np.array([subsets.excess([name]) > 0 for name in subsets.names])
     found = []
     if fails.any(axis=0).all():
-        found.append(_irreducible(standing, [standing.names[row] for row in _hitting_set(fails)]))
-    if standing.has_joint_rules or not found:
-        found.append(_irreducible(standing, standing.by_importance()))
+        found.append(_irreducible(subsets, [subsets.names[row] for row in _hitting_set(fails)]))
+    if subsets.has_joint_rules or not found:
+        found.append(_irreducible(subsets, subsets.by_importance()))
     return min(found, key=len)
 
 
@@ -110,12 +112,12 @@ def _hitting_set(fails: Array) -> list[int]:
     return chosen
 
 
-def _irreducible(standing: Standing, candidates: list[str]) -> list[str]:
+def _irreducible(subsets: Subsets, candidates: list[str]) -> list[str]:
     """The shortest head of the list that rules out every point ends in one that is needed."""
     needed: list[str] = []
 
     def suffices(count: int) -> bool:
-        return bool((standing.excess([*needed, *candidates[:count]]) > 0).all())
+        return bool((subsets.excess([*needed, *candidates[:count]]) > 0).all())
 
     while count := bisect_left(range(len(candidates)), True, key=suffices):
         needed.append(candidates[count - 1])

@@ -1,4 +1,4 @@
-"""Predicting an output anywhere, from the latest valid emulator whose domain holds the point."""
+"""Predicting an output anywhere, from the finest valid emulator whose domain holds the point."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from typing import TypeAlias
 import numpy as np
 
 from nroy.arrays import Array, Map
-from nroy.emulation.output import OutputEmulator
-from nroy.matching.encoding import Encoding
+from nroy.emulators.protocol import GroupEmulator
 from nroy.matching.region import Region
+from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity
 
-_Task: TypeAlias = tuple[OutputEmulator, Array, int, float]
+_Task: TypeAlias = tuple[GroupEmulator, str, Array, int, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +32,20 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    encoding: Encoding
+    space: Space
     region: Region
-    whole_box: Callable[[Sequence[str], int], dict[str, OutputEmulator]]
-    """Fits to all the runs, of some outputs that are wanted at a level."""
+    whole_box: Callable[[Sequence[str], int], GroupEmulator]
+    """A fit to all the runs, of some outputs that are wanted at a level."""
 
     def _sources(
         self, output: str, level: int, judged: Array
-    ) -> Iterator[tuple[OutputEmulator | None, Array, float]]:
-        """Each emulator, None for the whole-box fit, with its rows and the audit's factor."""
+    ) -> Iterator[tuple[GroupEmulator | None, Array, float]]:
+        """Each emulator, None for the whole-box fit, with its rows and the factor on its sd."""
         left = np.ones(judged.shape[1], bool)
-        for number in range(len(self.region.waves), 0, -1):
-            emulator = self.region.waves[number - 1].emulators.get(output)
-            factor = self.region.corrected(number).get(output, 1.0)
-            if emulator is not None and emulator.reaches(level) and np.isfinite(factor):
-                yield emulator, np.flatnonzero(left & judged[number - 1]), factor
-                left &= ~judged[number - 1]
+        for cut, domain in zip(self.region.cuts[::-1], judged[::-1], strict=True):
+            if cut.trusts(output, level):
+                yield cut.emulator, np.flatnonzero(left & domain), cut.correction(output)
+                left &= ~domain
         if left.any():
             yield None, np.flatnonzero(left), 1.0
 
@@ -63,7 +61,7 @@ class Predictor:
         self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map
     ) -> Moments:
         """At points that each carry their own controls."""
-        points = unit[:, self.encoding.problem.space.free_columns]
+        points = unit[:, self.space.free_columns]
         pairs = [(name, unit) for name in outputs]
         return Moments(*self._each(_moments, pairs, points, level, mapper))
 
@@ -76,7 +74,7 @@ class Predictor:
         )
 
     def _pairs(self, quantities: Sequence[Quantity], points: Array) -> list[tuple[str, Array]]:
-        space, settings = self.encoding.problem.space, {q.controls for q in quantities}
+        space, settings = self.space, {q.controls for q in quantities}
         completed = {controls: space.complete(points, controls) for controls in settings}
         return [(quantity.output, completed[quantity.controls]) for quantity in quantities]
 
@@ -96,15 +94,15 @@ class Predictor:
             if found and not found[-1][0]
         )
         wanted = list(dict.fromkeys(lacking))
-        fallback = self.whole_box(wanted, level) if wanted else {}
+        fallback = self.whole_box(wanted, level) if wanted else None
         parts = [
-            (column, emulator or fallback[pairs[column][0]], rows, factor)
+            (column, chosen, rows, factor)
             for column, found in enumerate(sources)
             for emulator, rows, factor in found
-            if len(rows)
+            if len(rows) and (chosen := emulator or fallback)
         ]
         tasks = (
-            (emulator, self.encoding.columns(pairs[c][0], pairs[c][1][rows]), level, factor)
+            (emulator, pairs[c][0], pairs[c][1][rows], level, factor)
             for c, emulator, rows, factor in parts
         )
         values = np.empty((3, len(points), len(pairs)))
@@ -114,14 +112,14 @@ class Predictor:
 
 
 def _mean(task: _Task) -> Array:
-    emulator, x, level, _ = task
-    return emulator.transform.backward(emulator.mean(x, level))
+    emulator, output, unit, level, _ = task
+    return emulator.transform(output).backward(emulator.mean(output, unit, level))
 
 
 def _moments(task: _Task) -> tuple[Array, Array, Array]:
-    emulator, x, level, factor = task
-    prediction = emulator.predict(x, level)
+    emulator, output, unit, level, factor = task
+    prediction = emulator.predict(output, unit, level)
     total = prediction.variance * factor**2
-    mean, variance = emulator.transform.moments(prediction.mean, total)
+    mean, variance = emulator.transform(output).moments(prediction.mean, total)
     noise = variance * prediction.stochastic / np.maximum(total, 1e-300)
     return mean, variance - noise, noise

@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.matching.cut import Cut
 from nroy.matching.region import Region
-from nroy.matching.wave import Wave
 
 HEADROOM = 0.1
 """In sds. The extra discrepancy leaves this much to spare, so that a region opens, not a point."""
 
 
 def reconciling_sds(region: Region, point: Array) -> dict[str, float]:
-    """Cap the implausibilities, by adding variance, as high as lets the point pass every wave.
+    """Cap the implausibilities, by adding variance, as high as lets the point pass every cut.
 
     A residual r with implausibility I needs the variance r^2 (1 / cap^2 - 1 / I^2).
     """
-    misses = [miss for wave in region.waves for miss in _misses(wave, point)]
+    misses = [miss for cut in region.cuts for miss in _misses(cut, point)]
 
     def extra(cap: float) -> dict[str, float]:
         variances: dict[str, float] = {}
@@ -31,37 +31,29 @@ def reconciling_sds(region: Region, point: Array) -> dict[str, float]:
     low, high = 1e-3, max((miss[2] for miss in misses), default=1.0)
     for _ in range(30):
         cap = float(np.sqrt(low * high))
-        waves = tuple(_with_variance(wave, extra(cap)) for wave in region.waves)
-        passes = replace(region, waves=waves).excess(point)[0] <= -HEADROOM
+        cuts = tuple(_with_variance(cut, extra(cap)) for cut in region.cuts)
+        passes = replace(region, cuts=cuts).excess(point)[0] <= -HEADROOM
         low, high = (cap, high) if passes else (low, cap)
     return {name: float(np.sqrt(variance)) for name, variance in extra(low).items()}
 
 
-def _misses(wave: Wave, point: Array) -> list[tuple[str, float, float]]:
+def _misses(cut: Cut, point: Array) -> list[tuple[str, float, float]]:
     """Each observation's name, residual and implausibility.
 
     The multivariate rule also sees each one's residual given all the others.
     """
-    target, names = wave.target, wave.target.observations.names
-    if not wave.rules.cutoffs or not wave.explored.contains(point)[0]:
+    target, names = cut.target, cut.target.observations.names
+    if not cut.rules.cutoffs or not cut.judges(point)[0]:
         return []
-    centres, sds = np.empty((2, len(wave.quantities), 1))
-    for column, quantity in enumerate(wave.quantities):
-        transform, prediction = (
-            wave.emulators[quantity.output].transform,
-            wave.predict(column, point),
-        )
-        sides = transform.reach(prediction.mean, wave.cutting_variance(column, prediction))
-        centres[column], sds[column] = (
-            transform.backward(prediction.mean),
-            np.maximum(*sides) ** 0.5,
-        )
+    means, variances = cut.moments(point, cut.predictions(point))
+    centres = np.array([t.backward(mean) for t, mean in zip(cut.transforms, means, strict=True)])
+    sds = cut.sds(means, variances)
     residuals = np.array([target.residual(i, centres[c])[0] for i, c in enumerate(target.columns)])
-    misses = list(zip(names, residuals, wave.assess(point).implausibilities[:, 0], strict=True))
-    if "multivariate" in wave.rules.cutoffs:
+    misses = list(zip(names, residuals, cut.assess(point).implausibilities[:, 0], strict=True))
+    if "multivariate" in cut.rules.cutoffs:
         rows = np.flatnonzero(~target.observations.is_interval)
         weighted = target.observations.incidence[rows] * sds.T
-        variance = weighted @ wave.correlation @ weighted.T + target.fixed[np.ix_(rows, rows)]
+        variance = weighted @ cut.correlation @ weighted.T + target.fixed[np.ix_(rows, rows)]
         given_others = _given_others(residuals[rows], variance)
         misses += zip((names[row] for row in rows), *given_others, strict=True)
     return misses
@@ -76,6 +68,6 @@ def _given_others(residuals: Array, variance: Array) -> tuple[Array, Array]:
     return sd * pull / precision, np.abs(pull) / np.sqrt(precision)
 
 
-def _with_variance(wave: Wave, variances: Mapping[str, float]) -> Wave:
-    added = np.array([variances.get(name, 0.0) for name in wave.target.observations.names])
-    return replace(wave, target=wave.target.with_variance(added))
+def _with_variance(cut: Cut, variances: Mapping[str, float]) -> Cut:
+    added = np.array([variances.get(name, 0.0) for name in cut.target.observations.names])
+    return replace(cut, target=cut.target.with_variance(added))

@@ -1,15 +1,16 @@
-"""The region: the points that pass every wave."""
+"""The region: the points that pass every cut."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from nroy.arrays import Array, Map
+from nroy.matching.cut import Cut
 from nroy.matching.sweep import passes
-from nroy.matching.wave import Assessment, Wave
+from nroy.problem.domain import Domain
 
 TILE = 2**14
 LARGEST_TILE = 2**16  # long sweeps need this many points at a time to hide the interpreter
@@ -20,155 +21,110 @@ _U = TypeVar("_U")
 class Judgement:
     """Why points are in the region or not."""
 
-    implausibility: Array  # the largest, in any wave that judged the point; NaN if none did
-    ruled_out_in: Array  # the wave, from 1, or 0
+    implausibility: Array  # the largest, in any cut that judged the point; NaN if none did
+    ruled_out: Array
     ruled_out_by: Array  # the observation's name, or ""
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Points are in the unit cube of the inputs that are not controls.
+    """Points have a unit coordinate for each input that is not a control.
 
-    Each wave judges what the waves before it left, and what its audit gave back: the points that
-    an earlier wave ruled out but would pass once widened. `slack` raises every cutoff.
+    The cuts run from coarse to fine, and each judges what those before it left.
     """
 
-    waves: tuple[Wave, ...]
-    dimension: int
-    slack: float = 0.0
-    last_slack: float = 0.0  # on the last wave's cutoffs alone; only `contains` heeds it
+    cuts: tuple[Cut, ...]
+    domain: Domain
+    slack: float = 0.0  # on every cutoff
+    last_slack: float = 0.0  # on the last cut's alone; only `admits` heeds it
 
     def relaxed(self, slack: float) -> "Region":
         return replace(self, slack=slack)
 
-    @cached_property
-    def _appeals(self) -> list[list[tuple[int, Wave, Wave]]]:
-        """For each wave, the earlier ones that it corrects: the number, before, and after."""
-        standing = dict(enumerate(self.waves, start=1))
-        appeals = []
-        for wave in self.waves:
-            widened = {j: self.waves[j - 1].widened(by) for j, by in wave.corrections.items()}
-            appeals.append([(j, standing[j], after) for j, after in sorted(widened.items())])
-            standing |= widened
-        return appeals
+    def with_cut(self, cut: Cut) -> "Region":
+        return replace(self, cuts=(*self.cuts, cut))
 
-    def corrected(self, number: int) -> dict[str, float]:
-        """The audit's latest factors on the sds of a wave."""
-        latest = [wave.corrections[number] for wave in self.waves if number in wave.corrections]
-        return latest[-1] if latest else {}
+    @property
+    def rules_out(self) -> bool:
+        """Whether any cut has a rule to cut by."""
+        return any(cut.rules.cutoffs for cut in self.cuts)
 
-    def trace(self, points: Array) -> tuple[Array, Array]:
-        """The wave that rules each point out, or 0; and, a row per wave, the points it judged."""
-        ruled_out_in = np.zeros(len(points), int)
-        judged = np.zeros((len(self.waves), len(points)), bool)
-        for index, (wave, appeals) in enumerate(zip(self.waves, self._appeals, strict=True)):
-            for number, before, after in appeals:
-                rows = np.flatnonzero(ruled_out_in == number)
-                if self.slack:  # a relaxed region must hold all that the region itself regains
-                    later = np.flatnonzero(ruled_out_in > number)
-                    later = later[judged[number - 1, later]]
-                    rows = np.append(rows, later[~passes(before, points[later])])
-                ruled_out_in[rows[passes(after, points[rows], self.slack)]] = 0
-            judged[index] = ruled_out_in == 0
-            rows = np.flatnonzero(judged[index])
-            subset = points if len(rows) == len(points) else points[rows]
-            ruled_out_in[rows[~passes(wave, subset, self.slack)]] = index + 1
-        return ruled_out_in, judged
+    def _survived(self, cuts: tuple[Cut, ...], points: Array) -> Array:
+        """How many of the cuts, in order, each point passes."""
+        count, rows = np.zeros(len(points), int), np.arange(len(points))
+        for cut in cuts:
+            rows = rows[
+                passes(cut, points if len(rows) == len(points) else points[rows], self.slack)
+            ]
+            count[rows] += 1
+        return count
 
     def domains(self, points: Array, mapper: Map = map) -> Array:
-        """A row per wave: whether each point lies in the domain that it was fitted for."""
-        if not self.waves:
-            return np.zeros((0, len(points)), bool)
-        return np.hstack([judged for _, judged in self.tiled(self._uncut.trace, points, mapper)])
+        """A row for each cut: whether each point lies in the domain that it was fitted for."""
+        survived = self._mapped(partial(self._survived, self.cuts[:-1]), points, mapper)
+        rows = [(survived >= k) & cut.inside(points) for k, cut in enumerate(self.cuts)]
+        return np.array(rows, bool).reshape(len(self.cuts), len(points))
 
-    @cached_property
-    def _uncut(self) -> "Region":
-        """With a last wave that gives back what it does, and cuts nothing."""
-        return replace(self, waves=(*self.waves[:-1], self.waves[-1].without_cuts()))
+    def contains(self, points: Array, mapper: Map = map) -> Array:
+        """Whether the points pass every cut, be they in the domain or not."""
+        survived = self._mapped(partial(self._survived, self.cuts), points, mapper)
+        return np.asarray(survived == len(self.cuts))
 
-    def _contains(self, points: Array) -> Array:
-        inside: Array = self.trace(points)[0] == 0
+    def admits(self, points: Array, mapper: Map = map) -> Array:
+        """Whether they are in the domain too. It is the quicker test for points near the region."""
+        inside = self.domain.contains(points)
+        inside[inside] = self._mapped(self._finest_first, points[inside], mapper)
         return inside
 
-    def _likely_contains(self, points: Array) -> Array:
-        """The last wave first: near the region, it is the one that rules most points out."""
-        if not self.waves:
-            return self._contains(points)
-        inside = passes(self.waves[-1], points, self.slack + self.last_slack)
-        inside[inside] = self._uncut._contains(points[inside])
+    def _finest_first(self, points: Array) -> Array:
+        inside, slack = np.ones(len(points), bool), self.slack + self.last_slack
+        for cut in reversed(self.cuts):
+            inside[inside], slack = passes(cut, points[inside], slack), self.slack
         return inside
-
-    def contains(self, points: Array, mapper: Map = map, nearby: bool = False) -> Array:
-        """`nearby` says that the points are close to the region, and only affects the speed."""
-        test = self._likely_contains if nearby or self.last_slack else self._contains
-        return np.concatenate(list(self.tiled(test, points, mapper)))
 
     def excess(self, points: Array, mapper: Map = map) -> Array:
         """The least slack that would put each point in the region: at most 0 for those in it."""
-        return np.concatenate(list(self.tiled(self._excess, points, mapper)))
+        return self._mapped(self._excess, points, mapper)
 
     def _excess(self, points: Array) -> Array:
-        return self.combined_excess(lambda _, wave: wave.assess(points).excess, len(points))
-
-    def combined_excess(self, excess_in: Callable[[int, Wave], Array], count: int) -> Array:
-        """`excess_in` gives one wave's excess, from its number and the wave, perhaps widened."""
-        so_far = np.full(count, -np.inf)
-        reaching: list[Array] = []  # for each wave, the least slack at which it judges a point
-        for index, (wave, appeals) in enumerate(zip(self.waves, self._appeals, strict=True)):
-            for number, before, after in appeals:
-                returned = np.maximum(reaching[number - 1], excess_in(number, after))
-                was_out = excess_in(number, before) > 0
-                so_far = np.where(was_out, np.minimum(so_far, returned), so_far)
-            reaching.append(so_far)
-            so_far = np.maximum(so_far, excess_in(index + 1, wave))
-        return so_far
+        each = [np.full(len(points), -np.inf), *(cut.assess(points).excess for cut in self.cuts)]
+        return np.asarray(np.max(each, axis=0))
 
     def judge(self, points: Array, mapper: Map = map, emulator_variance: bool = True) -> Judgement:
         parts = list(self.tiled(partial(self._judge, emulator_variance), points, mapper))
         return Judgement(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     def _judge(self, emulator_variance: bool, points: Array) -> tuple[Array, Array, Array]:
-        largest = np.full((len(self.waves) + 1, len(points)), np.nan)
-        ruled_out_in, by = np.zeros(len(points), int), np.full(len(points), "", object)
-
-        def hear(number: int, wave: Wave, rows: Array) -> None:
-            if len(wave.target):
-                assessment = wave.assess(points[rows], emulator_variance)
-                out = assessment.excess > self.slack
-                explored = wave.explored.contains(points[rows])
-                largest[number, rows] = np.where(
-                    explored, assessment.implausibilities.max(0), np.nan
-                )
-                ruled_out_in[rows] = np.where(out, number, 0)
-                by[rows] = np.where(out, _culprits(wave, assessment), "")
-
-        for index, (wave, appeals) in enumerate(zip(self.waves, self._appeals, strict=True)):
-            for number, _, after in appeals:
-                hear(number, after, np.flatnonzero(ruled_out_in == number))
-            hear(index + 1, wave, np.flatnonzero(ruled_out_in == 0))
-        return np.fmax.reduce(largest, axis=0), ruled_out_in, by
+        largest = np.full(len(points), np.nan)
+        out, by = np.zeros(len(points), bool), np.full(len(points), "", object)
+        for cut in (cut for cut in self.cuts if len(cut.target)):
+            rows = np.flatnonzero(~out & cut.judges(points))
+            found = cut.assess(points[rows], emulator_variance)
+            names = np.array(cut.target.observations.names, object)
+            largest[rows] = np.fmax(largest[rows], found.implausibilities.max(axis=0))
+            out[rows] = found.excess > self.slack
+            by[rows] = np.where(out[rows], names[found.implausibilities.argmax(axis=0)], "")
+        return largest, out, by
 
     def implausibilities(
         self, points: Array, mapper: Map = map, emulator_variance: bool = True
     ) -> dict[str, Array]:
-        """By observation, from the latest wave that uses it and judges the point; else NaN."""
+        """By observation, from the finest cut that uses it and judges the point; else NaN."""
         found: dict[str, Array] = {}
-        for wave, judged in zip(self.waves, self.domains(points, mapper), strict=True):
-            assess = partial(wave.assess, emulator_variance=emulator_variance)
+        for cut, judged in zip(self.cuts, self.domains(points, mapper), strict=True):
+            assess = partial(cut.assess, emulator_variance=emulator_variance)
             parts = [part.implausibilities for part in self.tiled(assess, points[judged], mapper)]
-            for name, values in zip(wave.target.observations.names, np.hstack(parts), strict=True):
+            for name, values in zip(cut.target.observations.names, np.hstack(parts), strict=True):
                 found.setdefault(name, np.full(len(points), np.nan))[judged] = values
         return found
 
+    def _mapped(self, function: Callable[[Array], Array], points: Array, mapper: Map) -> Array:
+        return np.concatenate(list(self.tiled(function, points, mapper)))
+
     def tiled(self, function: Callable[[Array], _U], points: Array, mapper: Map) -> Iterator[_U]:
         """The tiles do not depend on the number of threads, so neither do the results."""
-        quantities = max((len(wave.quantities) for wave in self.waves), default=0)
+        quantities = max((len(cut.quantities) for cut in self.cuts), default=0)
         size = min(LARGEST_TILE, max(1024, 2**21 // (1 + quantities)))
         tiles = max(-(-len(points) // size), 2 if len(points) >= 1024 and mapper is not map else 1)
         parts = np.array_split(points, tiles)
         return iter(mapper(function, parts) if tiles > 1 else map(function, parts))
-
-
-def _culprits(wave: Wave, assessment: Assessment) -> Array:
-    names = np.array(wave.target.observations.names, object)
-    return names[assessment.implausibilities.argmax(axis=0)]  # type: ignore[no-any-return]

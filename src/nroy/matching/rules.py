@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import chdtri, ndtri
 
 from nroy.arrays import Array
 from nroy.problem.settings import Matching
@@ -45,13 +45,15 @@ class Rules:
 
 def maximum_cutoff(observations: int) -> float:
     """3, raised until independent errors rule out the true input at most one time in twenty."""
-    return max(3.0, float(-ndtri((1 - 0.95 ** (1 / max(observations, 1))) / 2)))
+    return max(3.0, -NormalDist().inv_cdf((1 - 0.95 ** (1 / max(observations, 1))) / 2))
 
 
 def resolve_rules(
     matching: Matching, rules: Sequence[str], in_study: int, variance: Array, is_interval: Array
 ) -> Rules:
     """`variance` is a typical V for the wave's observations, of `in_study` in all."""
+    from scipy.special import chdtri  # not above, so that `status` can apply rules without SciPy
+
     sd = np.sqrt(np.maximum(variance.diagonal(), 1e-300))
     correlation = variance / np.outer(sd, sd)
     np.fill_diagonal(correlation, 1.0)

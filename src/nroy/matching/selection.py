@@ -3,10 +3,10 @@
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulation.blow_ups import blown_up
-from nroy.emulation.transforms import TRANSFORMS
+from nroy.emulators.blow_ups import blown_up
+from nroy.emulators.transforms import TRANSFORMS
+from nroy.errors import InputError, listing
 from nroy.matching.region import Region
-from nroy.matching.wave import Wave
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
@@ -14,6 +14,39 @@ NEAR = 2.0
 """Runs this near the region are used: about twice the cutoff."""
 
 RUNS_PER_INPUT = 20
+FAR_OUTSIDE = 1.0
+"""A run further than this many ranges outside the box is kept, but not fitted to."""
+
+
+def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, list[str]]:
+    """The runs that emulators can learn from, smoothed as asked, and notes on the others."""
+    runs, notes = runs[~runs.failed], []
+    _require_transformable(runs, problem)
+    far = ~problem.space.domain.contains(runs.unit, FAR_OUTSIDE)
+    if far.any():
+        notes.append(f"Left out {listing(runs.ids[far])}: far outside the declared ranges.")
+    runs = runs[~far]
+    blown = blow_ups(runs, problem)
+    for row in np.flatnonzero(blown.any(axis=1)):
+        column = blown[row].argmax()
+        notes.append(
+            f"Set aside run {runs.ids[row]}: it blew up, with {runs.outputs[column]} = "
+            f"{runs.y[row, column]:.3g}."
+        )
+    runs = runs[blown.sum(axis=1) == 0].smoothed(problem)
+    _require_transformable(runs, problem, " after smoothing")
+    return runs, notes
+
+
+def _require_transformable(runs: RunTable, problem: Problem, when: str = "") -> None:
+    for name, spec in problem.outputs.items():
+        values, transform = runs.column(name), TRANSFORMS[spec.transform]
+        for row in np.flatnonzero(np.isfinite(values) & ~transform.takes(values))[:1]:
+            raise InputError(
+                f"Run {runs.ids[row]}: {name} is {values[row]:g}{when}, but its transform "
+                f'"{spec.transform}" needs values {transform.needs}. Change the transform, '
+                "or withdraw the run."
+            )
 
 
 def blow_ups(runs: RunTable, problem: Problem) -> Array:
@@ -38,18 +71,18 @@ def distances(region: Region, runs: RunTable, points: Array) -> Array:
     A run that a wave was fitted to is placed by its cross-validated prediction. Its fitted value
     would select runs by their own noise.
     """
-
-    def excess_in(number: int, wave: Wave) -> Array:
-        rows = {run: row for row, run in enumerate(wave.runs)}
+    excess = np.full(len(runs), -np.inf)
+    for cut in region.cuts:
+        rows = {run: row for row, run in enumerate(cut.runs)}
         sources = np.array([rows.get(run, -1) for run in runs.ids])
-        excess = np.empty(len(runs))
         for tile in np.array_split(np.arange(len(runs)), 1 + len(runs) // 2000):
-            features = (wave.features(c, points[tile]) for c in range(len(wave.quantities)))
-            predictions = [e.predict_unseen(x, wave.level, sources[tile]) for e, x in features]
-            excess[tile] = wave.assess_predictions(points[tile], predictions).excess
-        return excess
-
-    return 1 + np.maximum(region.combined_excess(excess_in, len(runs)), -3) / 3
+            predictions = [
+                cut.emulator.predict_unseen(*cut.arguments(column, points[tile]), sources[tile])
+                for column in range(len(cut.quantities))
+            ]
+            found = cut.assess_predictions(points[tile], predictions).excess
+            excess[tile] = np.maximum(excess[tile], found)
+    return np.asarray(1 + np.maximum(excess, -3) / 3)
 
 
 def near(runs: RunTable, distance: Array, inputs: int) -> Array:

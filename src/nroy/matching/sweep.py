@@ -1,38 +1,45 @@
-"""The hot path: which points pass a wave, at the least cost.
+"""The hot path: which points pass a cut, at the least cost.
 
 Means come from the compiled expansion and cost O(n) each. A variance costs O(n^2), so it is
-computed only where its bounds, the wave's floor and ceiling, disagree on the verdict. A point is
+computed only where its bounds, the cut's floor and ceiling, disagree on the verdict. A point is
 dropped at the first observation that rules it out.
 """
 
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.matching.wave import Wave, remoteness
+from nroy.matching.cut import Cut
+from nroy.matching.variance import squared_radius
 
 
-def passes(wave: Wave, points: Array, slack: float = 0.0) -> Array:
-    """Whether `wave.assess(points).excess <= slack`."""
-    if not wave.rules.cutoffs:
+def passes(cut: Cut, points: Array, slack: float = 0.0) -> Array:
+    """Whether `cut.assess(points).excess <= slack`."""
+    if not cut.rules.cutoffs:
         return np.ones(len(points), bool)
-    passed = ~wave.explored.contains(points)
-    sweep = _Sweep(wave, points, slack)
+    passed = ~cut.judges(points)
+    sweep = _Sweep(cut, points, slack)
     sweep.keep(~passed)
     sweep.screen()
     sweep.settle()
     if sweep.multivariate is not None and len(sweep.alive):
-        sweep.keep(wave.assess(sweep.points).excess <= slack)
+        sweep.keep(cut.assess(sweep.points).excess <= slack)
     passed[sweep.alive] = True
     return passed
+
+
+def most_variances(cut: Cut, row: int, squared_radii: Array) -> list[Array]:
+    """What `standardised` needs to give a lower bound on an observation's implausibility."""
+    columns = cut.target.columns[row]
+    return [cut.variance(c).most(squared_radii if len(columns) == 1 else None) for c in columns]
 
 
 class _Sweep:
     """The points not yet ruled out, with the means computed for them so far."""
 
-    def __init__(self, wave: Wave, points: Array, slack: float) -> None:
-        self.wave, self.points, self.size = wave, points, len(points)
-        self.limits = wave.rules.ranked(slack)
-        self.multivariate = wave.rules.multivariate(slack)
+    def __init__(self, cut: Cut, points: Array, slack: float) -> None:
+        self.cut, self.points, self.size = cut, points, len(points)
+        self.limits = cut.rules.ranked(slack)
+        self.multivariate = cut.rules.multivariate(slack)
         self.alive = np.arange(len(points))
         self._means: dict[int, Array] = {}
 
@@ -44,42 +51,41 @@ class _Sweep:
     def mean(self, column: int) -> Array:
         if column in self._means:
             return self._means[column][self.alive]
-        emulator, x = self.wave.features(column, self.points)
-        mean = emulator.mean(x, self.wave.level)
+        mean = self.cut.mean(column, self.points)
         self._means[column] = np.empty(self.size)
         self._means[column][self.alive] = mean
         return mean
 
     def screen(self) -> None:
         """Drop what fails even with every variance at its ceiling."""
-        wave, counts = self.wave, self._counts()
-        distances = np.zeros(self.size)
-        if wave.envelopes:
-            distances[self.alive] = remoteness(self.points)
-        for row in wave.order[: wave.screened]:
+        cut, counts = self.cut, self._counts()
+        radii = np.zeros(self.size)
+        if any(variance.envelope for variance in cut.variances.values()):
+            radii[self.alive] = squared_radius(self.points)
+        for row in cut.order[: cut.screened]:
             if not len(self.alive):
                 return
-            columns = wave.target.columns[row]
-            ceilings = wave.most_variances(row, distances[self.alive])
-            least = np.abs(wave.standardised(row, [self.mean(c) for c in columns], ceilings))
+            columns = cut.target.columns[row]
+            ceilings = most_variances(cut, row, radii[self.alive])
+            least = np.abs(cut.standardised(row, [self.mean(c) for c in columns], ceilings))
             self.keep(self._within(row, least, counts))
 
     def settle(self) -> None:
         """Compute the variances that can still change a verdict."""
-        wave, counts = self.wave, self._counts()
-        for row in wave.order:
+        cut, counts = self.cut, self._counts()
+        for row in cut.order:
             if not len(self.alive):
                 return
-            columns = wave.target.columns[row]
+            columns = cut.target.columns[row]
             means = [self.mean(column) for column in columns]
             # In a sum of outputs the errors may cancel, so its floor is zero.
-            floors = [wave.bounds[column][0] * (len(columns) == 1) for column in columns]
-            values = np.abs(wave.standardised(row, means, floors))
+            floors = [cut.variance(column).least * (len(columns) == 1) for column in columns]
+            values = np.abs(cut.standardised(row, means, floors))
             doubtful = np.flatnonzero(values > min([*self.limits.values(), self._joint(row)]))
             if len(doubtful):
                 points = self.points[doubtful]
-                variances = [wave.cutting_variance(c, wave.predict(c, points)) for c in columns]
-                exact = wave.standardised(row, [mean[doubtful] for mean in means], variances)
+                variances = [cut.variance(c)(cut.predict(c, points), points) for c in columns]
+                exact = cut.standardised(row, [mean[doubtful] for mean in means], variances)
                 values[doubtful] = np.abs(exact)
                 self.keep(self._within(row, values, counts))
 
@@ -89,7 +95,7 @@ class _Sweep:
 
     def _joint(self, row: int) -> float:
         """The limit that the multivariate rule puts on one observation: r^T V^-1 r >= I_i^2."""
-        if self.multivariate is None or self.wave.target.observations.is_interval[row]:
+        if self.multivariate is None or self.cut.target.observations.is_interval[row]:
             return np.inf
         return self.multivariate * (1 + 1e-9)
 

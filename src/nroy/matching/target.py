@@ -7,8 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.numerics.whitening import Factors
 from nroy.problem.discrepancy import Component
 from nroy.problem.observations import Observations
+
+_CELLS = 2**20  # of variance matrices held at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +66,12 @@ class Target:
         """r_i, given a row of values for each of the observation's quantities."""
         observations = self.observations
         predicted = observations.incidence[row, self.columns[row]] @ centres + self.shift[row]
-        lower, upper = observations.lower[row], observations.upper[row]
-        residual: Array = (lower if lower == upper else predicted.clip(lower, upper)) - predicted
-        return residual
+        return observations.residual(predicted, row)
 
-    def fixed_variance(self, row: int, residual: Array) -> Array | float:
+    def fixed_variance(self, row: int, residual: Array) -> Array:
         """The diagonal of `fixed`, with the error bar that faces the prediction."""
-        below, above = self.observations.sd_below[row], self.observations.sd_above[row]
-        error = below if below == above else np.where(residual > 0, below, above)
-        # Rounding error alone must not rule out a point that meets an exact observation.
-        rounding = 1e-13 * abs(self._centres[row]) + 1e-150
-        return self.discrepancy[row, row] + error**2 + rounding**2  # type: ignore[no-any-return]
-
-    @cached_property
-    def _centres(self) -> Array:
-        return self.observations.centres
+        error, rounding = self.observations.facing_sd(residual, row), self.observations.rounding
+        return np.asarray(self.discrepancy[row, row] + error**2 + rounding[row] ** 2)
 
     def standardised_runs(self, y: Array) -> Array:
         """Signed implausibilities of the simulator's own values, a row for each quantity."""
@@ -86,3 +80,18 @@ class Target:
             residual = self.residual(row, y[columns])
             signed[row] = residual / np.sqrt(self.fixed_variance(row, residual))
         return signed
+
+    def multivariate(self, signed: Array, sds: Array, correlation: Array) -> Array:
+        """r^T V^-1 r over the observations that are values, from each r_i / sqrt(V_ii).
+
+        The points are the columns. `sds` and `correlation` give Psi, by quantity.
+        """
+        values = ~self.observations.is_interval
+        incidence, fixed = self.observations.incidence[values], self.fixed[np.ix_(values, values)]
+        forms, size = np.empty(signed.shape[1]), max(1, _CELLS // max(incidence.size, 1))
+        for start in range(0, len(forms), size):
+            tile = slice(start, start + size)
+            weighted = incidence * sds.T[tile, None]
+            factors = Factors.of(weighted @ correlation @ weighted.mT + fixed)
+            forms[tile] = factors.quadratic_form(signed[values, tile].T * factors.sd)
+        return forms

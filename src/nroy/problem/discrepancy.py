@@ -209,8 +209,8 @@ def _reconciling(
     values = run.iloc[0].reindex(names).to_numpy(float)
     incidence = observations.on_outputs(names)
     predicted = incidence @ (np.nan_to_num(values) + sum(other.mean for other in others))
-    residual = np.clip(predicted, observations.lower, observations.upper) - predicted
-    error = np.where(residual > 0, observations.sd_below, observations.sd_above)
+    residual = observations.residual(predicted)
+    error = observations.facing_sd(residual)
     total = incidence @ sum(other.covariance for other in others)
     lacking = residual**2 / 9 - error**2 - np.einsum("ij,ij->i", total, incidence)
     elsewhere = [

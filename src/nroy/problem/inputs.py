@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from nroy.arrays import Array
+from nroy.arrays import Array, Rng
 from nroy.errors import InputError, listing, suggestion
+from nroy.problem.domain import Domain
 from nroy.problem.priors import StatedPrior
 from nroy.problem.section import Section
 from nroy.tables import Table
@@ -157,6 +158,10 @@ class Space:
         return Space({k: spec for k, spec in self.inputs.items() if spec.role != "control"})
 
     @cached_property
+    def domain(self) -> Domain:
+        return Domain(len(self.inputs))
+
+    @cached_property
     def free_columns(self) -> list[int]:
         return [self.names.index(name) for name in self.free.names]
 
@@ -186,6 +191,10 @@ class Space:
         unit[:, self.free_columns] = points
         unit[:, [self.names.index(name) for name in self.controls]] = controls
         return unit
+
+    def with_any_controls(self, points: Array, rng: Rng) -> Array:
+        """`points` with the controls varied across their ranges."""
+        return self.snap(self.complete(points, rng.random((len(points), len(self.controls)))))
 
     def snap(self, unit: Array) -> Array:
         """Move each discrete coordinate to the middle of its choice."""

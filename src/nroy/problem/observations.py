@@ -14,6 +14,7 @@ from nroy.tables import Table
 
 COLUMNS = ("output", "name", "value", "sd", "variance", "err_lo", "err_hi", "min", "max")
 MOST_OBSERVATIONS = 5_000
+EVERY = slice(None)
 
 
 @dataclass(frozen=True, order=True)
@@ -60,6 +61,20 @@ class Observations:
         lower = np.where(np.isfinite(self.lower), self.lower, self.upper)
         centres: Array = (lower + np.where(np.isfinite(self.upper), self.upper, lower)) / 2
         return centres
+
+    def residual(self, predicted: Array, rows: int | slice = EVERY) -> Array:
+        """z less the prediction or, for an interval, the way to it. The last axis is `rows`."""
+        return np.asarray(np.clip(predicted, self.lower[rows], self.upper[rows]) - predicted)
+
+    def facing_sd(self, residual: Array, rows: int | slice = EVERY) -> Array:
+        """The error bar that faces the prediction."""
+        below, above = self.sd_below[rows], self.sd_above[rows]
+        return np.asarray(below if np.all(below == above) else np.where(residual > 0, below, above))
+
+    @cached_property
+    def rounding(self) -> Array:
+        """A further sd, so that rounding error alone never misses an exact observation."""
+        return np.asarray(1e-13 * np.abs(self.centres) + 1e-150)
 
     def outputs_of(self, row: int) -> list[str]:
         return [self.quantities[column].output for column in np.flatnonzero(self.incidence[row])]

@@ -1,5 +1,6 @@
 """The study's runs as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,16 @@ class RunTable:
 
     def column(self, output: str) -> Array:
         return self.y[:, self.outputs.index(output)]
+
+    def typical_values(self) -> dict[str, float]:
+        """Each output's median."""
+        columns = zip(self.outputs, self.y.T, strict=True)
+        return {name: float(np.nanmedian(y)) for name, y in columns if np.isfinite(y).any()}
+
+    def named(self, ids: Sequence[str]) -> "RunTable":
+        """These runs, in this order."""
+        rows = {run: row for row, run in enumerate(self.ids)}
+        return self[np.array([rows[run] for run in ids], int)]
 
     def smoothed(self, problem: Problem) -> "RunTable":
         """With each curve that [runs] smooth names smoothed, level by level."""

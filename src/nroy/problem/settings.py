@@ -6,14 +6,14 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nroy.errors import InputError, suggestion
-from nroy.problem.complaints import validated
 from nroy.problem.discrepancy import Discrepancy
 from nroy.problem.inputs import Input
 from nroy.problem.outputs import Output
 from nroy.problem.section import Section
 from nroy.problem.simulator import Command, Executor, Resources, Simulator
+from nroy.problem.validation_errors import validated
 
-FORMAT = 1
+FORMAT = 2
 MOST_INPUTS, MOST_OUTPUTS, MOST_LEVELS, MOST_RUNS = 200, 5_000, 10, 200_000
 MOST_CHOICES = 1_000
 UNNAMED = "default"
@@ -163,9 +163,12 @@ def check_names(inputs: Iterable[str], outputs: Iterable[str], source: str = "st
 
 
 def parse_settings(document: Mapping[str, Any], source: str = "study.toml") -> Settings:
-    if document.get("format") != FORMAT:
+    if document.get("format") not in range(1, FORMAT + 1):
         if isinstance(document.get("format"), int) and document["format"] > FORMAT:
-            raise InputError(f"{source}: format {document['format']} is newer. Upgrade nroy.")
+            raise InputError(
+                f"{source}: format {document['format']} is newer than this release of nroy, which "
+                f"reads formats up to {FORMAT}. Upgrade nroy."
+            )
         raise InputError(
             f"{source}: the line format = {FORMAT} must come before any section. Add it."
         )

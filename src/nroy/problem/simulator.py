@@ -26,6 +26,7 @@ class Simulator(Section):
 
     python: str | None = None
     command: Command | None = None
+    vectorised: bool = False
     timeout: float | None = Field(default=None, gt=0)
     retries: int = Field(default=0, ge=0, le=10)
     template: str | None = None
@@ -52,6 +53,11 @@ class Simulator(Section):
     def _is_consistent(self) -> Self:
         if self.python and self.command:
             raise ValueError("python and command are both set; keep one of them")
+        if self.vectorised and (self.command or self.timeout or self.template):
+            raise ValueError(
+                "a vectorised simulator is a Python function that nroy calls itself, with no "
+                "command, timeout or template; remove either"
+            )
         if self.parameter_file and not self.template:
             raise ValueError("parameter_file is filled from a template; set template too")
         return self

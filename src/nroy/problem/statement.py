@@ -8,6 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from nroy.arrays import Array
+from nroy.errors import StateError
 from nroy.problem.discrepancy import Component, Discrepancy, discrepancy_components
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Observations
@@ -38,6 +39,10 @@ class Problem:
     @property
     def matched_level(self) -> int:
         return self.settings.level_index(None)
+
+    def require_outputs(self) -> None:
+        if not self.outputs:
+            raise StateError("study.toml declares no outputs. List them under [outputs].")
 
     def statements(self, level: int) -> list[Discrepancy]:
         name = self.settings.level_names[level]

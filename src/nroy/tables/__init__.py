@@ -1,7 +1,16 @@
 """Reads and writes users' tables: delimited text, Excel workbooks, Parquet and DataFrames."""
 
-from nroy.tables.reading import MAX_BYTES, TableSource, read_table
+from nroy.tables.reading import MAX_BYTES, FileContent, TableSource, read_file, read_table
 from nroy.tables.table import Table
-from nroy.tables.writing import write_table
+from nroy.tables.writing import as_csv, write_table
 
-__all__ = ["MAX_BYTES", "Table", "TableSource", "read_table", "write_table"]
+__all__ = [
+    "MAX_BYTES",
+    "FileContent",
+    "Table",
+    "TableSource",
+    "as_csv",
+    "read_file",
+    "read_table",
+    "write_table",
+]

@@ -4,7 +4,7 @@ import io
 import os
 import zipfile
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -18,7 +18,16 @@ from nroy.tables.delimited import read_delimited
 from nroy.tables.headers import Names
 from nroy.tables.table import Table, check_rows
 
-TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+@dataclass(frozen=True)
+class FileContent:
+    """A file that is held in memory."""
+
+    name: str
+    content: bytes
+
+
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | FileContent
 
 MAX_BYTES = 500_000_000
 
@@ -39,10 +48,10 @@ def read_table(
     if isinstance(source, pd.DataFrame):
         check_rows(what, len(source), most_rows)
         return _from_frame(source, what, known)
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike | FileContent):
         raise InputError(f"{what} is a {type(source).__name__}. Give a DataFrame or a file's path.")
-    path = Path(source)
-    content = _content(path)
+    file = source if isinstance(source, FileContent) else read_file(source)
+    path, content = Path(file.name), file.content
     if content.startswith(b"PK\x03\x04"):
         return _from_workbook(content, path.name, known, most_rows)
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or path.suffix == ".parquet"):
@@ -50,7 +59,8 @@ def read_table(
     return read_delimited(content, path.name, known, most_rows)
 
 
-def _content(path: Path) -> bytes:
+def read_file(source: str | os.PathLike[str]) -> FileContent:
+    path = Path(source)
     try:
         _check_size(path.name, path.stat().st_size)
         with path.open("rb") as file:
@@ -60,7 +70,7 @@ def _content(path: Path) -> bytes:
     _check_size(path.name, len(content))
     if not content:
         raise InputError(f"{path.name} is empty. It needs a header row, and the data below it.")
-    return content
+    return FileContent(path.name, content)
 
 
 def _check_size(source: str, size: int) -> None:

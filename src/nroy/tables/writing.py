@@ -1,5 +1,6 @@
 """Writes tables that spreadsheets show, and nroy reads back, unchanged."""
 
+import io
 import os
 import sys
 import uuid
@@ -39,6 +40,12 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
         raise InputError(
             f"{target} cannot be written: {error.strerror or error}. Choose another place."
         ) from None
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    content = io.BytesIO()
+    _write_csv(frame, content)
+    return content.getvalue()
 
 
 @contextmanager

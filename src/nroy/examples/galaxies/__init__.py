@@ -80,24 +80,18 @@ def create(
     from nroy.examples.galaxies import targets
     from nroy.tables import write_table
 
-    tables = {"reference.csv": targets.reference_run()}
-    observations = targets.observations()
+    observations: Any = targets.observations()
     if surveys is not None:
-        observations, more = targets.with_surveys(observations, surveys)
-        tables |= more
+        merged, more = targets.with_surveys(observations, surveys)
+        observations = {
+            "file": merged,
+            "covariance": more["covariance.csv"],
+            "surveys": {"smf": more["surveys.csv"]},
+        }
     stated = _statement() | {"observations": observations} | options
     study = nroy.Study.create(path, seed=seed, **stated)
-    for name, table in tables.items():
-        write_table(table, study.path / name)
-    if surveys is not None:
-        _name_survey_files(study.path / "study.toml")
+    write_table(targets.reference_run(), path / "reference.csv")
     return study
-
-
-def _name_survey_files(file: Path) -> None:
-    listed = 'file = "observations.csv"\n'
-    more = 'covariance = "covariance.csv"\nsurveys = { smf = "surveys.csv" }\n'
-    file.write_text(file.read_text("utf-8").replace(listed, listed + more), "utf-8")
 
 
 def play(study: "nroy.Study") -> None:

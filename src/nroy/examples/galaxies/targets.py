@@ -8,8 +8,8 @@ import pandas as pd
 from nroy.arrays import Array
 from nroy.examples.galaxies.model import CENTRES, OUTPUTS, simulate
 from nroy.problem.surveys import COLUMNS
+from nroy.study.amalgamate import amalgamate
 from nroy.tables import TableSource, read_table
-from nroy.workflows.amalgamate import amalgamate
 
 FIDUCIAL = {
     "SNII_MinEnergyFraction": 0.3,

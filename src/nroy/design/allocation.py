@@ -1,0 +1,108 @@
+"""Choosing the levels, points and replicates that most reduce the emulators' variance.
+
+The aim is the sum over observed outputs of log(rest + emulator variance), averaged over the
+region at the matched level. Half of it is the log volume that those observations leave, so runs
+go to the observations whose emulators still hold the cut back.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from nroy.arrays import Array
+from nroy.design.lookahead import Lookahead
+from nroy.design.spread import whitening
+from nroy.emulators.protocol import GroupEmulator
+
+REFERENCES = 128
+MARGIN = 1.5  # about the factor by which a cut widens the sd that runs could remove
+
+
+@dataclass(frozen=True, eq=False)
+class Aim:
+    """An output whose variance matters."""
+
+    emulator: GroupEmulator
+    output: str
+    removable: float  # its variance now, as a multiple of what no run can remove
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """Rows of `unit`: the references first, and then whatever may be, or has been, run."""
+
+    unit: Array
+    candidates: Mapping[int, Array]  # by level
+    made: Mapping[int, Array]  # runs that the emulators have not seen, such as pending ones
+    success: Array  # the chance that a run at each row succeeds
+
+
+class Allocation:
+    """A batch, built one run at a time."""
+
+    def __init__(
+        self, aims: Sequence[Aim], shortlist: Shortlist, matched: int, replicates: bool
+    ) -> None:
+        rows = {
+            level: np.concatenate(
+                [shortlist.made.get(level, []), shortlist.candidates.get(level, [])]
+            ).astype(int)
+            for level in sorted({*shortlist.candidates, *shortlist.made})
+        }
+        rows = {level: found for level, found in rows.items() if len(found)}
+        white = shortlist.unit @ whitening(
+            shortlist.unit[np.concatenate(list(shortlist.candidates.values()))]
+        )
+        nearness = np.exp(-cdist(white, white, "sqeuclidean") / white.shape[1])
+        self._views = [
+            Lookahead(a.emulator, a.output, shortlist.unit, REFERENCES, matched, rows, nearness)
+            for a in aims
+        ]
+        self._removable = np.array([aim.removable for aim in aims]) * MARGIN**2
+        self._levels = np.repeat(list(rows), [len(found) for found in rows.values()])
+        self._rows = np.concatenate(list(rows.values()))
+        self._replicates = replicates
+        self._worth = shortlist.success[self._rows] ** 2
+        made = [np.arange(len(found)) < len(shortlist.made.get(k, [])) for k, found in rows.items()]
+        for index in np.flatnonzero(np.concatenate(made)).tolist():
+            self._take(index)
+            self._worth[index] = 0.0
+        self._before = self._left()
+        self.chosen: list[tuple[int, int]] = []
+        """The level and the shortlist's row of each run."""
+
+    def _left(self) -> Array:
+        return np.array([view.left for view in self._views])
+
+    def _take(self, index: int) -> None:
+        for view in self._views:
+            view.choose(index)
+        if not self._replicates:
+            self._worth[index] = 0.0
+
+    def add(self, costs: Mapping[int, float]) -> int | None:
+        """Add the run that gains most per unit cost, among these levels. Its level, if any."""
+        price = np.array([costs.get(level, np.inf) for level in range(self._levels.max() + 1)])
+        weights = self._removable / (1 + self._removable * self._left())
+        gains = sum(
+            weight * view.gains() for weight, view in zip(weights, self._views, strict=True)
+        )
+        scores = (gains + 1e-100) * self._worth / price[self._levels]
+        best = int(scores.argmax())
+        if not scores[best] > 0:
+            return None
+        self._take(best)
+        self.chosen.append((int(self._levels[best]), int(self._rows[best])))
+        return self.chosen[-1][0]
+
+    @property
+    def reduction(self) -> float:
+        """The share of the emulators' variance that the batch should remove, on average."""
+        return float(1 - np.mean(self._left() / self._before))
+
+    @property
+    def removable(self) -> float:
+        """The largest variance that would be left, as a multiple of what no run can remove."""
+        return float((self._removable * self._left()).max()) / MARGIN**2

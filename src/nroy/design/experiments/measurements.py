@@ -1,0 +1,138 @@
+"""What each measurement could show, and which results each point of the region would survive."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nroy.arrays import Array, Rng
+from nroy.design.experiments.discrepancy import Discrepancies
+from nroy.design.experiments.emulators import Cutting, Emulated
+from nroy.problem.candidates import Candidates
+from nroy.problem.observations import Observations
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """One source of error on each measurement: its sd in a cut, and its value at each point."""
+
+    sd: Array
+    known: Array  # from the observations so far, were the point the truth
+    draws: Array  # of the rest
+
+    def varied(self, factors: Array | float, points: slice) -> "Errors":
+        draws = self.draws[:, points]
+        draws = draws if np.all(factors == 1) else draws * np.reshape(factors, (-1, 1))
+        return Errors(self.sd * factors, self.known[:, points], draws)
+
+    def at(self, row: int) -> Array:
+        return self.known[row] + self.draws[row]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """A row for each measurement, a column for each point. The centres and runs include E[eps]."""
+
+    view: Cutting
+    run: Array
+    discrepancy: Errors
+    error: Errors
+    cutoff: float
+
+    @property
+    def points(self) -> int:
+        return int(self.run.shape[1])
+
+    def measured(self, row: int, truths: int) -> Array:
+        """z = M (f(x*) + eps) + e, with each of the first points as x*."""
+        z: Array = self.run[row] + self.discrepancy.at(row) + self.error.at(row)
+        return z[:truths]
+
+    def reach(self, row: int) -> tuple[Array, Array]:
+        """How far below and above each point's centre z may be, before it is ruled out."""
+        rounding = 1e-13 * self.view.centre[row]
+        fixed = self.discrepancy.sd[row] ** 2 + self.error.sd[row] ** 2 + rounding**2
+        below, above = self.view.below[row], self.view.above[row]
+        return self.cutoff * np.sqrt(below + fixed), self.cutoff * np.sqrt(above + fixed)
+
+    def varied(
+        self, errors: Array | float, discrepancy: Array | float, points: slice
+    ) -> "Measurements":
+        """With factors on the sds, and some of the points."""
+        view = self.view
+        return Measurements(
+            Cutting(view.centre[:, points], view.below[:, points], view.above[:, points]),
+            self.run[:, points],
+            self.discrepancy.varied(discrepancy, points),
+            self.error.varied(errors, points),
+            self.cutoff,
+        )
+
+
+def measurements(
+    candidates: Candidates,
+    emulated: Emulated,
+    stated: Discrepancies,
+    seen: Observations,
+    cutoff: float,
+    rng: Rng,
+) -> tuple[Measurements, Measurements]:
+    """With today's emulators, and with exact ones. `seen` bear on the discrepancy."""
+    count = emulated.run.shape[1]
+    shift, discrepancy = _discrepancy(candidates, stated, seen, emulated, rng)
+    standard = rng.standard_normal((len(candidates), count))[
+        np.argsort(np.argsort(candidates.names))
+    ]
+    position = {quantity: row for row, quantity in enumerate(emulated.quantities)}
+    sums = [
+        (np.array([position[quantity] for quantity, _ in terms]), np.array([w for _, w in terms]))
+        for terms in candidates.terms
+    ]
+    run = np.array([weights @ emulated.run[rows] for rows, weights in sums]) + shift
+    now, exact = (
+        _combined(view, sums, emulated.correlation, shift)
+        for view in (emulated.now, emulated.exact)
+    )
+    error = Errors(
+        candidates.sd, np.broadcast_to(0.0, run.shape), standard * candidates.sd[:, None]
+    )
+    today = Measurements(now, run, discrepancy, error, cutoff)
+    return today, replace(today, view=exact)
+
+
+def _combined(
+    view: Cutting, sums: list[tuple[Array, Array]], correlation: Array, shift: Array
+) -> Cutting:
+    """As in a wave: one output keeps its skew, and a sum takes each term's longer side."""
+    centre, below, above = np.empty((3, len(sums), view.centre.shape[1]))
+    for index, (rows, weights) in enumerate(sums):
+        centre[index] = weights @ view.centre[rows] + shift[index]
+        if len(rows) == 1:
+            sides = weights**2 * view.below[rows[0]], weights**2 * view.above[rows[0]]
+            below[index], above[index] = sides if weights[0] > 0 else sides[::-1]
+        else:
+            sds = weights[:, None] * np.sqrt(np.maximum(view.below[rows], view.above[rows]))
+            variance = np.einsum("ip,ip->p", correlation[np.ix_(rows, rows)] @ sds, sds)
+            below[index] = above[index] = np.maximum(variance, 0)
+    return Cutting(centre, below, above)
+
+
+def _discrepancy(
+    candidates: Candidates, stated: Discrepancies, seen: Observations, emulated: Emulated, rng: Rng
+) -> tuple[Array, Errors]:
+    """M E[eps], and the rest. Rows that measure the same thing share their own discrepancy too."""
+    stated = stated.only(sorted({*candidates.outputs, *seen.outputs}))
+    revealed, hidden = stated.draw(seen, emulated, rng)
+    count = hidden.shape[1]
+    own = {terms: rng.standard_normal(count) for terms in sorted(set(candidates.terms))}
+
+    position = {name: row for row, name in enumerate(stated.outputs)}
+    shift, variance = np.empty((2, len(candidates)))
+    means, draws = np.empty((2, len(candidates), count))
+    for row, (terms, sd) in enumerate(zip(candidates.terms, candidates.discrepancy, strict=True)):
+        rows = np.array([position[quantity.output] for quantity, _ in terms])
+        weights = np.array([weight for _, weight in terms])
+        shift[row] = weights @ stated.mean[rows]
+        variance[row] = max(weights @ stated.covariance[np.ix_(rows, rows)] @ weights, 0) + sd**2
+        means[row] = weights @ revealed[rows]
+        draws[row] = weights @ hidden[rows] + sd * own[terms]
+    return shift[:, None], Errors(np.sqrt(variance), means, draws)

@@ -1,0 +1,76 @@
+"""How much runs not yet made would reduce an emulator's variance. That needs no outputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.protocol import GroupEmulator
+
+_UNFORESEEN = 0.1
+"""A refit finds structure that today's emulator lacks: allow for this share of its variance,
+and at least for its nugget."""
+
+
+class Lookahead:
+    """The adjusted covariance of reference points with candidate runs, as candidates are chosen.
+
+    The first `references` of the `points` stand for the region at the matched level, and
+    `candidates` gives the rows that may be run at each level. `nearness` is a short-range
+    correlation between all the rows, which stands for structure that is not yet resolved.
+    """
+
+    def __init__(
+        self,
+        emulator: GroupEmulator,
+        output: str,
+        points: Array,
+        references: int,
+        matched: int,
+        candidates: Mapping[int, Array],
+        nearness: Array,
+    ) -> None:
+        rows = [np.arange(references), *candidates.values()]
+        level = np.repeat([matched, *candidates], [len(r) for r in rows])
+        every, cheapest = np.concatenate(rows), min(emulator.levels(output) or [0])
+        usable = np.unique(level[level >= cheapest]).tolist()
+        covariance = emulator.covariance(output, points[every], np.maximum(level, usable[0]))
+        floor = 1e-8 * np.abs(covariance.diagonal()).max() + 1e-300
+        noise, unresolved = np.full(len(level), np.inf), np.zeros(max(usable) + 1)
+        for k in usable:
+            here = level == k
+            prediction = emulator.predict(output, points[every[here]], k)
+            noise[here] = prediction.stochastic + prediction.inactive
+            unexplained = 10 * (prediction.inactive.mean() + floor)
+            unresolved[k] = _UNFORESEEN * max(covariance.diagonal()[here].mean(), unexplained)
+        # What is unresolved at one level passes up to the next, as the level itself does.
+        for k in usable:
+            gains = np.zeros(len(level))
+            for above in usable[usable.index(k) :]:
+                gains[level == above] = gain = emulator.inheritance(output, k, above)
+                if above > k:
+                    unresolved[above] = max(unresolved[above] - unresolved[k] * gain**2, 0.0)
+            covariance += unresolved[k] * np.outer(gains, gains) * nearness[np.ix_(every, every)]
+        self._own = covariance[references:, references:]
+        self._cross = covariance[:references, references:].copy()
+        self._variance = np.maximum(self._own.diagonal(), 0.0)
+        self._noise = (noise + floor)[references:]
+        self._updates = np.empty((0, len(self._noise)))
+        self.start = max(float(covariance.diagonal()[:references].mean()), 1e-300)
+        self.left = 1.0
+        """The share of the references' mean variance that the runs chosen so far leave."""
+
+    def gains(self) -> Array:
+        """The share of the starting variance that each candidate would remove next."""
+        squares = np.einsum("rc,rc->c", self._cross, self._cross) / len(self._cross)
+        gains: Array = squares / (self._variance + self._noise) / self.start
+        return np.minimum(gains, self.left)
+
+    def choose(self, candidate: int) -> None:
+        root = np.sqrt(self._variance[candidate] + self._noise[candidate])
+        update = (self._own[candidate] - self._updates[:, candidate] @ self._updates) / root
+        resolved = self._cross[:, candidate] / root
+        self._cross -= resolved[:, None] * update
+        self._variance = np.maximum(self._variance - update**2, 0.0)
+        self._updates = np.vstack([self._updates, update])
+        self.left = max(self.left - float(np.mean(resolved**2)) / self.start, 1e-9)

@@ -1,0 +1,116 @@
+"""From a study's inputs and judgements to the arrays that an emulator sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.gp.correlations import CORRELATIONS, power_exponential
+from nroy.emulators.gp.fitting import Training
+from nroy.emulators.gp.judgements import Judgements, Link
+from nroy.emulators.protocol import Ensemble
+from nroy.emulators.transforms import TRANSFORMS
+from nroy.errors import InputError
+from nroy.problem.outputs import Output
+from nroy.problem.statement import Problem
+
+_PROBES = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    problem: Problem
+
+    def columns(self, output: str, unit: Array) -> Array:
+        """The inputs' features, then the user's basis, then any offset and envelope."""
+        space, spec = self.problem.space, self.problem.outputs.get(output)
+        features = space.features(unit)
+        if not spec or not (spec.basis or spec.mean or spec.boundary):
+            return features
+        extra = [self._evaluate(function, unit) for function in spec.basis]
+        if spec.mean or spec.boundary:
+            extra += self._anchor(output, spec, unit)
+        return np.column_stack([features, *extra])
+
+    def _evaluate(self, function: str, unit: Array) -> Array:
+        return self.problem.evaluate(function, self.problem.space.frame(unit))
+
+    def _known(self, output: str, value: float | str | None, unit: Array) -> Array:
+        """A value or function that the user states, on the output's transformed scale."""
+        if value is None:
+            return np.zeros(len(unit))
+        values = (
+            self._evaluate(value, unit) if isinstance(value, str) else np.full(len(unit), value)
+        )
+        name = self.problem.outputs[output].transform
+        if not TRANSFORMS[name].takes(values).all():
+            raise InputError(
+                f'study.toml, outputs.{output}: the transform "{name}" needs values '
+                f"{TRANSFORMS[name].needs}, and {value} gives others. Change either."
+            )
+        return TRANSFORMS[name].forward(values)
+
+    def _anchor(self, output: str, spec: Output, unit: Array) -> list[Array]:
+        """o and w for f = o + w h: o is known, and w vanishes on the boundary."""
+        offset = self._known(output, spec.mean, unit)
+        if spec.boundary is None:
+            return [offset, np.ones(len(unit))]
+        space, edge = self.problem.space, spec.boundary
+        column = space.names.index(edge.input)
+        projected = unit.copy()
+        projected[:, column] = space.inputs[edge.input].to_unit([edge.at])[0]
+        offset += self._known(output, edge.value, projected)
+        offset -= self._known(output, spec.mean, projected)
+        return [offset, np.abs(unit - projected)[:, column]]
+
+    @property
+    def links(self) -> list[Link]:
+        levels = self.problem.settings.all_levels
+        return [Link(**level.link.model_dump(), size=level.size) for level in levels]
+
+    def judgements(self, output: str) -> Judgements:
+        spec, index = self.problem.outputs[output], self.problem.space.names.index
+        pairs = spec.interactions
+        return Judgements(
+            transform=spec.transform,
+            correlation=power_exponential(spec.power)
+            if spec.power
+            else CORRELATIONS[spec.covariance],
+            lengths={index(name): length for name, length in spec.lengths.items()},
+            active=None if spec.active is None else tuple(map(index, spec.active)),
+            interactions=None if pairs is None else tuple((index(a), index(b)) for a, b in pairs),
+            basis=len(spec.basis),
+            anchored=bool(spec.mean or spec.boundary),
+            stochastic=self.problem.settings.runs.stochastic
+            if spec.stochastic is None
+            else spec.stochastic,
+        )
+
+    def training(self, output: str, ensemble: Ensemble) -> Training:
+        runs, column = ensemble.runs, ensemble.runs.outputs.index(output)
+        return Training(
+            x=self.columns(output, runs.unit),
+            y=runs.y[:, column],
+            level=runs.level,
+            inputs=self.problem.space.feature_inputs,
+            links=self.links,
+            judgements=self.judgements(output),
+            sd=runs.sd[:, column],
+            distance=ensemble.distance,
+            rising=self._rising(output, ensemble.points[:_PROBES]),
+        )
+
+    def _rising(self, output: str, probes: Array) -> tuple[Array, Array] | None:
+        """Short steps across the domain, each in a direction in which the output cannot fall."""
+        space, monotone = self.problem.space, self.problem.outputs[output].monotone
+        if not monotone:
+            return None
+        starts, ends = probes.copy(), probes.copy()
+        for turn, (name, direction) in enumerate(monotone.items()):
+            column, choices = space.names.index(name), space.inputs[name].choices
+            step = 1 / len(choices) if choices else 0.03 * np.ptp(probes[:, column])
+            low, high = (starts, ends) if direction == "increasing" else (ends, starts)
+            rows = slice(turn, None, len(monotone))
+            low[rows, column] = np.minimum(probes[rows, column], 1 - step)
+            high[rows, column] = low[rows, column] + step
+        return self.columns(output, starts), self.columns(output, ends)

@@ -1,0 +1,198 @@
+"""nroy's emulator with scikit-learn's conventions, for use without a study folder."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nroy.arrays import Array
+from nroy.emulators.blow_ups import blown_up
+from nroy.emulators.gp.correlations import CORRELATIONS
+from nroy.emulators.gp.fitting import FEWEST_RUNS, TooFewRunsError, Training, fit_output
+from nroy.emulators.gp.judgements import Judgements, Link
+from nroy.emulators.prediction import is_active
+from nroy.emulators.transforms import TRANSFORMS
+from nroy.errors import InputError, listing, suggestion
+from nroy.numerics.threads import thread_map
+
+
+class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A multilevel Bayes linear emulator.
+
+    Parameters
+    ----------
+    levels : the levels' labels, cheapest first. By default numbers are taken in rising order,
+        and names from the one with most runs to the one with fewest.
+    links : for a level's label, any of a_sd, b_sd, gamma, length and size.
+    covariance : "auto", "gaussian", "matern52" or "power".
+    output_transform : "none", "log", "sqrt" or "logit".
+    categorical : the indices of columns that hold unordered categories.
+    stochastic : whether the nugget is run-to-run noise, which falls as a level's size rises.
+    n_jobs : threads on which outputs are fitted. By default, every core that is allowed.
+    """
+
+    def __init__(
+        self,
+        levels: Sequence[Any] | None = None,
+        links: Mapping[Any, Mapping[str, float]] | None = None,
+        covariance: str = "auto",
+        output_transform: str = "none",
+        categorical: Sequence[int] = (),
+        stochastic: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.levels = levels
+        self.links = links
+        self.covariance = covariance
+        self.output_transform = output_transform
+        self.categorical = categorical
+        self.stochastic = stochastic
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, level: Any = None, sd: Any = None) -> Self:
+        """Fit an emulator for each output.
+
+        Parameters
+        ----------
+        X : array
+            A row for each run, and a column for each input.
+        y : array
+            A value for each run, or a column for each output. One that is not finite is missing.
+        level : array, optional
+            Each run's level.
+        sd : array, optional
+            Each run's known noise, or NaN.
+        """
+        x, y = validate_data(
+            self,
+            X,
+            y,
+            validate_separately=(
+                {"dtype": float, "ensure_min_samples": FEWEST_RUNS},
+                {"dtype": float, "ensure_2d": False, "ensure_all_finite": False},
+            ),
+        )
+        labels = np.zeros(len(x), int) if level is None else np.asarray(level)
+        if not len(x) == len(y) == len(labels):
+            raise InputError(
+                f"X has {len(x)} rows, y has {len(y)} and level has {len(labels)}. "
+                "Give one of each for every run."
+            )
+        self.levels_ = _ordered(labels) if self.levels is None else list(self.levels)
+        self.single_output_ = y.ndim == 1
+        self.categories_ = {column: np.unique(x[:, column]) for column in self.categorical}
+        columns = y.reshape(len(y), -1).copy()
+        sds = _sds(sd, y.shape)
+        index = np.array([self._index(label) for label in labels.tolist()])
+        judgements = self._judgements(columns)
+        self.blown_up_ = np.flatnonzero(blown_up(columns, index).any(axis=1))
+        columns[self.blown_up_] = np.nan
+
+        features, inputs = self._features(x)
+        stated = {self._index(label): link for label, link in (self.links or {}).items()}
+        links = [_link(stated.get(k, {})) for k in range(len(self.levels_))]
+        trainings = [
+            Training(features, column, index, inputs, links, judgements, noise)
+            for column, noise in zip(columns.T, sds.reshape(columns.shape).T, strict=True)
+        ]
+        try:
+            self.outputs_ = list(thread_map(self.n_jobs)(fit_output, trainings))
+        except TooFewRunsError as error:
+            raise InputError(f"An output cannot be emulated: {error}. Add runs.") from None
+        return self
+
+    def predict(self, X: Any, return_std: bool = False, level: Any = None) -> Any:
+        """The mean of each output.
+
+        Parameters
+        ----------
+        X : array
+            A row for each point.
+        return_std : bool
+            Whether to return the sd of one new run as well.
+        level : optional
+            By default the highest.
+        """
+        check_is_fitted(self)
+        x, _ = self._features(validate_data(self, X, dtype=float, reset=False))
+        index = len(self.levels_) - 1 if level is None else self._index(level)
+        means, variances = np.empty((2, len(x), len(self.outputs_)))
+        for column, output in enumerate(self.outputs_):
+            if not output.reaches(index):
+                raise InputError(
+                    f"Output {column} has too few runs at level {self.levels_[index]!r}. "
+                    "Add runs there, or state its link."
+                )
+            if return_std or output.transform_name != "none":
+                prediction = output.predict(x, index)
+                moments = output.transform.moments(prediction.mean, prediction.variance)
+                means[:, column], variances[:, column] = moments
+            else:
+                means[:, column] = output.mean(x, index)
+        if self.single_output_:
+            means, variances = means[:, 0], variances[:, 0]
+        return (means, np.sqrt(variances)) if return_std else means
+
+    @property
+    def active_(self) -> Array:
+        """For each output and input, whether the input matters or has not been varied."""
+        top = len(self.levels_) - 1
+        return is_active(np.array([output.input_shares(top) for output in self.outputs_]))
+
+    def _index(self, label: Any) -> int:
+        if label not in self.levels_:
+            raise InputError(f"There is no level {label!r}. Use one of: {listing(self.levels_)}.")
+        return self.levels_.index(label)
+
+    def _judgements(self, y: Array) -> Judgements:
+        for value, known in ((self.covariance, CORRELATIONS), (self.output_transform, TRANSFORMS)):
+            if value not in known:
+                raise InputError(f'Emulator does not know "{value}". {suggestion(value, known)}')
+        transform = TRANSFORMS[self.output_transform]
+        for row, column in np.argwhere(np.isfinite(y) & ~transform.takes(y))[:1]:
+            raise InputError(
+                f'y[{row}] holds {y[row, column]:g}, but the transform "{self.output_transform}" '
+                f"needs values {transform.needs}. Correct the value, or choose another transform."
+            )
+        correlation = CORRELATIONS[self.covariance]
+        return Judgements(self.output_transform, correlation, stochastic=self.stochastic)
+
+    def _features(self, x: Array) -> tuple[Array, Array]:
+        parts = [
+            x[:, [i]] == self.categories_[i] if i in self.categories_ else x[:, [i]]
+            for i in range(x.shape[1])
+        ]
+        inputs = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+        return np.hstack(parts).astype(float), inputs
+
+
+def _sds(sd: Any, shape: tuple[int, ...]) -> Array:
+    """One for each value of y. With several outputs, one for each run serves them all."""
+    given = np.asarray(np.nan if sd is None else sd, float)
+    for shaped in (given, given.reshape(-1, 1)):
+        with suppress(ValueError):
+            return np.broadcast_to(shaped, shape)
+    raise InputError(f"sd has the shape {given.shape}, and y has {shape}. Give sd the shape of y.")
+
+
+def _link(stated: Mapping[str, float]) -> Link:
+    known = [field.name for field in fields(Link)]
+    for key in (key for key in stated if key not in known):
+        raise InputError(f'A link has no key "{key}". {suggestion(key, known)}')
+    return Link(**stated)
+
+
+def _ordered(labels: Array) -> list[Any]:
+    names, counts = np.unique(labels, return_counts=True)
+    if labels.dtype.kind in "iufb":
+        return list(names.tolist())
+    if len(set(counts)) < len(counts):
+        raise InputError(
+            f"Some of the levels {listing(names)} have equally many runs, so their order is "
+            "unclear. Pass Emulator(levels=[...]), cheapest first."
+        )
+    return list(names[np.argsort(-counts)].tolist())

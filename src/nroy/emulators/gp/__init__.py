@@ -1,0 +1,1 @@
+"""The Bayes linear emulator of one output, over any number of levels. Arrays only."""

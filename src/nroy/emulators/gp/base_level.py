@@ -1,0 +1,197 @@
+"""Fitting the cheapest level: a second-order polynomial, a correlated residual and a nugget.
+
+Terms are shrunk, not selected. Input i has a relevance l_i; its linear term has the prior
+variance l_i, and a second-order term one in proportion to q l_i l_k. The residual's precision in
+input i is centred on a multiple of l_i too, so an input that does little is smooth as well.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.gp.correlations import GAUSSIAN, MATERN, ROUGH
+from nroy.emulators.gp.hyperparameters import ZERO, LogLinear, Model, Priors, Product
+from nroy.emulators.gp.kernel import ONE, as_features
+from nroy.emulators.gp.noise import Noise, noise_predictors, slope_sds
+from nroy.emulators.gp.runs import Runs
+from nroy.emulators.gp.stage import Stage
+from nroy.emulators.gp.structure import MOST_INTERACTING, Structure
+from nroy.emulators.gp.validation import CrossValidation, leave_one_out, log_score, tail_factor
+
+# The mean and sd of each natural logarithm, for inputs of sd 0.5 and an output of sd 1.
+CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (0.0, 2.5), (-9.0, 4.0)
+RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 3.0), (0.0, 1.75), (0.0, 2.0)
+STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stochastic
+_CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
+_FEW_RUNS, _SEARCHED_RUNS, _MANY_RUNS = 60, 250, 500
+_LARGE_NUGGET = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    model: Model
+    parameters: Array
+    misfit: float
+
+    @classmethod
+    def of(cls, model: Model, start: Array) -> "_Fit":
+        return cls(model, *model.mode(start, tolerance=0.02 + 2e-4 * len(model.residuals)))
+
+
+def fit_base_level(runs: Runs, structure: Structure) -> Stage:
+    judgements = structure.judgements
+    stochastic = runs.stochastic_noise(Noise(0.0))
+    known = runs.noise_of_means(stochastic.at(runs.x, runs.y))
+    fit = _first_fit(runs, known, structure)
+    # Under many runs and much noise, the family costs time to choose and makes no difference.
+    if judgements.correlation is None and (len(runs) < _MANY_RUNS or _noise_share(fit) < 0.75):
+        fit = _roughened(fit)
+    fit, nugget = _with_varying_nugget(fit, runs)
+
+    refit = len(runs) < 200 + 20 * len(structure.active)
+    validation = CrossValidation.of(fit.model, fit.parameters, runs, refit)
+    if judgements.stochastic and not runs.shows_noise:
+        nugget, stochastic = Noise(0.0), nugget
+    return Stage(
+        below=None,
+        gain=0.0,
+        kernel=fit.model.kernel(fit.parameters),
+        x=runs.x,
+        y=runs.y,
+        noise=fit.model.noise(fit.parameters),
+        inactive=nugget,
+        stochastic=stochastic,
+        validation=validation,
+        inflation=validation.inflation,
+        tail=tail_factor(max(len(runs) - len(structure.active), 0)),
+    )
+
+
+def unfitted(runs: Runs, structure: Structure) -> Stage:
+    """The prior alone, for planning a first design and for an output that never varies."""
+    model = _model(runs, np.zeros(len(runs)), structure, structure.active[:MOST_INTERACTING])
+    kernel = model.kernel(np.array(model.priors.means))
+    nugget = Noise(1e-3)
+    return Stage(None, 0.0, kernel, runs.x, runs.y, nugget.at(runs.x, runs.y), nugget, Noise(0.0))
+
+
+def _model(runs: Runs, known: Array, structure: Structure, interacting: Collection[int]) -> Model:
+    priors = Priors()
+    noisy = structure.judgements.stochastic and not runs.shows_noise
+    curvature, residual = priors.add(*CURVATURE), priors.add(*RESIDUAL)
+    nugget = priors.add(*(STATED_NOISE if noisy else NUGGET))
+    roughness = priors.add(ROUGHNESS[0] + np.log(4 / len(structure.active)) / 2, ROUGHNESS[1])
+    relevance = {i: priors.add(*RELEVANCE) for i in structure.active}
+    precision = {i: priors.add(*PRECISION) for i in structure.active}
+
+    terms: dict[tuple[int, int], Product] = {(ONE, ONE): (4.0, ())}
+    precisions = [ZERO] * (len(structure.stretch) + 2)
+    for column, i in structure.columns():
+        terms[column, ONE] = (1.0, [relevance[i]])
+        stated = structure.stated_precision(column)
+        precisions[column] = (
+            (1.0, [roughness, precision[i], relevance[i]]) if stated is None else (stated, ())
+        )
+    for a, b, i, k in structure.pairs(interacting):
+        terms[a, b] = (1.0 if a == b else 2.0, [curvature, relevance[i], relevance[k]])
+    for column in structure.basis:
+        terms[column, ONE] = (1.0, [priors.add(1.0, 2.0)])
+
+    return Model(
+        priors,
+        np.array(list(terms)),
+        priors.products(list(terms.values())),
+        priors.products(precisions),
+        priors.products([(1.0, [residual])]),
+        structure.judgements.correlation or GAUSSIAN,
+        as_features(runs.x),
+        runs.y,
+        known,
+        (priors.products([(1.0, [nugget])])[np.zeros(len(runs), int)],),
+    )
+
+
+def _first_fit(runs: Runs, known: Array, structure: Structure) -> _Fit:
+    """Search on a few hundred runs, and finish on all of them."""
+    active = structure.active
+    screening = len(active) > MOST_INTERACTING
+    model = _model(runs, known, structure, () if screening else active)
+    start = np.array(model.priors.means)
+    start[_NUGGET] = -5.0
+    searched = max(_SEARCHED_RUNS, 10 * len(active))
+    thinned = len(runs) > 1.5 * searched
+    rows = np.linspace(0, len(runs) - 1, searched).astype(int)
+    fit = _Fit.of(model.on(rows) if thinned else model, start)
+    if len(runs) <= _FEW_RUNS or fit.parameters[_NUGGET] > np.log(_LARGE_NUGGET):
+        fit = _restarted(fit, start)
+    if thinned:
+        fit = _Fit.of(model, fit.parameters)
+    if not screening:
+        return fit
+    logs = fit.parameters[_FIRST_RELEVANCE : _FIRST_RELEVANCE + 2 * len(active)].reshape(2, -1)
+    importance = logs[0] + np.logaddexp(0, logs[1] + fit.parameters[[_RESIDUAL, _ROUGHNESS]].sum())
+    leading = [active[i] for i in np.argsort(-importance)[:MOST_INTERACTING]]
+    return _Fit.of(_model(runs, known, structure, leading), fit.parameters)
+
+
+def _restarted(fit: _Fit, start: Array) -> _Fit:
+    """A wiggly fit and a noisy one are separate modes, so start at each.
+
+    Wiggles must be clearly better: taking noise for them is overconfident beside every run.
+    """
+    wiggly, noisy = start.copy(), start.copy()
+    wiggly[_ROUGHNESS] += 3.0
+    noisy[[_NUGGET, _RESIDUAL, _ROUGHNESS]] = -1.5, -4.0, -2.0
+    rivals = fit, _Fit.of(fit.model, wiggly), _Fit.of(fit.model, noisy)
+    return min(rivals, key=lambda rival: rival.misfit - 3 * _noise_share(rival))
+
+
+def _noise_share(fit: _Fit) -> float:
+    """Of the variance with which each run is predicted from the others."""
+    _, variance, noise = leave_one_out(fit.model, fit.parameters)
+    return float(np.mean(noise / (variance + noise)))
+
+
+def _roughened(fit: _Fit) -> _Fit:
+    """Try ever rougher correlations, which are safer, until one is clearly worse."""
+    score = log_score(fit.model, fit.parameters)
+    for correlation in (MATERN, ROUGH):
+        rival = _Fit.of(replace(fit.model, correlation=correlation), fit.parameters)
+        rival_score = log_score(rival.model, rival.parameters)
+        if rival_score < score - 2 or rival.misfit > fit.misfit + 2:
+            break
+        fit, score = rival, rival_score
+    return fit
+
+
+def _with_varying_nugget(fit: _Fit, runs: Runs) -> tuple[_Fit, Noise]:
+    """Let the nugget vary with the inputs and the output, if the runs clearly ask for it."""
+    model, parameters = fit.model, fit.parameters
+    constant = Noise(float(np.exp(parameters[_NUGGET])))
+    errors, variance, noise = leave_one_out(model, parameters)
+    if len(runs) < 30 or constant.variance < 0.1 * np.mean(variance + noise):
+        return fit, constant
+
+    predictors = noise_predictors(runs.x, runs.y - errors)
+    sds = slope_sds(runs.x.shape[1])
+    priors = Priors([*model.priors.means, *np.zeros(len(sds))], [*model.priors.sds, *sds])
+
+    def widened(values: LogLinear, exponents: Array | float = 0.0) -> LogLinear:
+        extra = np.broadcast_to(exponents, (len(values.constants), len(sds)))
+        return LogLinear(values.constants, np.hstack([values.exponents, extra]))
+
+    varying = replace(
+        model,
+        priors=priors,
+        term_variances=widened(model.term_variances),
+        precisions=widened(model.precisions),
+        residual_variance=widened(model.residual_variance),
+        nuggets=(widened(model.nuggets[0], predictors),),
+    )
+    rival = _Fit.of(varying, np.append(parameters, np.zeros(len(sds))))
+    if rival.misfit > fit.misfit - 3 - len(sds):
+        return fit, constant
+    level = float(np.exp(rival.parameters[_NUGGET]))
+    return rival, Noise.sloped(level, rival.parameters[len(parameters) :], predictors)

@@ -1,0 +1,62 @@
+"""A level about which the one below tells nothing is better emulated from its own runs alone."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nroy.emulators.gp.base_level import fit_base_level
+from nroy.emulators.gp.kernel import ONE
+from nroy.emulators.gp.link_model import Step
+from nroy.emulators.gp.stage import Stage
+
+_FEWEST_RUNS = 6
+_PLAINLY_USEFUL = 0.7  # a correlation between the levels at which there is nothing to try
+
+
+def detached_if_better(linked: Stage, step: Step) -> Stage:
+    """Better means that its runs are more probable, and hardly worse in cross-validation."""
+    runs, below = step.runs, linked.below
+    if below is None or len(runs) < _FEWEST_RUNS or any(step.link.stated):
+        return linked
+    cheap, centre, scale = below.locate(runs.x)[1], float(runs.y.mean()), float(runs.y.std())
+    together = abs(np.mean((runs.y - centre) * cheap))
+    if scale < 1e-9 * abs(centre) or together >= _PLAINLY_USEFUL * scale * cheap.std():
+        return linked
+    standard = replace(
+        runs,
+        y=(runs.y - centre) / scale,
+        stated=runs.stated / scale**2,
+        scatter=runs.scatter / scale**2,
+    )
+    alone = _rescaled(fit_base_level(standard, step.structure), centre, scale)
+    alone = replace(alone, below=below, y=runs.y, detached=True, scale=0.0)
+    better = _log_evidence(alone) > _log_evidence(linked) and alone.error < 1.25 * linked.error
+    return alone if better else linked
+
+
+def _rescaled(stage: Stage, centre: float, scale: float) -> Stage:
+    kernel, held = stage.kernel.times(scale**2), stage.validation
+    assert held is not None
+    constant = (kernel.terms == ONE).all(axis=1)
+    return replace(
+        stage,
+        kernel=replace(kernel, term_variances=kernel.term_variances + constant * centre**2),
+        noise=stage.noise * scale**2,
+        inactive=stage.inactive.rescaled(centre, scale),
+        stochastic=stage.stochastic.rescaled(centre, scale),
+        validation=replace(
+            held,
+            errors=held.errors * scale,
+            variance=held.variance * scale**2,
+            noise=held.noise * scale**2,
+        ),
+    )
+
+
+def _log_evidence(stage: Stage) -> float:
+    """The log density of the level's own runs, given those below."""
+    count, adjustment = len(stage.y), stage.adjustment
+    surprise = np.zeros(len(adjustment.factor))
+    surprise[-count:] = stage.y - stage.prior(stage.x)[1]
+    pivots = adjustment.factor.diagonal()[-count:]
+    return -float(np.log(pivots).sum() + (adjustment.whiten(surprise) ** 2).sum() / 2)

@@ -1,0 +1,227 @@
+"""From the runs of one output, at all levels, to its emulator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.gp.base_level import fit_base_level, unfitted
+from nroy.emulators.gp.edges import find_edges
+from nroy.emulators.gp.features import Features, Scaling
+from nroy.emulators.gp.judgements import Judgements, Link
+from nroy.emulators.gp.link_model import Step
+from nroy.emulators.gp.link_priors import LowerLink
+from nroy.emulators.gp.links import fit_link, unrun_link
+from nroy.emulators.gp.monotone import made_monotone
+from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.runs import Runs, pool
+from nroy.emulators.gp.stage import Stage
+from nroy.emulators.gp.structure import Structure
+from nroy.emulators.transforms import TRANSFORMS
+
+FEWEST_RUNS = 3
+MOST_RUNS = 2000
+"""A level with more runs is fitted to a well-spread subset of this many."""
+
+
+class TooFewRunsError(ValueError):
+    def __init__(self, count: int) -> None:
+        super().__init__(f"it needs {FEWEST_RUNS} distinct runs at one level, and has {count}")
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The runs of one output. A run whose y is not finite is left out."""
+
+    x: Array
+    y: Array
+    level: Array
+    inputs: Array  # the input of each column of x, before those that `Judgements` adds
+    links: Sequence[Link] = (Link(),)  # one for each level; the first gives only a size
+    judgements: Judgements = Judgements()  # noqa: RUF009
+    sd: Array | None = None  # NaN where the simulator gave none
+    distance: Array | None = None  # from the region: at most 1 inside it
+    rising: tuple[Array, Array] | None = None  # pairs of points between which y cannot fall
+
+
+def fit_output(training: Training) -> OutputEmulator:
+    judgements = training.judgements
+    y, variance = _transformed(training)
+    cheapest = _cheapest_level(training, y)
+    y[training.level < cheapest] = np.nan
+    scaling = _scaling(training, y, cheapest)
+    levels, inputs = range(cheapest, len(training.links)), training.inputs
+    structure = Structure(inputs, scaling.features.stretch, judgements)
+    if scaling.y_scale == 0:
+        stage = unfitted(_runs(training, y, variance, scaling, -1), structure)
+        for _ in levels[1:]:
+            stage = replace(stage, below=stage)
+        return OutputEmulator(scaling, judgements.transform, cheapest, stage, inputs)
+
+    stage = fit_base_level(_runs(training, y, variance, scaling, cheapest), structure)
+    if stage.error > 0.02 and len(edges := _edges(training, y, cheapest)):
+        features = scaling.features.with_edges(edges, training.x[np.isfinite(y)])
+        wider = replace(scaling, features=features)
+        groups = np.append(inputs, inputs.max() + 1 + np.arange(len(edges)))
+        edged = Structure(groups, wider.features.stretch, judgements)
+        rival = fit_base_level(_runs(training, y, variance, wider, cheapest), edged)
+        if rival.error < 0.95 * stage.error:
+            scaling, structure, stage = wider, edged, rival
+            inputs = np.append(inputs, inputs[edges[:, 0].astype(int)])
+
+    runs = {k: _runs(training, y, variance, scaling, k) for k in levels[1:]}
+    stage = _constrained(stage, training, scaling)
+    last, lower_link = cheapest, LowerLink()
+    for k in levels[1:]:
+        link = training.links[k]
+        shrink = _shrink(training.links[last], link)
+        if len(runs[k]):
+            stage, lower_link = fit_link(stage, Step(runs[k], link, shrink, structure, lower_link))
+            stage = _constrained(_bridged(stage, k - last - 1), training, scaling)
+        elif any(link.stated) or not any(len(runs[above]) for above in levels if above > k):
+            for gap in range(last + 1, k + 1):
+                shrink = _shrink(training.links[gap - 1], training.links[gap])
+                stage = unrun_link(stage, Step(runs[k], link, shrink, structure, lower_link))
+        else:
+            continue
+        last = k
+    return OutputEmulator(scaling, judgements.transform, cheapest, stage, inputs)
+
+
+def prior_output(x: Array, inputs: Array, links: Sequence[Link]) -> OutputEmulator:
+    """A typical output before any run, over the space that the points x span."""
+    training = Training(x, x[:, 0], np.zeros(len(x), int), inputs, links)
+    scaling = replace(_scaling(training, training.y, 0), y_scale=1.0)
+    structure = Structure(inputs, scaling.features.stretch, Judgements())
+    none = _runs(training, training.y, training.y, scaling, -1)
+    stage = unfitted(none, structure)
+    for below, link in pairwise(links):
+        stage = unrun_link(stage, Step(none, link, _shrink(below, link), structure, LowerLink()))
+    return OutputEmulator(scaling, "none", 0, stage, inputs)
+
+
+def _transformed(training: Training) -> tuple[Array, Array]:
+    """y and its stated variance on the scale that is emulated, NaN for runs that say nothing."""
+    transform = TRANSFORMS[training.judgements.transform]
+    y, variance = np.full((2, len(training.y)), np.nan)
+    rows = np.isfinite(training.y)
+    y[rows] = transform.forward(training.y[rows])
+    if training.sd is not None:
+        variance[rows] = (training.sd[rows] * transform.slope(training.y[rows])) ** 2
+    if training.judgements.anchored:
+        envelope = np.where(training.x[:, -1] > 1e-6, training.x[:, -1], np.nan)
+        y, variance = (y - training.x[:, -2]) / envelope, variance / envelope**2
+    return y, variance
+
+
+def _is_constant(y: Array) -> bool:
+    return bool(np.ptp(y) <= 4 * np.finfo(float).eps * np.abs(y).max())
+
+
+def _cheapest_level(training: Training, y: Array) -> int:
+    """The first level that can carry those above: it has enough runs, and they differ."""
+    finite = np.isfinite(y)
+    counts = []
+    for level in range(len(training.links)):
+        rows = finite & (training.level == level)
+        counts.append(len(np.unique(training.x[rows], axis=0)))
+        if counts[-1] >= FEWEST_RUNS and (
+            not _is_constant(y[rows]) or _is_constant(y[finite & (training.level >= level)])
+        ):
+            return level
+    raise TooFewRunsError(counts[-1] if max(counts) >= FEWEST_RUNS else max(counts))
+
+
+def _scaling(training: Training, y: Array, cheapest: int) -> Scaling:
+    """Inputs to sd 0.5 and the output to sd 1, on these runs, so that units do not matter."""
+    width = len(training.inputs) + training.judgements.basis
+    x = np.unique(training.x[np.isfinite(y), :width], axis=0)
+    varied = np.ptp(x, axis=0) > 0
+    stretch = 0.5 / np.where(varied, x.std(axis=0), 12**-0.5)
+    stretch[np.flatnonzero(np.bincount(training.inputs)[training.inputs] > 1)] = 0.5
+    rows = np.isfinite(y) & (training.level == cheapest)
+    values = np.unique(np.column_stack([training.x[rows], y[rows]]), axis=0)[:, -1]
+    constant = _is_constant(values)
+    return Scaling(
+        Features(np.where(varied, x.mean(axis=0), x[0]), stretch),
+        float(values[0] if constant else values.mean()),
+        0.0 if constant else float(values.std()),
+        training.judgements.anchored,
+    )
+
+
+def _edges(training: Training, y: Array, cheapest: int) -> Array:
+    """None are sought where the user has said what shape the output has."""
+    stated = training.judgements
+    if stated != Judgements(stated.transform, stated.correlation, stochastic=stated.stochastic):
+        return np.empty((0, 3))
+    rows = np.isfinite(y) & (training.level == cheapest)
+    distinct = np.unique(np.column_stack([training.x[rows], y[rows]]), axis=0)
+    return find_edges(distinct[:, :-1], distinct[:, -1])
+
+
+def _runs(training: Training, y: Array, variance: Array, scaling: Scaling, level: int) -> Runs:
+    rows = np.flatnonzero(np.isfinite(y) & (training.level == level))
+    scale = scaling.y_scale or 1.0
+    runs = pool(
+        scaling.features(training.x[rows]),
+        (y[rows] - scaling.y_centre) / scale,
+        variance[rows] / scale**2,
+        np.zeros(len(rows)) if training.distance is None else training.distance[rows],
+        rows,
+    )
+    return runs if len(runs) <= MOST_RUNS else runs[_subset(runs)]
+
+
+def _subset(runs: Runs) -> Array:
+    """Subset of data: the runs in or nearest the region, thinned by farthest-point traversal."""
+    near = np.flatnonzero(runs.distance <= max(1.0, np.sort(runs.distance)[MOST_RUNS - 1]))
+    x = runs.x[near]
+    norms, gaps, chosen = (x**2).sum(axis=1), np.full(len(near), np.inf), [0]
+    while len(chosen) < MOST_RUNS:
+        gaps = np.minimum(gaps, norms + norms[chosen[-1]] - 2 * x @ x[chosen[-1]])
+        gaps[chosen[-1]] = -np.inf
+        chosen.append(int(gaps.argmax()))
+    return np.sort(near[chosen])
+
+
+def _shrink(below: Link, above: Link) -> float:
+    return below.size / above.size if below.size and above.size else 1.0
+
+
+def _bridged(stage: Stage, gaps: int) -> Stage:
+    """Put levels with no runs under `stage`. They share out its change, so it stays as fitted."""
+    if not gaps:
+        return stage
+    below = stage.below
+    assert below is not None
+    widening = float(np.sqrt(below.inflation))
+    gain = stage.gain / widening
+    share = min(1.0, 0.9 / max(gain**2, 1e-12))
+    for _ in range(gaps):
+        below = Stage(
+            below=below,
+            gain=float(np.sqrt(below.inflation)),
+            kernel=stage.kernel.times(share / gaps),
+            x=stage.x[:0],
+            y=stage.y[:0],
+            noise=stage.noise[:0],
+            inactive=below.inactive.times(below.inflation),
+            stochastic=below.stochastic.times(below.inflation),
+            tail=max(below.tail, stage.tail),
+            origin="borrowed",
+        )
+    if stage.detached:
+        return replace(stage, below=below)
+    return replace(stage, below=below, gain=gain, kernel=stage.kernel.times(1 - share * gain**2))
+
+
+def _constrained(stage: Stage, training: Training, scaling: Scaling) -> Stage:
+    if training.rising is None:
+        return stage
+    x = np.vstack(training.rising)
+    offset, factor = (np.broadcast_to(part, len(x)) for part in scaling.y(x))
+    steps = np.kron([-1.0, 1.0], np.eye(len(x) // 2)) / scaling.y_scale
+    return made_monotone(stage, scaling.features(x), steps * factor, steps @ offset)

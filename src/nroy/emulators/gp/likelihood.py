@@ -1,0 +1,83 @@
+"""The normal likelihood of a kernel's runs and its gradient, compiled."""
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.gp.adjustment import JITTER
+from nroy.emulators.gp.correlations import Correlation, correlate_in_place, decay_rate
+from nroy.emulators.gp.kernel import as_centres, covariance, fill_squared_distances
+from nroy.numerics.compiling import compiled
+from nroy.numerics.lapack import invert
+
+IMPOSSIBLE = 1e12
+
+
+@compiled
+def misfit(
+    values: Array,
+    basis: Array,
+    features: Array,
+    family: Correlation,
+    residuals: Array,
+    known: Array,
+    inherited: Array,
+) -> tuple[float, Array]:
+    """Minus the log likelihood, and its gradient in the logs of `values`.
+
+    `values` holds the terms' variances, the features' precisions, the residual variance, and then
+    any number of nuggets for every run. `basis` has a row for each term. `inherited` is added to K
+    unless it is empty.
+    The gradient is -tr(W dK) / 2, with W = a a^T - K^-1 and a = K^-1 r.
+    """
+    terms, count = basis.shape
+    last = terms + features.shape[1]
+    stretch, correlation = np.sqrt(values[terms:last]), np.empty((count, count))
+    stretched = features * stretch
+    fill_squared_distances(as_centres(features, stretch), features.T.copy(), stretch, correlation)
+    rate = decay_rate(correlation, family)
+    correlate_in_place(correlation.reshape(-1), family)
+    weights = covariance(basis * values[:terms].reshape(terms, 1), basis, correlation, values[last])
+    if inherited.size:
+        weights += inherited
+    for i in range(count):
+        weights[i, i] += (
+            10 * JITTER * weights[i, i] + known[i] + values[last + 1 + i :: count].sum()
+        )
+    solved, trace = residuals.copy(), np.zeros(len(values))
+    definite, half_log = invert(weights, solved)
+    if not definite:
+        return IMPOSSIBLE, trace
+    for i in range(count):
+        row, factor = weights[i], solved[i]
+        for j in range(count):
+            row[j] = factor * solved[j] - row[j]
+
+    trace[:terms] = (np.dot(basis, weights) * basis).sum(axis=1) * values[:terms]
+    for k in range(last + 1, len(values)):
+        i = (k - last - 1) % count
+        trace[k] = weights[i, i] * values[k]
+    _multiply(weights, correlation)
+    ones = np.ones(count)
+    trace[last] = np.dot(weights, ones).sum() * values[last]
+    for i in range(count):
+        weights[i, i] = 0.0
+    _multiply(weights, rate)
+    apart = stretched * np.dot(weights, ones).reshape(count, 1) - np.dot(weights, stretched)
+    trace[terms:last] = -2 * values[last] * _column_products(apart, stretched)
+    return np.dot(residuals, solved) / 2 + half_log, -trace / 2
+
+
+@compiled
+def _multiply(total: Array, matrix: Array) -> None:
+    out, other = total.reshape(-1), matrix.reshape(-1)
+    for i in range(out.size):
+        out[i] *= other[i]
+
+
+@compiled
+def _column_products(one: Array, other: Array) -> Array:
+    products = np.zeros(one.shape[1])
+    for i in range(len(one)):
+        for j in range(len(products)):
+            products[j] += one[i, j] * other[i, j]
+    return products

@@ -1,0 +1,181 @@
+"""The covariance of the change between two levels.
+
+The change is a shared offset and scale, c0 + c1 E[f_below]; a change a beta + b in each polynomial
+coefficient; and a correlated residual du. It may also be a nonlinear function of E[f_below].
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.gp.correlations import MATERN, ROUGH
+from nroy.emulators.gp.hyperparameters import ZERO, Model, Product
+from nroy.emulators.gp.judgements import Link
+from nroy.emulators.gp.kernel import BELOW, ONE, as_features
+from nroy.emulators.gp.link_priors import LinkPriors, LowerLink
+from nroy.emulators.gp.noise import Noise
+from nroy.emulators.gp.runs import Runs
+from nroy.emulators.gp.stage import Stage
+from nroy.emulators.gp.structure import Structure
+
+_Terms: TypeAlias = list[tuple[tuple[int, int], Product]]
+
+
+@dataclass(frozen=True, eq=False)
+class Below:
+    """What the level below says at this level's runs."""
+
+    stage: Stage
+    mean: Array
+    covariance: Array
+    inactive: Array
+    stochastic: Array
+    terms: Array
+    second_moments: Array
+    variance_ratio: float  # of this level's output to that of the level below
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """All that is known of a level before it is fitted."""
+
+    runs: Runs
+    link: Link
+    shrink: float  # the factor on stochastic variance that the levels' sizes imply
+    structure: Structure
+    lower_link: LowerLink
+
+
+def kept_nugget(scale: float) -> float:
+    """The share of the nugget below that this level inherits: none, if that level is useless."""
+    return max(scale**2, 1e-12)
+
+
+def inherit(below: Stage, runs: Runs, stochastic: Noise) -> Below:
+    sites, mean = below.locate(runs.x)
+    covariance = below.adjusted_covariance(sites) * below.inflation
+    covariance += np.diag(1e-11 * sites.variance())
+    inactive = below.inactive.at(runs.x, mean)
+    ratio = 1.0
+    if len(runs) >= 3:
+        noise = covariance.diagonal() + inactive + below.stochastic.at(runs.x, mean)
+        raw = max(runs.y.var() / (mean.var() + noise.mean()), 1e-12)
+        ratio = raw ** ((len(runs) - 2) / len(runs))
+    terms = (*below.chain, below)[0].kernel.terms
+    expected, variance = below.coefficient_moments(terms)
+    guide = mean + (np.mean(runs.y - mean) if len(runs) else 0.0)
+    return Below(
+        below,
+        mean,
+        covariance,
+        inactive,
+        stochastic.at(runs.x, guide),
+        terms,
+        expected**2 + variance,
+        ratio,
+    )
+
+
+def link_model(below: Below, step: Step, scale: float, nonlinear: bool) -> tuple[Model, LinkPriors]:
+    """`scale` is the slope on the level below, by which that level's variance is inherited."""
+    runs, link = step.runs, step.link
+    named = LinkPriors(LowerLink() if any(link.stated) else step.lower_link)
+    ratio = below.variance_ratio
+    change = named.stated("change", 1.0, 1e-3) if all(link.stated) else named.add("change", ratio)
+    revision, nugget = named.add("revision"), named.add("nugget", ratio)
+    # An input may matter only at this level, so each keeps a relevance and a length of its own.
+    of_input = {i: named.add("relevance", of=i) for i in step.structure.active}
+    relevance = {column: of_input[i] for column, i in step.structure.columns()}
+    terms = _shared_terms(below, step, named, change)
+    terms += _coefficient_terms(below, link, named, change, relevance)
+    precisions = _precisions(below, step, named)
+    residual: Product
+    if link.gamma is None:
+        residual = (1.0, [change, named.add("residual")])
+    else:
+        residual = (link.gamma * below.stage.expansion.residual_variance, ())
+    if nonlinear:
+        precisions[BELOW] = (1.0, [named.add("precision below")])
+        terms.append(((BELOW, BELOW), (4.0, [change, named.add("bend")])))
+        twist = named.add("twist")
+        terms += [((c, BELOW), (4.0, [change, twist, own])) for c, own in relevance.items()]
+
+    stochastic = runs.noise_of_means(below.stochastic)
+    known = stochastic if runs.shows_noise else np.zeros(len(runs))
+    revisable = below.inactive * kept_nugget(scale) + stochastic - known
+    priors, inherited = named.priors, (*below.stage.chain, below.stage)[0].kernel.correlation
+    model = Model(
+        priors,
+        np.array([term for term, _ in terms]),
+        priors.products([variance for _, variance in terms]),
+        priors.products(precisions),
+        priors.products([residual]),
+        step.structure.judgements.correlation or (MATERN if inherited == ROUGH else inherited),
+        as_features(runs.x, below.mean),
+        runs.y - below.mean,
+        known,
+        (
+            priors.products([(variance, [revision]) for variance in revisable]),
+            priors.products([(1.0, [nugget])] * len(runs)),
+        ),
+        below.covariance * scale**2,
+    )
+    return model, named
+
+
+def _shared_terms(below: Below, step: Step, named: LinkPriors, change: int) -> _Terms:
+    """The offset and the scale. A fully stated link has them only once runs can show them."""
+    runs, link = step.runs, step.link
+    if not all(link.stated):
+        offset, scale = named.add("offset"), named.add("scale", max(1 / below.variance_ratio, 1.0))
+    elif len(runs):
+        offset = named.stated("offset", (link.b_sd or 0.0) ** 2, 2.0)
+        scale = named.stated("scale", (link.a_sd or 0.0) ** 2, 2.0)
+    else:
+        return []
+    # However far apart the levels lie, that alone says little of the rest of the change.
+    guided = len(runs) < 3 and (all(link.stated) or step.lower_link.runs)
+    apart = float(np.mean(runs.y - below.mean)) ** 2 if len(runs) and not guided else 0.0
+    return [
+        ((ONE, ONE), (1.0, [change, offset])),
+        ((ONE, ONE), (apart, ())),
+        ((BELOW, ONE), (4.0, [change, scale])),
+    ]
+
+
+def _coefficient_terms(
+    below: Below, link: Link, named: LinkPriors, change: int, relevance: dict[int, int]
+) -> _Terms:
+    a: Product = (1.0, [change, named.add("a")]) if link.a_sd is None else (link.a_sd**2, ())
+    pairs = [(int(first), int(second)) for first, second in below.terms]
+    terms: _Terms = [
+        (pair, (a[0] * moment, a[1]))
+        for pair, moment in zip(pairs, below.second_moments, strict=True)
+    ]
+    if link.b_sd is not None:
+        return [*terms, *((pair, (link.b_sd**2, ())) for pair in pairs)]
+    b, curvature = named.add("b"), named.add("curvature")
+    for pair in pairs:
+        shares = [relevance[column] for column in pair if column in relevance]
+        if pair[0] != ONE:
+            terms.append((pair, (1.0, [change, b, *shares, *[curvature] * (len(shares) // 2)])))
+    return terms
+
+
+def _precisions(below: Below, step: Step, named: LinkPriors) -> list[Product]:
+    link, structure = step.link, step.structure
+    cheapest = below.stage.expansion.stretches[0] ** 2
+    precisions = [ZERO] * len(cheapest)
+    roughness = named.add("roughness")
+    own = {i: named.add("precision", of=i) for i in structure.active}
+    for column, i in structure.columns():
+        precision = float(cheapest[column])
+        if link.length is not None or link.gamma is not None:
+            precisions[column] = (precision / (link.length or 1.0) ** 2, ())
+        elif structure.stated_precision(column) is not None:
+            precisions[column] = (precision, ())
+        else:
+            precisions[column] = (np.sqrt(0.22 * max(precision, 0.02)), [roughness, own[i]])
+    return precisions

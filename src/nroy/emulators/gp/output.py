@@ -1,0 +1,151 @@
+"""The fitted emulator of one output, at every level that it reaches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.gp.expansion import evaluate
+from nroy.emulators.gp.features import Scaling
+from nroy.emulators.gp.stage import Sites, Stage
+from nroy.emulators.prediction import HeldOut, Prediction
+from nroy.emulators.transforms import TRANSFORMS, Transform
+
+
+@dataclass(frozen=True, eq=False)
+class OutputEmulator:
+    scaling: Scaling
+    transform_name: str
+    cheapest: int  # the first level that has this output
+    top: Stage
+    inputs: Array  # the input of each column
+
+    @property
+    def transform(self) -> Transform:
+        return TRANSFORMS[self.transform_name]
+
+    @property
+    def constant(self) -> bool:
+        return self.scaling.y_scale == 0
+
+    @cached_property
+    def stages(self) -> dict[int, Stage]:
+        return dict(enumerate((*self.top.chain, self.top), start=self.cheapest))
+
+    def reaches(self, level: int) -> bool:
+        """Whether runs or the user's word support a prediction at this level."""
+        below = (stage for k, stage in self.stages.items() if k <= level)
+        return level in self.stages and all(stage.origin != "assumed" for stage in below)
+
+    def mean(self, x: Array, level: int) -> Array:
+        """The adjusted mean on the transformed scale: the cheap half of a prediction."""
+        offset, factor = self.scaling.y(x)
+        mean: Array = offset + factor * self._evaluate(x, level, with_variance=False)[0]
+        return mean
+
+    def predict(self, x: Array, level: int) -> Prediction:
+        return self._prediction(x, self.stages[level], *self._evaluate(x, level, True))
+
+    def _evaluate(self, x: Array, level: int, with_variance: bool) -> tuple[Array, Array]:
+        expansion, features = self.stages[level].expansion, self.scaling.features
+        x = np.require(features.columns(x), float, ["C", "W"])  # one type, so one compilation
+        means, variance = evaluate(expansion, x, features.centre, features.stretch, with_variance)
+        return means[-1], variance
+
+    def predict_unseen(self, x: Array, level: int, sources: Array) -> Prediction:
+        """At the runs themselves, each as if it had not been made. `sources` are their rows.
+
+        With s = Var(D)^-1 Cov(D, f) and p the run's precision given the others, leaving it out
+        moves the mean by s times its error, and adds s^2 / p to the variance.
+        """
+        stage = self.stages[level]
+        sites, mean = stage.locate(self.scaling.features(x))
+        variance = stage.adjusted_variance(sites)
+        influence = stage.adjustment.solve(stage.cross(sites))
+        start = 0
+        for part in (*stage.chain, stage):
+            if (validation := part.validation) is not None:
+                _, run, point = np.intersect1d(validation.source, sources, return_indices=True)
+                weight = influence[start + run, point]
+                mean[point] -= weight * validation.errors[run]
+                variance[point] += weight**2 * (validation.variance + validation.noise)[run]
+            start += len(part.y)
+        return self._prediction(x, stage, mean, variance)
+
+    def _prediction(self, x: Array, stage: Stage, mean: Array, variance: Array) -> Prediction:
+        offset, factor = self.scaling.y(x)
+        scaled, widening = self.scaling.features(x), stage.inflation * factor**2
+        return Prediction(
+            offset + factor * mean,
+            variance * widening * stage.tail**2,
+            stage.inactive.at(scaled, mean) * widening,
+            stage.stochastic.at(scaled, mean) * widening,
+        )
+
+    def sites(self, x: Array, level: int) -> Sites:
+        return self.stages[level].locate(self.scaling.features(x))[0]
+
+    def covariance(self, x: Array, levels: Array, other: tuple[Array, int] | None = None) -> Array:
+        """The adjusted covariance, without noise, on the transformed scale.
+
+        The rows of x are at `levels`. They are paired with each other, or with `other` points.
+        """
+        present = np.unique(levels).tolist()
+        own = [(x[levels == level], level) for level in present]
+        stage = self.stages[max(present + ([other[1]] if other else []))]
+        rows = [self._whitened(stage, *block) for block in own]
+        columns = rows if other is None else [self._whitened(stage, *other)]
+        covariance = np.block(
+            [
+                [(a.covariance(b) - wa.T @ wb) * np.outer(fa, fb) for b, wb, fb in columns]
+                for a, wa, fa in rows
+            ]
+        )
+        order = np.argsort(np.argsort(levels, kind="stable"))
+        return covariance[order] if other else covariance[np.ix_(order, order)]
+
+    def _whitened(self, top: Stage, x: Array, level: int) -> tuple[Sites, Array, Array]:
+        """The sites, their whitened covariance with the runs, and the factor on their sds."""
+        stage, sites = self.stages[level], self.sites(x, level)
+        factor = self.scaling.y(x)[1] * stage.tail * np.sqrt(stage.inflation)
+        return sites, top.whiten(sites), np.broadcast_to(factor, len(x))
+
+    def held_out(self, level: int, x: Array) -> HeldOut | None:
+        """The level's runs in and near the region. `x` is what the emulator was fitted to."""
+        stage = self.stages[level]
+        if (held := stage.validation) is None:
+            return None
+        rows = held.source[held.checked]
+        offset, factor = self.scaling.y(x[rows])
+        variance = (held.variance * stage.tail**2 + held.noise)[held.checked] * stage.inflation
+        return HeldOut.of(
+            self.transform,
+            rows,
+            offset + factor * stage.y[held.checked],
+            factor * held.errors[held.checked],
+            factor**2 * variance,
+        )
+
+    def input_shares(self, level: int) -> Array:
+        """Each input's total effect on the mean over the runs, as a share of its variance.
+
+        It is NaN for an input that no run has varied, about which nothing can be said.
+        """
+        stage = self.stages[level]
+        x = np.vstack([part.x for part in (*stage.chain, stage)])
+        shares = np.zeros(self.inputs.max() + 1)
+        if self.constant:
+            return shares
+        rng = np.random.default_rng(0)
+        first, second = x[rng.integers(len(x), size=(2, 512))]
+        mean = stage.locate(first)[1]
+        for i in range(len(shares)):
+            columns = np.flatnonzero(self.inputs == i)
+            moved = first.copy()
+            moved[:, columns] = second[:, columns]
+            change = np.mean((stage.locate(moved)[1] - mean) ** 2) / 2
+            shares[i] = (
+                change / max(mean.var(), 1e-300) if np.ptp(x[:, columns], 0).any() else np.nan
+            )
+        return shares

@@ -1,0 +1,80 @@
+"""One level's runs of one output, with replicates pooled and in an order of their own."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from nroy.arrays import Array
+from nroy.emulators.gp.noise import STATED_DEGREES, Noise, measured_noise
+
+FEWEST_CHECKED = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """A row for each distinct input, in scaled units."""
+
+    x: Array
+    y: Array  # the mean of the replicates
+    count: Array
+    stated: Array  # the variance of one run, where the simulator gave it, else NaN
+    scatter: Array  # the sample variance of the replicates
+    distance: Array  # from the region: at most 1 inside it
+    source: Array  # the caller's row for the first replicate
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array) -> "Runs":
+        return Runs(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def stochastic_noise(self, prior: Noise) -> Noise:
+        stated = np.isfinite(self.stated)
+        variances = np.where(stated, self.stated, self.scatter)
+        degrees = np.where(stated, STATED_DEGREES, self.count - 1.0)
+        return measured_noise(self.x, self.y, variances, degrees, prior)
+
+    def noise_of_means(self, stochastic: Array) -> Array:
+        noise: Array = np.where(np.isfinite(self.stated), self.stated, stochastic) / self.count
+        return noise
+
+    @property
+    def shows_noise(self) -> bool:
+        """Whether replicates or stated sds measure the stochastic noise, be it zero."""
+        return bool(np.isfinite(self.stated).any() or (self.count > 1).any())
+
+    @property
+    def checked(self) -> Array:
+        """The runs that judge the emulator: those in the region, and the nearest if few are."""
+        if len(self) <= FEWEST_CHECKED:
+            return np.ones(len(self), bool)
+        limit = max(1.0, np.sort(self.distance)[FEWEST_CHECKED - 1])
+        return self.distance <= limit
+
+
+def replicate_groups(x: Array) -> Array:
+    """For each row, the first row with the same inputs, to a billionth of their spread."""
+    _, first, inverse = np.unique(x, axis=0, return_index=True, return_inverse=True)
+    leaders = first.copy()
+    for one, other in sorted(KDTree(x[first]).query_pairs(1e-9, p=np.inf)):
+        leaders[other] = leaders[one]
+    return leaders[inverse.ravel()]
+
+
+def pool(x: Array, y: Array, stated: Array, distance: Array, source: Array) -> Runs:
+    """Pool replicates, and sort so that the order of neither rows nor columns matters."""
+    first, group, count = np.unique(replicate_groups(x), return_inverse=True, return_counts=True)
+    mean = np.bincount(group, y) / count
+    scatter = np.bincount(group, (y - mean[group]) ** 2) / np.maximum(count - 1, 1)
+    scatter[scatter < 1e-18] = 0.0
+    runs = Runs(
+        x[first],
+        mean,
+        count,
+        np.bincount(group, stated) / count,
+        scatter,
+        distance[first],
+        source[first],
+    )
+    return runs[np.lexsort((np.round(runs.x.sum(axis=1), 9), np.round(mean, 9)))]

@@ -1,0 +1,77 @@
+"""Cross-validation, and the widening that follows from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from nroy.arrays import Array
+from nroy.emulators.gp.adjustment import Adjustment, factorise
+from nroy.emulators.gp.hyperparameters import Model
+from nroy.emulators.gp.runs import Runs
+
+FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Each distinct run as predicted without it, in scaled units and before any widening."""
+
+    errors: Array  # the run, less its prediction
+    variance: Array  # that more runs could remove
+    noise: Array
+    checked: Array  # whether the run is in or near the region
+    source: Array
+
+    @classmethod
+    def of(cls, model: Model, parameters: Array, runs: Runs, refit: bool) -> "CrossValidation":
+        method = refitted_folds if refit else leave_one_out
+        return cls(*method(model, parameters), runs.checked, runs.source)
+
+    @property
+    def standardised(self) -> Array:
+        standardised: Array = self.errors / np.sqrt(self.variance + self.noise)
+        return standardised
+
+    @property
+    def inflation(self) -> float:
+        """The factor on the variance that makes the errors in the region no larger than stated."""
+        return max(1.0, float(np.mean(self.standardised[self.checked] ** 2)))
+
+
+def leave_one_out(model: Model, parameters: Array) -> tuple[Array, Array, Array]:
+    """Errors, variances and noise in closed form, with the hyperparameters held."""
+    adjustment = Adjustment(factorise(model.variance(parameters)))
+    total, noise = 1 / adjustment.precisions(), model.noise(parameters)
+    return adjustment.solve(model.residuals) * total, np.maximum(total - noise, 0.0), noise
+
+
+def refitted_folds(model: Model, parameters: Array) -> tuple[Array, Array, Array]:
+    """Errors, variances and noise with the hyperparameters refitted in each fold.
+
+    The runs are sorted by output, so dealing them in turn gives folds that span it evenly.
+    """
+    count = len(model.residuals)
+    errors, variances, noise = np.empty((3, count))
+    for fold in range(min(FOLDS, count)):
+        out = np.arange(count) % FOLDS == fold
+        refitted, _ = model.on(~out).mode(parameters, tolerance=0.1)
+        variance = model.variance(refitted)
+        adjustment = Adjustment(factorise(variance[np.ix_(~out, ~out)]))
+        whitened = adjustment.whiten(variance[np.ix_(~out, out)])
+        errors[out] = model.residuals[out] - adjustment.whiten(model.residuals[~out]) @ whitened
+        noise[out] = model.noise(refitted)[out]
+        variances[out] = variance.diagonal()[out] - (whitened**2).sum(axis=0) - noise[out]
+    return errors, np.maximum(variances, 1e-14), noise
+
+
+def log_score(model: Model, parameters: Array) -> float:
+    """The leave-one-out log predictive density, by which rival structures are compared."""
+    errors, variance, noise = leave_one_out(model, parameters)
+    total = variance + noise
+    return -float(np.sum(errors**2 / total + np.log(total))) / 2
+
+
+def tail_factor(count: int) -> float:
+    """How much further than 3 sd a Student t with count + 4 degrees puts the same tail."""
+    return float(stdtrit(count + 4, 0.99865)) / 3

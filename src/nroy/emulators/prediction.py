@@ -1,0 +1,61 @@
+"""What any kind of emulator says of one output."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.transforms import Transform
+
+SAFELY_CONSTANT = 300
+"""When this many runs at a level agree, under 1% of the domain differs, with 95% confidence."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """One new run at each of some points, on the scale on which the output is emulated."""
+
+    mean: Array
+    adjusted_variance: Array  # what more runs could remove
+    inactive: Array  # the nugget, as far as it is not shown to be stochastic
+    stochastic: Array
+
+    @property
+    def variance(self) -> Array:
+        variance: Array = self.adjusted_variance + self.inactive + self.stochastic
+        return variance
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Runs beside predictions made without them, in the user's units."""
+
+    rows: Array  # among the runs that the emulator was given
+    actual: Array
+    mean: Array
+    sd: Array
+    standardised: Array
+
+    @classmethod
+    def of(
+        cls, transform: Transform, rows: Array, values: Array, errors: Array, variance: Array
+    ) -> Self:
+        """From the runs' values, errors and predicted variances on the emulated scale."""
+        mean, total = transform.moments(values - errors, variance)
+        standardised = errors / np.sqrt(variance)
+        return cls(rows, transform.backward(values), mean, np.sqrt(total), standardised)
+
+
+@dataclass(frozen=True)
+class Widening:
+    """How much more cautious than its predictions an emulator must be, to rule inputs out."""
+
+    margin: float = 1.0  # on the sd that more runs could remove
+    factor: float = 1.0  # on the whole sd; infinite if the output may rule nothing out
+    floor: float = 0.0  # the least variance to allow anywhere, before that factor
+
+
+def is_active(shares: Array) -> Array:
+    """Whether each input has a thousandth of the variance, or has never been varied."""
+    return ~(shares < 1e-3)

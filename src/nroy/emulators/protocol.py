@@ -1,0 +1,142 @@
+"""What matching, design, inference and the report may ask of any kind of emulator.
+
+Points are rows of unit coordinates, with a column for every input. Levels are counted from 0, the
+cheapest. Means and variances are on the scale that `transform` gives.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nroy.arrays import Array, Map, Progress, silent
+from nroy.emulators.prediction import HeldOut, Prediction, Widening
+from nroy.emulators.transforms import TRANSFORMS, Transform
+from nroy.problem.run_table import RunTable
+from nroy.problem.statement import Problem
+
+_STEP = 1e-6  # of a unit coordinate, in a central difference
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """All that an emulator is fitted to."""
+
+    problem: Problem
+    outputs: Sequence[str]
+    runs: RunTable
+    distance: Array  # of each run from the region: at most 1 inside it
+    points: Array  # a sample of where the emulator will be used
+    mapper: Map = map
+    progress: Progress = silent
+
+
+class GroupEmulator(ABC):
+    """An immutable emulator of a group of outputs. A new kind supplies the abstract methods."""
+
+    kind: ClassVar[str]
+    """The name under which it is stored, which must never change."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, ensemble: Ensemble) -> Self:
+        """Emulate as many of `ensemble.outputs` as the runs allow."""
+
+    @abstractmethod
+    def to_record(self) -> dict[str, Any]:
+        """All that `from_record` needs, as nested dicts and lists of arrays, numbers and text."""
+
+    @classmethod
+    @abstractmethod
+    def from_record(cls, record: Mapping[str, Any], problem: Problem) -> Self:
+        """The emulator that gave `record`, in a study that now states `problem`."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> Sequence[str]:
+        """Those that it can predict."""
+
+    @abstractmethod
+    def predict(self, output: str, points: Array, level: int) -> Prediction:
+        """One new run of `output` at each of the `points`, at `level`."""
+
+    @abstractmethod
+    def covariance(
+        self, output: str, points: Array, levels: Array, other: tuple[Array, int] | None = None
+    ) -> Array:
+        """The covariance of its errors in `output`, without noise, between `points` at `levels`.
+
+        Given `other` points and their level, it is between the two sets. Designs condition on it
+        to foresee what new runs would teach.
+        """
+
+    @property
+    def unfitted(self) -> Mapping[str, str]:
+        """For each output that it was asked for and cannot predict, the reason."""
+        return {}
+
+    def transform(self, output: str) -> Transform:
+        """The scale on which `output` is emulated."""
+        return TRANSFORMS["none"]
+
+    def levels(self, output: str) -> range | None:
+        """The levels at which runs, or the user's word, support a prediction. None is all."""
+        return None
+
+    def reaches(self, output: str, level: int) -> bool:
+        """Whether it can predict `output` at `level`."""
+        return output in self.outputs and level in (self.levels(output) or [level])
+
+    def is_constant(self, output: str) -> bool:
+        """Whether every run gave `output` the same value."""
+        return False
+
+    def mean(self, output: str, points: Array, level: int) -> Array:
+        """The mean alone. A sweep needs little else, so a quick one is worth writing."""
+        return self.predict(output, points, level).mean
+
+    def gradient(self, output: str, points: Array, level: int) -> Array:
+        """Of the mean, with a column for each input."""
+        steps = _STEP * np.eye(points.shape[1])
+        up, down = (
+            [self.mean(output, points + s, level) for s in side] for side in (steps, -steps)
+        )
+        return np.asarray((np.array(up) - down).T / (2 * _STEP))
+
+    def predict_unseen(self, output: str, points: Array, level: int, rows: Array) -> Prediction:
+        """At runs, each as if it had not been made. `rows` places them among its own, or is -1."""
+        return self.predict(output, points, level)
+
+    def held_out(self, output: str, level: int, points: Array) -> HeldOut | None:
+        """Its cross-validation at `level`, if it has any. `points` are those of its runs."""
+        return None
+
+    def correlation(self, outputs: Sequence[str], level: int) -> Array:
+        """Between its errors in `outputs`, at one point."""
+        return np.eye(len(outputs))
+
+    def inheritance(self, output: str, lower: int, upper: int) -> float:
+        """The factor with which an error at the `lower` level passes to the `upper`."""
+        return 1.0
+
+    def objection(self, output: str, level: int) -> str | None:
+        """Why `output` must not be used to rule inputs out, if it must not."""
+        return None
+
+    def widening(self, output: str, level: int, runs: int) -> Widening:
+        """What a cut adds to its variance. It was given so many `runs` of `output` at `level`."""
+        return Widening()
+
+    def input_shares(self, output: str, level: int) -> Array | None:
+        """Each input's total effect as a share of the variance, NaN if no run varies it."""
+        return None
+
+    def describe(self, output: str, level: int) -> dict[str, Any]:
+        """Its structure, as columns for `validate` and the report."""
+        return {}
+
+    def better_transforms(self, ensemble: Ensemble) -> dict[str, str]:
+        """By output, another transform that would predict the runs clearly better."""
+        return {}

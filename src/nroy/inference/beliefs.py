@@ -1,0 +1,143 @@
+"""What tuning, posteriors and forecasts share: the inputs that are set, and the beliefs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array
+from nroy.errors import InputError, StateError, listing, suggestion
+from nroy.inference.density import Density
+from nroy.inference.likelihood import log_likelihood
+from nroy.inference.prior import Prior
+from nroy.inference.system import System
+from nroy.interface import option
+from nroy.matching.building import quantity_correlation
+from nroy.matching.history import History
+from nroy.matching.region import Region
+from nroy.problem.inputs import Space
+from nroy.problem.observations import Observations, Quantity
+from nroy.problem.outputs import select
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """The values that inputs are set to, in unit coordinates."""
+
+    held: dict[str, float]  # inputs that are taken as known
+    controls: list[tuple[float, ...]]  # every combination of the controls' values
+
+    @classmethod
+    def of(cls, space: Space, values: Mapping[str, Any] | None) -> Self:
+        units = {name: _units(space, name, given) for name, given in (values or {}).items()}
+        held = {name: units[name] for name in space.free.names if name in units}
+        for name in (name for name, unit in held.items() if len(unit) > 1):
+            raise InputError(
+                f"{option('set')}: {name} is no control, so it takes one value. Give one."
+            )
+        usual = zip(space.controls, space.control_setting(), strict=True)
+        controls = product(*(units.get(name, [observed]) for name, observed in usual))
+        return cls({name: unit[0] for name, unit in held.items()}, list(controls))
+
+
+def _units(space: Space, name: str, given: Any) -> list[float]:
+    if name not in space.inputs:
+        raise InputError(
+            f'{option("set")}: there is no input "{name}". {suggestion(name, space.names)}'
+        )
+    spec, values = space.inputs[name], list(given) if np.ndim(given) else [given]
+    if not values:
+        raise InputError(f"{option('set')}: {name} has no value. Give one.")
+    units = spec.to_unit(values)
+    for value, unit in zip(values, units, strict=True):
+        if np.isnan(unit):
+            raise InputError(f"{option('set')}: {name} is {value}, {spec.why_not()}.")
+        if abs(unit - 0.5) > 0.5 + 1e-9:
+            raise InputError(
+                f"{option('set')}: {name} is {value}, "
+                f"outside its range of {spec.min:g} to {spec.max:g}. "
+                "Correct the value, or widen the range."
+            )
+    return list(dict.fromkeys(np.clip(units, 0, 1).tolist()))
+
+
+def stated_values(space: Space, units: Mapping[str, float]) -> dict[str, Any]:
+    """In the user's units, to the digits that survive the round trip."""
+    values = {k: space.inputs[k].from_unit(np.array([u])).tolist()[0] for k, u in units.items()}
+    return {k: float(f"{v:.13g}") if isinstance(v, float) else v for k, v in values.items()}
+
+
+def control_columns(space: Space, settings: Sequence[tuple[float, ...]]) -> pd.DataFrame:
+    rows = [stated_values(space, dict(zip(space.controls, s, strict=True))) for s in settings]
+    return pd.DataFrame(rows, index=range(len(rows)))
+
+
+def spelled(values: Mapping[str, Any]) -> str:
+    pairs = (f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items())
+    return listing(pairs, most=12)
+
+
+class Beliefs:
+    def __init__(self, history: History) -> None:
+        self.history, self.problem, self.context = history, history.problem, history.context
+        self.level = self.problem.matched_level
+
+    def outputs(self, patterns: str | Sequence[str] | None) -> list[str]:
+        """Those named, or else all, less any that cannot be emulated."""
+        chosen, runs = (
+            select(patterns or None, self.problem.outputs, option("outputs")),
+            self.history.runs,
+        )
+        usable = runs.level <= self.level
+        run = [name for name in chosen if np.isfinite(runs.column(name)[usable]).any()]
+        if not run:
+            raise StateError(f"There are no runs of {listing(chosen) or 'any output'}. Add runs.")
+        if lacking := [name for name in chosen if name not in run]:
+            self.context.say(f"Left out {listing(lacking)}, of which there are no runs.")
+        return self.history.predictable(run, self.level)
+
+    def system(
+        self, wanted: Sequence[Quantity] = (), observed: bool = True, perfect: bool = False
+    ) -> tuple[System, Array]:
+        """The system, and where `wanted` are among its quantities.
+
+        Before the observations there is no region either, and the fits span the whole box.
+        """
+        history, problem = self.history, self.problem
+        observations = problem.observations if observed else Observations.none()
+        predictor = history.predictor
+        if not observed:
+            predictor = replace(predictor, region=history.after(0).region)
+        place = {q: i for i, q in enumerate(dict.fromkeys([*observations.quantities, *wanted]))}
+        system = System.of(
+            list(place),
+            observations,
+            partial(predictor.moments, level=self.level, mapper=self.context.mapper),
+            self._correlation(list(place), predictor.region),
+            [] if perfect else problem.discrepancy(self.level, history.simulated),
+            problem.outputs,
+        )
+        return system, np.array([place[quantity] for quantity in wanted], int)
+
+    def _correlation(self, quantities: list[Quantity], region: Region) -> Array:
+        """From the finest emulator that has every output, so that their errors can be compared."""
+        outputs, rng = sorted({q.output for q in quantities}), self.context.rng("correlation")
+        emulators = (cut.emulator for cut in reversed(region.cuts))
+        whole = (one for one in emulators if all(one.reaches(o, self.level) for o in outputs))
+        emulator = next(whole, None) or self.history.whole_box(outputs, self.level)
+        points = self.history.found.points if region.cuts else region.domain.sample(8, rng)
+        return quantity_correlation(emulator, quantities, self.level, self.problem.space, points)
+
+    def prior(self, held: Mapping[str, float]) -> Prior:
+        prior = Prior(self.problem.space.free, held)
+        prior.marginals  # noqa: B018  (a prior with no mass is refused before any work)
+        return prior
+
+    def density(self, prior: Prior, perfect: bool = False) -> Density:
+        mapper = self.context.mapper
+        likelihood = partial(log_likelihood, self.system(perfect=perfect)[0], mapper=mapper)
+        return Density(prior, likelihood, self.history.region, mapper)

@@ -1,0 +1,95 @@
+"""What a new wave has to say: its verdict, the figures behind that, and its notes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nroy.arrays import Array, Rng
+from nroy.emulators.prediction import SAFELY_CONSTANT
+from nroy.errors import listing
+from nroy.matching import audit
+from nroy.matching.budget import SETTLED, variance_budget
+from nroy.matching.conflict import diagnose
+from nroy.matching.cut import Cut
+from nroy.matching.region import Region
+from nroy.problem.statement import Problem
+from nroy.sampling.splitting import RegionSample
+
+
+def audit_note(finding: audit.Correction, number: int) -> str:
+    largest = max(finding.factors.values())
+    how = "released" if np.isinf(largest) else f"widened by up to {largest:.2g} times"
+    returned = ", and the space given back" if finding.wave < number else ""
+    return f"Wave {finding.wave} was {how}{returned}: {finding.evidence}."
+
+
+def cautions(cut: Cut) -> list[str]:
+    notes = []
+    for name, variance in cut.variances.items():
+        if cut.emulator.is_constant(name):
+            effect = "is taken to be constant, since so many agree"
+            if variance.released:
+                effect = f"rules nothing out until {SAFELY_CONSTANT} agree at the matched level"
+            notes.append(f"{name} is the same in every run, and {effect}.")
+    intervals = np.array(cut.target.observations.names)[cut.target.observations.is_interval]
+    if len(cut.target) and not cut.rules.cutoffs:
+        notes.append('No rule applies to these observations, so nothing is cut. Use "maximum".')
+    elif len(intervals) and not cut.rules.ranked(0):
+        notes.append(f'The multivariate rule cannot use {listing(intervals)}. Add "maximum".')
+    if unexplored := cut.explored.inputs(cut.space.free):
+        notes.append(f"No run reaches part of the range of {listing(unexplored)}; it is not cut.")
+    return notes
+
+
+def outcome(
+    problem: Problem, region: Region, domain: RegionSample, left: RegionSample, rng: Rng
+) -> dict[str, Any]:
+    """The verdict, and the figures behind it."""
+    cut = region.cuts[-1]
+    names = cut.target.observations.names
+    if not names:
+        return {"verdict": "continue", "cuts": {}, "budget": {}, "removable": {}, "conflict": None}
+    cutoff = cut.rules.cutoffs.get("maximum", 3.0)
+    cuts = np.mean(cut.assess(domain.points[:500]).implausibilities > cutoff, axis=1)
+    points = left.closest if left.empty else left.points[:500]
+    budget = variance_budget(cut, points)
+    sources = {"emulator": budget.emulator, "nugget": budget.nugget, "noise": budget.noise}
+    sources |= {f"discrepancy: {name}": values for name, values in budget.discrepancy.items()}
+    sources["measurement"] = budget.measurement
+
+    conflict = None
+    if left.empty:
+        found = diagnose(region, left.closest, rng)
+        conflict = {
+            "closest": problem.space.free.frame(found.closest[None]).to_dict("records")[0],
+            "implausibility": found.implausibility,
+            "observations": found.observations,
+            "extra_sd": found.extra_sd,
+        }
+    settled = (
+        len(names) == len(problem.observations)
+        and budget.removable.max() <= SETTLED
+        and cut.explored.contains(points).mean() > 0.99
+        and not (any(one.released for one in cut.variances.values()) and _would_cut(cut, points))
+    )
+    return {
+        "verdict": "empty" if left.empty else "converged" if settled else "continue",
+        "cuts": dict(zip(names, cuts.tolist(), strict=True)),
+        "budget": {
+            name: {source: float(values[row]) for source, values in sources.items()}
+            for row, name in enumerate(names)
+        },
+        "removable": dict(zip(names, budget.removable.tolist(), strict=True)),
+        "conflict": conflict,
+    }
+
+
+def _would_cut(cut: Cut, points: Array) -> bool:
+    """Whether an output that is not yet trusted to be constant would rule the points out."""
+    variances = {
+        name: replace(one, factor=1.0, correction=1.0) if one.released else one
+        for name, one in cut.variances.items()
+    }
+    trusted = replace(cut, variances=variances)
+    return bool((trusted.assess(points).excess > 0).mean() > 0.5)

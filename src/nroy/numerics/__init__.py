@@ -1,0 +1,1 @@
+"""Compilation, LAPACK, threads and whitening: what the mathematics is built on."""

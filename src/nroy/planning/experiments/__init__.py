@@ -1,7 +1,0 @@
-"""Which real-world measurement to make next.
-
-From `emulators` and `discrepancy`, `prospects` says what each measurement could show at each point
-of the region. `trials` takes points in turn as the truth, and finds the others that survive.
-`criteria` and `rivals` score those survivors, `choice` searches for the best set, and `robustness`
-repeats it under other judgements. `limits` says which error holds an experiment back.
-"""

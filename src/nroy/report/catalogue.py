@@ -1,0 +1,57 @@
+"""Every figure, by the name that `nroy plot` knows it by, with the options that it takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nroy.report.charts import Chart
+from nroy.report.figures import (
+    diagnostics,
+    emulator,
+    experiments,
+    forecast,
+    history,
+    posterior,
+    region,
+    runs,
+    sensitivity,
+    surveys,
+    trouble,
+)
+from nroy.report.snapshot import Snapshot, View
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    chart: Callable[[Snapshot, View], Chart]
+    options: tuple[str, ...] = ()  # the fields of a View that it reads
+
+
+_FITS = ("wave", "level", "outputs")
+
+FIGURES = {
+    "region": Entry(
+        "The region, two inputs at a time",
+        region.region,
+        ("wave", "level", "inputs", "zoom", "emulator_variance"),
+    ),
+    "emulator": Entry(
+        "The emulator along each input", emulator.emulator, (*_FITS, "inputs", "zoom")
+    ),
+    "conflict": Entry("The observations at the closest input", trouble.conflict, ("wave",)),
+    "runs": Entry("Runs against observations", runs.runs, (*_FITS, "smoothed")),
+    "surveys": Entry("The surveys behind the observations", surveys.surveys),
+    "failures": Entry("Where runs fail", trouble.failures, ("inputs",)),
+    "volume": Entry("Volume and cost", history.volume),
+    "cuts": Entry("Which observations did the cutting", history.cuts),
+    "budget": Entry("The variance budget", history.budget, ("wave",)),
+    "predictions": Entry("Predicted against actual", diagnostics.predictions, _FITS),
+    "errors": Entry("Standardised errors", diagnostics.errors, _FITS),
+    "active": Entry("Active inputs", diagnostics.active, _FITS),
+    "levels": Entry("Each level against the one below", diagnostics.levels, _FITS),
+    "posterior": Entry("Prior against posterior", posterior.posterior, ("inputs",)),
+    "forecast": Entry("The forecast", forecast.forecast, ("outputs",)),
+    "sensitivity": Entry("What drives each output", sensitivity.sensitivity, ("outputs",)),
+    "effects": Entry("Main effects", sensitivity.effects, ("inputs", "outputs")),
+    "experiments": Entry("What to measure next", experiments.experiments),
+}

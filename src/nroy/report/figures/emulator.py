@@ -1,0 +1,161 @@
+"""One wave's emulators along an input, beside the runs, the observation and the implausibility."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nroy.arrays import Array
+from nroy.matching.region import Region
+from nroy.report.atlas import zoomed
+from nroy.report.axes import InputAxis, image, logarithmic, robust_limits
+from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
+from nroy.report.figures.triangle import implausibility_bar, implausibility_scale
+from nroy.report.observed import BAND_KEYS, SPREAD, extent
+from nroy.report.projections import nominal_cutoff
+from nroy.report.snapshot import Snapshot, View
+from nroy.report.style import BLUE, INK, MUTED, RED
+from nroy.report.wording import label, number, series
+
+_STEPS, _MAP_STEPS = 400, 90
+_NEAR = 0.06  # a run is drawn on a slice if it lies within this share of every other range
+_BAND, _LEFT = "#c3dcef", "#d5ebdd"
+
+
+def emulator(study: Snapshot, view: View) -> Chart:
+    count, finest = study.wave(view)
+    level = finest.level if view.level is None else view.level
+    reached = [name for name in finest.emulator.outputs if finest.emulator.reaches(name, level)]
+    if not reached:
+        raise NothingToDrawError("No emulator reaches that level. Add runs there.")
+    found, names = study.waves[count - 1].found, view.inputs or study.ranked_inputs[:2]
+    centre = found.closest[0] if found.empty else _most_central(found.points)
+    regions = [study.history.after(number + 1).region_at(level) for number in range(count)]
+    region, cuts = regions[-1], regions[-1].rules_out
+    outputs = study.outputs(view, reached, 5 if len(names) == 1 else 2)
+    panels = []
+    for name in names:
+        axis = study.axis(name)
+        if view.zoom and not axis.spec.choices:
+            axis = replace(axis, window=tuple(zoomed(study.samples)[study.space.names.index(name)]))
+        cut = _Slice(study, regions, level, centre, axis)
+        panels += [Panel(partial(cut.draw_output, output)) for output in outputs]
+        panels += [Panel(cut.draw_implausibility)] * cuts
+    if len(centre) == 2 and cuts:
+        panels.append(Panel(partial(_map, study, region)))
+    keys = [
+        Key("emulator's mean", BLUE),
+        Key(f"± {SPREAD} sd", _BAND, "band"),
+        Key("run", INK, "o"),
+    ]
+    keys += [*BAND_KEYS, Key("cutoff", RED, "dashed"), Key("not ruled out", _LEFT, "band")] * cuts
+    held = study.space.frame(centre[None]).iloc[0].items()
+    through = series(f"{k} = {number(v) if isinstance(v, float) else v}" for k, v in held)
+    return Chart(
+        "An input is ruled out where the emulator's band is far from the observation's, which is "
+        "where the implausibility rises above the cutoff."
+        if cuts
+        else "The band shows how unsure the emulator is between the runs.",
+        panels,
+        keys,
+        f"The slices pass through {through}, and show only the runs near them." * (len(centre) > 1),
+        columns=min(3, len(outputs) + cuts),
+    )
+
+
+def _most_central(points: Array) -> Array:
+    return np.asarray(points[((points - np.median(points, axis=0)) ** 2).sum(axis=1).argmin()])
+
+
+@dataclass(frozen=True, eq=False)
+class _Slice:
+    study: Snapshot
+    regions: list[Region]  # after each wave
+    level: int
+    centre: Array
+    axis: InputAxis
+
+    @property
+    def _column(self) -> int:
+        return self.study.space.names.index(self.axis.name)
+
+    @cached_property
+    def _points(self) -> Array:
+        """The centre is among them, so that no region is too thin to show."""
+        steps = np.union1d(np.linspace(*self.axis.window, _STEPS), self.centre[self._column])
+        points = np.tile(self.centre, (len(steps), 1))
+        points[:, self._column] = steps
+        return points
+
+    @cached_property
+    def _x(self) -> Array:
+        return self.axis.place(self._points[:, self._column])
+
+    def draw_output(self, output: str, axes: Axes) -> None:
+        study, cut = self.study, self.regions[-1].cuts[-1]
+        every = study.observed.get(output, [])
+        controls = every[0].controls if every else study.problem.space.control_setting()
+        observed = [one for one in every if one.controls == controls]
+        transform, unit = cut.emulator.transform(output), cut.space.complete(self._points, controls)
+        prediction = cut.emulator.predict(output, unit, self.level)
+        low, mean, high = (
+            transform.backward(prediction.mean + step * np.sqrt(prediction.variance))
+            for step in (-SPREAD, 0, SPREAD)
+        )
+        log = study.problem.outputs[output].transform == "log"
+        if log:
+            logarithmic(axes.yaxis)
+        axes.fill_between(self._x, low, high, color=_BAND, alpha=0.8, linewidth=0)
+        axes.plot(self._x, mean, color=BLUE)
+        x, y = self._runs(output, controls)
+        axes.plot(x, y, "o", color=INK, markersize=3.5)
+        band = np.concatenate([low, mean, high, mean])
+        axes.set_ylim(robust_limits(band, extent(observed, np.append(y, mean)), log))
+        for one in observed:
+            one.band(axes)
+        axes.set_ylabel(label(output))
+        if output in cut.set_aside:
+            axes.set_title("set aside", color=RED)
+        self.axis.apply(axes.xaxis)
+
+    def _runs(self, output: str, controls: tuple[float, ...]) -> tuple[Array, Array]:
+        space, runs = self.study.problem.space, self.study.runs_of(self.regions[-1].cuts[-1])
+        column = space.names.index(self.axis.name)
+        apart = np.abs(runs.unit - space.snap(space.complete(self.centre[None], controls)))
+        apart[:, column] = 0
+        near = (apart.max(axis=1) <= _NEAR) & (runs.level == self.level)
+        near &= runs.unit[:, column] == runs.unit[:, column].clip(*self.axis.window)
+        return self.axis.place(runs.unit[near, column]), runs.column(output)[near]
+
+    def draw_implausibility(self, axes: Axes) -> None:
+        cutoff = nominal_cutoff(self.regions[-1])
+        for region in self.regions:
+            excess = region.excess(self._points)
+            colour, width = (INK, 1.4) if region is self.regions[-1] else (MUTED, 0.5)
+            axes.plot(self._x, np.maximum(cutoff + excess, 0), color=colour, linewidth=width)
+        top = max(4 * cutoff, 2 * (cutoff + excess.min()))
+        left = (excess <= 0).tolist()
+        axes.fill_between(self._x, 0, top, where=left, color=_LEFT, linewidth=0.8)
+        axes.axhline(cutoff, color=RED, linestyle="--", linewidth=1)
+        axes.set(ylim=(0, top), ylabel="implausibility")
+        if len(self.regions) > 1:
+            axes.set_title("thin lines: after earlier waves", color=MUTED, size=8)
+        self.axis.apply(axes.xaxis)
+
+
+def _map(study: Snapshot, region: Region, axes: Axes) -> None:
+    middles = (np.arange(_MAP_STEPS) + 0.5) / _MAP_STEPS
+    points = np.stack(np.meshgrid(middles, middles), axis=-1).reshape(-1, 2)
+    cutoff = nominal_cutoff(region)
+    values = np.maximum(cutoff + region.excess(points, study.mapper), 0)
+    scale = implausibility_scale(cutoff, values.min())
+    image(axes, values.reshape(_MAP_STEPS, -1), cmap=scale.cmap, norm=scale.norm)
+    across, up = map(study.axis, study.space.names)
+    runs = study.runs_of(region.cuts[-1]).unit[:, study.problem.space.free_columns]
+    x, y = across.place(runs[:, 0]), up.place(runs[:, 1])
+    axes.plot(x, y, "o", color=INK, mec="white", mew=0.4, markersize=3)
+    across.apply(axes.xaxis, 4)
+    up.apply(axes.yaxis)
+    axes.set_title("implausibility")
+    implausibility_bar(scale, cutoff, axes.inset_axes((1.03, 0, 0.04, 1)), upright=True)

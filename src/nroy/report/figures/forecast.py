@@ -1,0 +1,105 @@
+"""The real system, before and after the observations."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from nroy.errors import counted
+from nroy.interface import command
+from nroy.report.axes import name_rows, robust_limits
+from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
+from nroy.report.observed import BAR_KEY, bars, extent
+from nroy.report.results import held, staleness
+from nroy.report.snapshot import Snapshot, View
+from nroy.report.style import BLUE, MUTED
+from nroy.report.wording import label, sentences, series, wrapped
+
+_MOST_PANELS = 9
+_LOOKS = {"prior": (MUTED, "#dfe3e8"), "posterior": (BLUE, "#9cc6e6")}
+
+
+def forecast(study: Snapshot, view: View) -> Chart:
+    result = study.result("forecast", "forecast")
+    parts = (table.assign(when=when) for when, table in result.tables.items() if when in _LOOKS)
+    table = pd.concat(parts, ignore_index=True)
+    table = table.assign(setting=_settings(study, table))
+    table = table[table["output"].isin(view.outputs or list(study.problem.outputs))]
+    panels, on_curve = [], set()
+    for curve in study.curves:
+        for names in study.stretches(curve):
+            for setting, rows in table[table["output"].isin(names)].groupby("setting", sort=False):
+                if rows["output"].nunique() > 2:
+                    panels.append(Panel(partial(_fan, study, curve, setting, rows)))
+                    on_curve |= set(rows["output"])
+    for name, rows in table[~table["output"].isin(on_curve)].groupby("output", sort=False):
+        height = 1.1 + 0.3 * rows["setting"].nunique()
+        panels.append(Panel(partial(_ranges, name, rows), (3.8, height)))
+    if not panels:
+        raise NothingToDrawError(
+            f"The forecast has none of those outputs. Run {command('forecast')}."
+        )
+    shown = panels if view.outputs else panels[:_MOST_PANELS]
+    keys = [
+        Key(f"{when}: median, and 5% to 95%", band, "band")
+        for when, (_, band) in _LOOKS.items()
+        if when in result.tables
+    ]
+    undrawn = f"Not drawn: {counted(len(panels) - len(shown), 'panel')}." * (shown != panels)
+    before = table[table["when"] == "prior"]
+    perfect = series(before.loc[before["structural"] == 0, "output"].unique(), 3)
+    return Chart(
+        "The real system, discrepancy included, lies in the band with 90% probability: in the "
+        "grey one before the observations, and in the blue one after them.",
+        shown,
+        keys + [BAR_KEY] * bool(on_curve & study.observed.keys()),
+        sentences(
+            f"No discrepancy is stated for {perfect}." * bool(perfect), undrawn, held(result)
+        ),
+        warning=staleness(result),
+    )
+
+
+def _settings(study: Snapshot, table: pd.DataFrame) -> list[str]:
+    """Each row's controls, in words."""
+    controls = [name for name in study.problem.space.controls if name in table]
+    rows = table[controls].to_dict("records") if controls else [{}] * len(table)
+    return [", ".join(f"{name} = {value}" for name, value in row.items()) for row in rows]
+
+
+def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Axes) -> None:
+    places, space = study.curves[curve], study.problem.space
+    rows = rows.assign(x=rows["output"].map(places)).sort_values("x")
+    for when, (line, band) in _LOOKS.items():
+        part = rows[rows["when"] == when]
+        axes.fill_between(part["x"], part["q05"], part["q95"], color=band, linewidth=0)
+        axes.plot(part["x"], part["q50"], color=line, linewidth=1.2, zorder=3)
+    given = {name: rows[name].iloc[0] for name in space.controls if name in rows}
+    controls = tuple(space.inputs[name].to_unit([value])[0] for name, value in given.items())
+    placed = [
+        (places[name], one)
+        for name in rows["output"].unique()
+        for one in study.observed.get(name, [])
+        if one.controls == controls
+    ]
+    ends = extent([one for _, one in placed], rows[["q05", "q95"]].to_numpy(float))
+    axes.set_ylim(robust_limits(np.zeros(0), ends))
+    bars(axes, placed)
+    axes.set(xlabel="x", ylabel=wrapped(study.curve_label(curve), 30), title=label(setting, 44))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.ticklabel_format(axis="x", useOffset=False)
+
+
+def _ranges(output: str, rows: pd.DataFrame, axes: Axes) -> None:
+    names = list(rows["setting"].unique())
+    for shift, (when, (line, band)) in zip((-0.17, 0.17), _LOOKS.items(), strict=True):
+        part = rows[rows["when"] == when]
+        y = np.array([names.index(setting) for setting in part["setting"]]) + shift
+        axes.barh(y, part["q95"] - part["q05"], 0.3, left=part["q05"], color=band)
+        axes.vlines(part["q50"], y - 0.15, y + 0.15, color=line)
+    name_rows(axes, names)
+    axes.set_xlim(robust_limits(np.zeros(0), rows[["q05", "q95"]].to_numpy(float)))
+    axes.locator_params("x", nbins=5)
+    axes.set_xlabel(label(output))

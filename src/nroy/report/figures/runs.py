@@ -1,0 +1,173 @@
+"""The runs against the observations: as curves, or one output at a time."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import MaxNLocator
+
+from nroy.arrays import Array
+from nroy.errors import counted
+from nroy.problem.run_table import RunTable
+from nroy.report.axes import logarithmic, robust_limits
+from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
+from nroy.report.observed import BAND_KEYS, BAR_KEY, bars, extent
+from nroy.report.snapshot import Snapshot, View
+from nroy.report.style import INK, MUTED, PINK, sequence
+from nroy.report.wording import label, sentences, wrapped
+
+_MOST_LINES, _MOST_POINTS = 60, 300  # of one wave, in one panel
+_MOST_CURVES, _MOST_SINGLE = 4, 6
+
+
+def runs(study: Snapshot, view: View) -> Chart:
+    table = study.smoothed if view.smoothed else study.runs
+    if table is None:
+        raise NothingToDrawError("No curve is smoothed. Name one under [runs] smooth, or draw raw.")
+    drawing = _Drawing(study, _selected(study, table, view))
+    on_curve = {name: curve for curve, places in study.curves.items() for name in places}
+    wanted = view.outputs or study.ranked_outputs
+    curves = list(dict.fromkeys(on_curve[name] for name in wanted if name in on_curve))
+    single = [name for name in wanted if name not in on_curve]
+    if not view.outputs:
+        curves, single = curves[:_MOST_CURVES], single[:_MOST_SINGLE]
+    narrow = len(drawing.levels) in (2, 4) and len(drawing.levels) * (len(curves + single)) > 2
+    size = (2.85, 2.6) if narrow else (3.8, 2.9)
+    panels = [
+        Panel(partial(drawing.curve, curve, names, level), size)
+        for curve in filter(curves.__contains__, study.curves)
+        for names in study.stretches(curve)
+        for level in drawing.levels
+    ]
+    panels += [Panel(partial(drawing.single, n, k), size) for n in single for k in drawing.levels]
+    if not panels:
+        raise NothingToDrawError("study.toml declares no outputs. List them under [outputs].")
+    keys = [Key(drawing.batch_name(wave), colour) for wave, colour in drawing.colours.items()]
+    seen = study.observed.keys()
+    keys += [BAR_KEY] * any(name in seen for curve in curves for name in study.curves[curve])
+    keys += [*BAND_KEYS] * any(name in seen for name in single)
+    keys += [Key("reference run", INK, "dashed")] * bool(study.references)
+    hidden = len(wanted) - len(single) - sum(on_curve.get(name) in curves for name in wanted)
+    return Chart(
+        "Each line or dot is one run, coloured by the wave that it was made for; as the match "
+        "proceeds, the runs at the matched level should close in on the observations.",
+        panels,
+        keys,
+        drawing.remarks(hidden),
+        columns=len(drawing.levels) if len(drawing.levels) > 1 else 3,
+    )
+
+
+def _selected(study: Snapshot, table: RunTable, view: View) -> RunTable:
+    waves = np.array([study.run_waves[run] for run in table.ids], int)
+    kept = ~table.failed
+    if view.wave is not None:
+        kept &= waves == view.wave
+    if view.level is not None:
+        kept &= table.level == view.level
+    if not kept.any():
+        raise NothingToDrawError("There is no completed run to draw. Make or add some first.")
+    return table[kept]
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawing:
+    study: Snapshot
+    every: RunTable
+
+    @cached_property
+    def table(self) -> RunTable:
+        """Without the runs under another choice of a control than any that was observed."""
+        space, table = self.study.problem.space, self.every
+        columns = [space.names.index(name) for name in space.controls]
+        discrete = ~space.continuous[columns]
+        settings = {q.controls for q in self.study.problem.observations.quantities}
+        controls = table.unit[:, columns][:, discrete]
+        kept = np.zeros(len(table), bool)
+        for setting in settings:
+            kept |= np.isclose(controls, np.array(setting)[discrete]).all(axis=1)
+        return table[kept] if kept.any() else table
+
+    @cached_property
+    def levels(self) -> list[int]:
+        return list(np.unique(self.table.level).tolist())
+
+    @cached_property
+    def waves(self) -> Array:
+        return np.array([self.study.run_waves[run] for run in self.table.ids], int)
+
+    @cached_property
+    def colours(self) -> dict[int, str]:
+        """In the order of drawing, with the runs that no wave has used on top."""
+        total = len(self.study.summaries)
+        colours = dict(enumerate(sequence(total), start=1)) | {0: PINK if total else sequence(1)[0]}
+        return {wave: colour for wave, colour in colours.items() if wave in self.waves}
+
+    def batch_name(self, wave: int) -> str:
+        return f"wave {wave}" if wave else "not yet in a wave"
+
+    def remarks(self, hidden: int) -> str:
+        batches = np.unique([self.waves, self.table.level], axis=1, return_counts=True)[1]
+        most = _MOST_LINES if self.study.curves else _MOST_POINTS
+        thinned = f"A panel shows at most {most} runs of a wave." * bool(batches.max() > most)
+        others = len(self.every) - len(self.table)
+        controlled = f"Left out: {counted(others, 'run')} at controls that were not observed."
+        undrawn = f"Not drawn: {counted(hidden, 'output')}." * bool(hidden)
+        return sentences(thinned, controlled * bool(others), undrawn)
+
+    def _rows(self, wave: int, level: int, most: int) -> Array:
+        rows = np.flatnonzero((self.waves == wave) & (self.table.level == level))
+        return np.take(rows, np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))
+
+    def _frame(self, names: list[str], title: str, level: int, axes: Axes) -> None:
+        """Every level has the same limits, so that they can be compared."""
+        values = np.column_stack([self.table.column(name) for name in names])
+        seen = [one for name in names for one in self.study.observed.get(name, [])]
+        log = all(self.study.problem.outputs[name].transform == "log" for name in names)
+        if log:
+            logarithmic(axes.yaxis)
+        ends = np.array([robust_limits(column, np.zeros(0), log) for column in values.T])
+        usual = values[(values >= ends[:, 0]) & (values <= ends[:, 1])]
+        axes.set_ylim(robust_limits(np.zeros(0), extent(seen, usual), log))
+        axes.set_ylabel(wrapped(title, 30))
+        many = counted(int((self.table.level == level).sum()), "run")
+        axes.set_title(label(": ".join(filter(None, [self.study.at_level(level), many])), 28))
+
+    def curve(self, curve: str, names: list[str], level: int, axes: Axes) -> None:
+        x = np.array([self.study.curves[curve][name] for name in names])
+        y = np.column_stack([self.table.column(name) for name in names])
+        self._frame(names, self.study.curve_label(curve), level, axes)
+        for wave, colour in self.colours.items():
+            lines = y[self._rows(wave, level, _MOST_LINES)]
+            width, alpha = (0.6, 0.6) if len(lines) > 12 else (1.0, 0.9)
+            segments = [np.column_stack([x, line]) for line in lines]
+            axes.add_collection(
+                LineCollection(
+                    segments, color=colour, lw=width, alpha=alpha, rasterized=len(x) > 40
+                )
+            )
+        for run in self.study.references:
+            axes.plot(x, run.reindex(names).to_numpy(float), "--", color=INK, lw=1.2, zorder=3)
+        placed = zip(x, names, strict=True)
+        bars(axes, [(at, one) for at, name in placed for one in self.study.observed.get(name, [])])
+        axes.set(xlim=robust_limits(np.zeros(0), x), xlabel="x")
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.ticklabel_format(axis="x", useOffset=False)
+
+    def single(self, output: str, level: int, axes: Axes) -> None:
+        self._frame([output], output, level, axes)
+        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(self.table))
+        for place, (wave, colour) in enumerate(self.colours.items()):
+            rows = self._rows(wave, level, _MOST_POINTS)
+            size = 2.5 if len(rows) > 30 else 4
+            y = self.table.column(output)[rows]
+            axes.plot(place + jitter[rows], y, "o", color=colour, ms=size, mec=MUTED, mew=0.2)
+        for one in self.study.observed.get(output, []):
+            one.band(axes)
+        for run in self.study.references:
+            if np.isfinite(run.get(output, np.nan)):
+                axes.axhline(run[output], linestyle="--", color=INK, linewidth=1.2)
+        axes.set_xticks(range(len(self.colours)), [str(wave or "new") for wave in self.colours])
+        axes.set(xlim=(-0.6, len(self.colours) - 0.4), xlabel="wave")

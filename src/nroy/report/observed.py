@@ -1,0 +1,95 @@
+"""Observations as the simulator should meet them, drawn the same way in every figure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nroy.arrays import Array
+from nroy.matching.target import Target
+from nroy.report.charts import Key
+from nroy.report.style import RED
+
+SPREAD = 3  # every bar and band spans this many sd
+BAND_KEYS = (
+    Key(f"observed, ± {SPREAD} sd of its error", "#f7cfa6", "band"),
+    Key("with the discrepancy", "#fdeedd", "band"),
+)
+BAR_KEY = Key(f"observed, ± {SPREAD} sd: error (thick), with discrepancy (thin)", RED, "o")
+
+
+@dataclass(frozen=True)
+class Observed:
+    """On the scale of one output, with the discrepancy's mean taken off. Ends may be infinite."""
+
+    name: str
+    controls: tuple[float, ...]
+    value: float  # NaN for an interval
+    measured: tuple[float, float]
+    allowed: tuple[float, float]
+
+    def band(self, axes: Axes) -> None:
+        """Across axes whose vertical limits are already set."""
+        limits = axes.get_ylim()
+        for ends, key in zip((self.allowed, self.measured), BAND_KEYS[::-1], strict=True):
+            low, high = np.clip(ends, *limits)
+            axes.axhspan(low, high, color=key.colour, linewidth=0, zorder=0)
+        if np.isfinite(self.value):
+            axes.axhline(self.value, color=RED, linewidth=0.8, zorder=0.5)
+
+
+def observed_outputs(target: Target) -> dict[str, list[Observed]]:
+    """By output, the observations that are of it alone."""
+    observations, found = target.observations, dict[str, list[Observed]]()
+    for row, columns in enumerate(target.columns):
+        if len(columns) > 1:
+            continue
+        quantity, weight = observations.quantities[columns[0]], observations.incidence[row].sum()
+        ends = np.array([observations.lower[row], observations.upper[row]]) - target.shift[row]
+        errors = np.array([observations.sd_below[row], observations.sd_above[row]])
+        measured, allowed = (
+            np.sort((ends + SPREAD * np.sqrt(errors**2 + extra) * [-1, 1]) / weight)
+            for extra in (0.0, target.discrepancy[row, row])
+        )
+        value = ends[0] / weight if ends[0] == ends[1] else np.nan
+        found.setdefault(quantity.output, []).append(
+            Observed(
+                observations.names[row],
+                quantity.controls,
+                float(value),
+                (float(measured[0]), float(measured[1])),
+                (float(allowed[0]), float(allowed[1])),
+            )
+        )
+    return found
+
+
+def extent(observed: list[Observed], beside: Array) -> Array:
+    """The values that a panel must have room for, with those `beside` them.
+
+    The far end of a wide interval is often nominal, and is left out.
+    """
+    beside, ends = beside[np.isfinite(beside)], []
+    for one in observed:
+        allowed = np.array(one.allowed)
+        if np.isnan(one.value) and len(beside):
+            apart = np.abs(allowed - np.median(beside))
+            allowed = allowed[apart <= max(apart.min(), 2 * np.ptp(beside))]
+        ends += [one.value, *allowed]
+    return np.append(beside, ends)
+
+
+def bars(axes: Axes, placed: list[tuple[float, Observed]]) -> None:
+    """At each x, on axes whose vertical limits are already set."""
+    if not placed:
+        return
+    x, limits = [place for place, _ in placed], axes.get_ylim()
+    weight = 1.0 if len(placed) <= 40 else 0.5
+    for spans, width in (
+        ([o.allowed for _, o in placed], 0.7),
+        ([o.measured for _, o in placed], 2),
+    ):
+        low, high = np.clip(spans, *limits).T
+        axes.vlines(x, low, high, color=RED, linewidth=width * weight, zorder=4)
+    values = [one.value for _, one in placed]
+    axes.plot(x, values, "o", color=RED, mfc="white", mew=0.8 * weight, ms=3 * weight, zorder=5)

@@ -1,0 +1,1 @@
+"""Finding, measuring and sampling sets and densities. Nothing here knows of emulators."""

@@ -1,0 +1,123 @@
+"""The verbs that give posteriors, forecasts and sensitivities."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from nroy.study.api.opening import StudyBase
+
+
+class InferenceVerbs(StudyBase):
+    def tune(
+        self, set: Mapping[str, Any] | None = None, outputs: str | Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """The least-squares input and its prediction, above any stored posterior's quantiles.
+
+        Parameters
+        ----------
+        set : dict, optional
+            By input, the value at which it is held. A control may have a list of values.
+        outputs : str or list of str, optional
+            Names or patterns. By default all.
+        """
+        from nroy.study.verbs.analyses import tune
+
+        with self.workspace() as workspace:
+            return tune(workspace, set, outputs)
+
+    def calibrate(
+        self,
+        n: int = 2000,
+        set: Mapping[str, Any] | None = None,
+        perfect: bool = False,
+        effort: float = 1.0,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Store and return posterior draws. `attrs` has the evidence and the diagnostics.
+
+        Parameters
+        ----------
+        n : int
+            How many draws.
+        set : dict, optional
+            By input, the value at which it is taken as known.
+        perfect : bool
+            Whether to ignore the discrepancy. Such a posterior is not stored.
+        effort : float
+            A factor on the sampler's work, for a posterior that does not converge.
+        seed : int, optional
+            For another draw.
+        """
+        from nroy.study.verbs.calibrate import calibrate
+
+        with self.workspace() as workspace:
+            return calibrate(workspace, n, set, perfect, effort, seed)
+
+    def to_arviz(self, path: str | PathLike[str] | None = None) -> Any:
+        """The stored posterior, as ArviZ's InferenceData.
+
+        Parameters
+        ----------
+        path : path, optional
+            A NetCDF file to write it to as well.
+        """
+        from nroy.study.verbs.exporting import to_arviz
+
+        with self.workspace() as workspace:
+            return to_arviz(workspace, None if path is None else Path(path))
+
+    def forecast(
+        self,
+        set: Mapping[str, Any] | None = None,
+        outputs: str | Sequence[str] | None = None,
+        prior: bool = False,
+        perfect: bool = False,
+        draws: int | None = None,
+    ) -> pd.DataFrame:
+        """The real system, as a summary for each output or as joint draws.
+
+        Parameters
+        ----------
+        set : dict, optional
+            By input, the value at which it is held. A control may have a list of values.
+        outputs : str or list of str, optional
+            Names or patterns. By default all.
+        prior : bool
+            Whether to leave out the observations.
+        perfect : bool
+            Whether to leave out the discrepancy.
+        draws : int, optional
+            So many joint draws, in place of the summary.
+        """
+        from nroy.study.verbs.forecast import forecast
+
+        with self.workspace() as workspace:
+            return forecast(workspace, set, outputs, prior, perfect, draws)
+
+    def sensitivity(
+        self,
+        table: str = "indices",
+        set: Mapping[str, Any] | None = None,
+        outputs: str | Sequence[str] | None = None,
+        vary_controls: bool = False,
+    ) -> pd.DataFrame:
+        """Each input's share of each output's variance, under the priors.
+
+        Parameters
+        ----------
+        table : {"indices", "effects", "interactions", "constraints"}
+            Sobol' indices, main effects, pairs of inputs, or what the observations constrained.
+        set : dict, optional
+            By input, the value at which it is held.
+        outputs : str or list of str, optional
+            Names or patterns. By default all.
+        vary_controls : bool
+            Whether the controls vary too. By default they are as observed.
+        """
+        from nroy.study.verbs.analyses import sensitivity
+
+        with self.workspace() as workspace:
+            return sensitivity(workspace, table, set, outputs, vary_controls)

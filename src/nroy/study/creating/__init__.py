@@ -1,0 +1,1 @@
+"""Stating a new study."""

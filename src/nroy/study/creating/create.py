@@ -1,0 +1,92 @@
+"""`init`: a study's files from tables, or from the same things given in Python."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+from nroy.errors import InputError, counted, listing, suggestion
+from nroy.interface import option
+from nroy.problem.settings import FORMAT, check_names, parse_settings
+from nroy.study.creating import declarations as declared
+from nroy.study.creating.named_tables import NamedTables, Observed
+from nroy.study.creating.toml_text import as_plain, as_toml
+from nroy.study.storage.statement import differences, read_problem, statement_files
+from nroy.study.storage.stores import SETTINGS, FolderStore, MemoryStore, Store
+from nroy.study.workspace import Handle, UserFunctions
+
+IfExists = Literal["reuse", "update", "refuse"]
+
+
+def create(
+    handle: Handle,
+    inputs: declared.Inputs,
+    outputs: declared.Outputs,
+    observations: Observed | None,
+    levels: declared.Levels | None,
+    if_exists: IfExists,
+    sections: Mapping[str, Any],
+) -> None:
+    """`sections` are further keys of study.toml. Nothing is written unless all of it is valid."""
+    store, notes = handle.store, list[str]()
+    if if_exists not in get_args(IfExists):
+        raise InputError(f'if_exists is "{if_exists}". {suggestion(if_exists, get_args(IfExists))}')
+    if isinstance(store, FolderStore) and store.path.is_file():
+        raise InputError(f"{store.path} is a file. Name another folder.")
+    if (exists := store.read(SETTINGS) is not None) and if_exists == "refuse":
+        raise InputError(f"{store.place()} already holds a study. Name another folder.")
+    tables = NamedTables(store, notes)
+    document = as_plain(
+        {
+            "format": FORMAT,
+            "seed": 1,
+            "inputs": declared.declare_inputs(inputs, notes),
+            "levels": declared.declare_levels(levels) if levels else None,
+            "outputs": declared.declare_outputs(outputs, notes),
+            "observations": None if observations is None else tables.observations(observations),
+            **tables.in_discrepancy(sections),
+        }
+    )
+    settings = parse_settings(document, "The new study")
+    check_names(settings.inputs, settings.outputs, "The new study")
+    draft = MemoryStore()
+    draft.files |= tables.contents(settings) | {SETTINGS: as_toml(document).encode()}
+    named = set(settings.outputs) | set(tables.observed)
+    if draft.files.keys() >= set(statement_files(settings)):  # or else they are yet to be written
+        named = set(read_problem(draft, UserFunctions(store.home)).outputs)
+    if exists:
+        _restate(handle, draft, if_exists)
+        return
+    tables.require_room()
+    _write(store, {name: data for name, data in draft.files.items() if store.read(name) is None})
+    sizes = f"{counted(len(settings.inputs), 'input')} and {counted(len(named), 'output')}"
+    made = (
+        f"Wrote {store.place(SETTINGS)}"
+        if isinstance(store, FolderStore)
+        else "Made a study in memory"
+    )
+    handle.console.say("\n  ".join([f"{made}, with {sizes}.", *notes]))
+
+
+def _write(store: Store, files: Mapping[str, bytes]) -> None:
+    """study.toml comes last: it makes the folder a study."""
+    for name in sorted(files, key=lambda name: name == SETTINGS):
+        store.write(name, files[name])
+
+
+def _restate(handle: Handle, draft: MemoryStore, if_exists: IfExists) -> None:
+    """The same call again carries on. One that states something else must say that it means to."""
+    store = handle.store
+    if not (changed := differences(store, draft)):
+        handle.console.say(f"{store.place()} holds this study already, so it is carried on.")
+        return
+    if if_exists != "update":
+        raise InputError(
+            f"{store.place()} already holds a study, which differs in {listing(changed)}. To keep "
+            f"its runs under the new statement, give {option('if_exists', 'update')}. To use it as "
+            "it is, call Study.open. Otherwise name another folder."
+        )
+    with store.locked():
+        archive = f"statements/{len(store.names('statements')) + 1:03d}"
+        before = {name.replace("/", "_"): old for name in draft.files if (old := store.read(name))}
+        store.write(archive, before)
+        _write(store, draft.files)
+    handle.console.say(f"Changed {listing(changed)}. The old files are in {store.place(archive)}.")

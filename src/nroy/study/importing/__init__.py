@@ -1,0 +1,1 @@
+"""Storing runs that were made elsewhere."""

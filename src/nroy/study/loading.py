@@ -1,0 +1,81 @@
+"""What a study has fitted, loaded for the core. Fits that belong to no wave are kept in cache/."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+from importlib.metadata import version
+
+import numpy as np
+
+from nroy.emulators.protocol import Ensemble, GroupEmulator
+from nroy.emulators.separate import SeparateEmulators
+from nroy.errors import InputError, StateError
+from nroy.matching.history import History
+from nroy.matching.region import Region
+from nroy.matching.wave import Wave
+from nroy.sampling.splitting import RegionSample
+from nroy.study.storage.fits import emulator_files, load_emulator, load_wave
+from nroy.study.storage.staleness import digest, fingerprints
+from nroy.study.workspace import Workspace
+
+KINDS: tuple[type[GroupEmulator], ...] = (SeparateEmulators,)
+"""nroy's own kinds of emulator. The first is the default."""
+
+
+def history_of(workspace: Workspace, waves: int) -> History:
+    """With so many of the waves that stand. They are not checked for staleness."""
+    stored = (
+        Wave(summary, partial(_wave, workspace, summary.number))
+        for summary in workspace.summaries[:waves]
+    )
+    return History(
+        workspace.problem,
+        workspace.completed(),
+        tuple(stored),
+        workspace.context,
+        _kinds(workspace)[0],
+        frozenset(run.id for run in workspace.unused()),
+        partial(_cached, workspace),
+    )
+
+
+def _kinds(workspace: Workspace) -> tuple[type[GroupEmulator], ...]:
+    own = workspace.handle.emulator
+    return KINDS if own is None else (own, *KINDS)
+
+
+def _wave(workspace: Workspace, number: int) -> tuple[Region, RegionSample]:
+    """A stored wave never changes, so it is read once, for as long as the statement is the same."""
+    names, loaded = workspace.wave_names[:number], workspace.handle.loaded
+    summary, stated = workspace.summaries[number - 1], workspace.settings.model_dump_json()
+    key = digest([names, summary.event, summary.volume, stated])
+    if key not in loaded:
+        loaded[key] = load_wave(workspace.store, names, workspace.problem, _kinds(workspace))
+    region, found = loaded[key]
+    return region, found
+
+
+def _cached(
+    workspace: Workspace, ensemble: Ensemble, fit: Callable[[Ensemble], GroupEmulator]
+) -> GroupEmulator:
+    store, loaded, place = workspace.store, workspace.handle.loaded, _place(workspace, ensemble)
+    if place not in loaded:
+        try:
+            loaded[place] = load_emulator(store, place, ensemble.problem, _kinds(workspace))
+        except InputError:  # it is absent, or damaged
+            loaded[place] = fit(ensemble)
+            with suppress(StateError):  # a read-only study, or another command stored the same fit
+                store.write(place, emulator_files(loaded[place]))
+    emulator: GroupEmulator = loaded[place]
+    return emulator
+
+
+def _place(workspace: Workspace, ensemble: Ensemble) -> str:
+    runs, outputs = ensemble.runs, list(ensemble.outputs)
+    columns = [runs.outputs.index(output) for output in outputs]
+    parts = runs.unit, runs.level, runs.y[:, columns], runs.sd[:, columns], ensemble.distance
+    values = sha256(np.column_stack(parts).tobytes()).hexdigest()
+    stated = fingerprints(ensemble.problem, workspace.ledger, outputs, ())
+    kind, seed = _kinds(workspace)[0].kind, workspace.settings.seed
+    return f"cache/{digest([stated, outputs, values, kind, seed, version('nroy')])}"

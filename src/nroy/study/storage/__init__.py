@@ -1,0 +1,1 @@
+"""What a study keeps, in a folder or in memory."""

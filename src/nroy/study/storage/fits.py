@@ -1,0 +1,73 @@
+"""Reading and writing what has been fitted: a wave's region, or an emulator in the cache."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from zipfile import BadZipFile
+
+from nroy.emulators.protocol import GroupEmulator
+from nroy.errors import InputError, NroyError
+from nroy.matching.region import Region
+from nroy.matching.wave import Wave
+from nroy.problem.statement import Problem
+from nroy.records import pack, unpack
+from nroy.sampling.splitting import RegionSample
+from nroy.study.storage import format_1
+from nroy.study.storage.format_2 import (
+    Kinds,
+    emulator_record,
+    read_emulator,
+    read_region,
+    region_record,
+)
+from nroy.study.storage.stores import Store
+from nroy.study.storage.waves import read_summary
+
+_RECORD, _ARRAYS = "record.json", "arrays.npz"
+
+
+def wave_files(wave: Wave) -> dict[str, bytes]:
+    return _files(region_record(wave.region, wave.found))
+
+
+def emulator_files(emulator: GroupEmulator) -> dict[str, bytes]:
+    return _files(emulator_record(emulator))
+
+
+def _files(record: Any) -> dict[str, bytes]:
+    return dict(zip((_RECORD, _ARRAYS), pack(record), strict=True))
+
+
+def load_wave(
+    store: Store, names: Sequence[str], problem: Problem, kinds: Kinds
+) -> tuple[Region, RegionSample]:
+    """The last of the waves with these names."""
+    with _reporting_damage(store, place := f"waves/{names[-1]}"):
+        if store.read(f"{place}/{format_1.STRUCTURE}") is None:
+            return read_region(_record(store, place), problem, kinds)
+        waves = [_record(store, f"waves/{name}", format_1.STRUCTURE) for name in names]
+        set_aside = [read_summary(store, name).set_aside for name in names]
+        return read_region(format_1.as_format_2(waves, set_aside), problem, kinds)
+
+
+def load_emulator(store: Store, place: str, problem: Problem, kinds: Kinds) -> GroupEmulator:
+    with _reporting_damage(store, place):
+        return read_emulator(_record(store, place), problem, kinds)
+
+
+def _record(store: Store, place: str, structure: str = _RECORD) -> Any:
+    with _reporting_damage(store, place):
+        return unpack(*(store.read(f"{place}/{name}") or b"" for name in (structure, _ARRAYS)))
+
+
+@contextmanager
+def _reporting_damage(store: Store, place: str) -> Iterator[None]:
+    try:
+        yield
+    except NroyError:
+        raise
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise InputError(
+            f"{store.place(place)} is damaged ({error}). Restore it from a backup, "
+            "or undo that wave."
+        ) from None

@@ -1,0 +1,80 @@
+"""`tune`, `sensitivity` and `validate`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nroy.errors import InputError, suggestion
+from nroy.inference.beliefs import Beliefs, Setting, stated_values
+from nroy.inference.calibration import require_observations
+from nroy.inference.sensitivity_tables import (
+    TABLES,
+    constraints_table,
+    sensitivity_tables,
+    varying_prior,
+)
+from nroy.inference.tuning_table import tuning_table
+from nroy.interface import option
+from nroy.matching.validation import validation_table
+from nroy.problem.run_table import RunTable
+from nroy.study.importing.add import read_levels, read_outputs, read_runs
+from nroy.study.results import keep
+from nroy.study.verbs.calibrate import stored_posterior
+from nroy.study.workspace import Workspace
+from nroy.tables import TableSource
+
+
+def tune(
+    workspace: Workspace, values: Mapping[str, Any] | None, outputs: str | Sequence[str] | None
+) -> pd.DataFrame:
+    setting = Setting.of(workspace.space, values)
+    require_observations(workspace.problem, "tune")
+    return tuning_table(Beliefs(workspace.history), setting, outputs, stored_posterior(workspace))
+
+
+def sensitivity(
+    workspace: Workspace,
+    table: str,
+    values: Mapping[str, Any] | None,
+    outputs: str | Sequence[str] | None,
+    vary_controls: bool,
+) -> pd.DataFrame:
+    if table not in (known := [*TABLES, "constraints"]):
+        raise InputError(
+            f'{option("table")}: there is no table "{table}". {suggestion(table, known)}'
+        )
+    if table == "constraints":
+        if values or outputs or vary_controls:
+            raise InputError(
+                f"{option('table', 'constraints')} describes the region as it is. Give it alone."
+            )
+        return constraints_table(Beliefs(workspace.history), stored_posterior(workspace))
+    prior = varying_prior(workspace.space, values, vary_controls)
+    tables = sensitivity_tables(Beliefs(workspace.history_without_stale_waves), prior, outputs)
+    keep(workspace, "sensitivity", tables, held=stated_values(workspace.space, prior.held))
+    return tables[table]
+
+
+def validate(workspace: Workspace, source: TableSource | None, suggest: bool) -> pd.DataFrame:
+    workspace.problem.require_outputs()
+    if source is None:
+        return validation_table(workspace.history_without_stale_waves, None, suggest)
+    held_out = _held_out(workspace, source)
+    return validation_table(workspace.history, held_out, suggest=False)
+
+
+def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
+    table, outputs = read_runs(workspace, source), tuple(workspace.problem.outputs)
+    columns, names = read_outputs(workspace, table), workspace.settings.level_names
+    y = np.column_stack([columns.get(name, np.full(len(table), np.nan)) for name in outputs])
+    levels = np.full(len(table), workspace.problem.matched_level)
+    if "level" in table:
+        levels = np.array([names.index(level) for level in read_levels(workspace, table)])
+    places = np.array([table.place(row).rpartition(", ")[2] for row in range(len(table))])
+    y = np.where(np.isfinite(y), y, np.nan)
+    runs = RunTable(
+        places, levels, workspace.space.read(table), y, np.full(y.shape, np.nan), outputs
+    )
+    return runs.smoothed(workspace.problem)

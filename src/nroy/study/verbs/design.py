@@ -1,0 +1,105 @@
+"""`design`: proposing runs, and recording them as pending."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from nroy.design.planner import Batch, Planner
+from nroy.errors import InputError
+from nroy.interface import option
+from nroy.problem.settings import MOST_RUNS
+from nroy.study.storage.stores import OvertakenError
+from nroy.study.verbs.runs import inputs_frame
+from nroy.study.wording import count_by_level, require_budget, require_count
+from nroy.study.workspace import Workspace
+
+
+def design(
+    workspace: Workspace,
+    n: int | None = None,
+    level: str | None = None,
+    budget: float | None = None,
+    acceptable: bool = False,
+    screening: bool = False,
+) -> pd.DataFrame:
+    if (n is not None) + (budget is not None) + screening != 1:
+        raise InputError(
+            f"design needs exactly one of {option('n')}, "
+            f"{option('budget')} and {option('screening')}. Give one."
+        )
+    if budget is not None and level is not None:
+        raise InputError(
+            f"{option('budget')} chooses the levels itself. "
+            f"Use {option('n')} with {option('level')}."
+        )
+    if acceptable and n is None:
+        raise InputError(f"{option('acceptable')} needs the number of runs. Give {option('n')}.")
+    _require_room(workspace, n, budget)
+    index = workspace.settings.level_index(level) if level or acceptable else 0
+    while True:
+        with suppress(OvertakenError):
+            return record(workspace, _batch(workspace, n, index, budget, acceptable))
+        workspace = workspace.enter_context(workspace.again())
+
+
+def _require_room(workspace: Workspace, n: int | None, budget: float | None) -> None:
+    room = MOST_RUNS - len(workspace.ledger.runs)
+    if n is not None:
+        require_count(n, room)
+    if budget is not None:
+        require_budget(budget)
+        dearest = workspace.settings.all_levels[workspace.problem.matched_level].cost
+        if dearest and budget / dearest > room:
+            raise InputError(
+                f"{option('budget', budget)} buys more than the {MOST_RUNS:,} runs that a "
+                "study holds. "
+                "Lower it, or correct the levels' costs."
+            )
+
+
+def _batch(
+    workspace: Workspace, n: int | None, level: int, budget: float | None, acceptable: bool
+) -> Batch:
+    chooser = planner(workspace, "acceptable" if acceptable else "design")
+    if budget is not None:
+        batch = chooser.within(budget)
+        if not batch.levels:
+            raise InputError(
+                f"{option('budget', budget)} does not cover the cheapest run. Raise it."
+            )
+        return batch
+    if n is None:
+        return chooser.screening(level)
+    return chooser.acceptable(n, level) if acceptable else chooser.at_level(n, level)
+
+
+def planner(workspace: Workspace, purpose: str = "design") -> Planner:
+    stored = workspace.ledger.runs.values()
+    runs = workspace.table([run for run in stored if not run.withdrawn])
+    return Planner(workspace.history, runs, workspace.rng(purpose, len(stored)))
+
+
+def record(workspace: Workspace, batch: Batch) -> pd.DataFrame:
+    ledger, names = workspace.ledger, workspace.settings.level_names
+    rows = workspace.space.frame(batch.unit).to_dict("records")
+    entries = [
+        {
+            "run": ledger.new_id(offset),
+            "level": names[level],
+            "seed": int(workspace.rng("seed", ledger.new_id(offset)).integers(1, 2**31 - 1)),
+            "values": values,
+        }
+        for offset, (level, values) in enumerate(zip(batch.levels, rows, strict=True))
+    ]
+    known = len(ledger.runs)
+    with workspace.store.locked():
+        ledger.refresh()
+        if len(ledger.runs) != known:
+            raise OvertakenError("Another command added runs meanwhile. Design again.")
+        ledger.append("design", entries, purpose=batch.purpose)
+
+    counts = {name: batch.levels.count(level) for level, name in enumerate(names)}
+    costs = [workspace.settings.all_levels[level].cost for level in batch.levels]
+    price = "" if None in costs else f", at a cost of {sum(filter(None, costs)):,.6g}"
+    workspace.console.say(f"Proposed {count_by_level(counts)}{price}. {batch.expected}".strip())
+    return inputs_frame(workspace, [ledger.runs[str(entry["run"])] for entry in entries])

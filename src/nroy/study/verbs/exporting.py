@@ -1,0 +1,54 @@
+"""The stored posterior, for ArviZ."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array
+from nroy.errors import InputError, StateError
+from nroy.interface import command
+from nroy.study.verbs.calibrate import fresh_posterior
+from nroy.study.workspace import Workspace
+
+
+def import_arviz() -> Any:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # its notice of its next version
+            import arviz
+    except ImportError:
+        raise InputError("The export needs ArviZ. Run: pip install 'nroy[arviz]'") from None
+    return arviz
+
+
+def to_arviz(workspace: Workspace, path: Path | None = None) -> Any:
+    """The two independent runs are the chains. With a `path`, it is also written as NetCDF."""
+    arviz = import_arviz()
+    if (kept := fresh_posterior(workspace)) is None:
+        raise StateError(f"No posterior is stored. Run {command('calibrate')} first.")
+    draws = kept.tables["draws"]
+    numbers = {key: value for key, value in kept.details.items() if key != "held"}
+    data = arviz.from_dict(
+        posterior=_chains(draws, 2 if len(draws) >= 4 else 1),
+        prior=_chains(kept.tables["prior"], 1),
+        posterior_attrs={"inference_library": "nroy", **numbers},
+    )
+    if path is not None:
+        data.to_netcdf(str(path))
+    return data
+
+
+def _chains(draws: pd.DataFrame, chains: int) -> dict[str, Array]:
+    length = len(draws) // chains
+    return {
+        _variable(str(name)): np.array(column.tolist()[: chains * length]).reshape(length, chains).T
+        for name, column in draws.items()
+    }
+
+
+def _variable(name: str) -> str:
+    """NetCDF takes a slash for a path, and ArviZ keeps two names for its dimensions."""
+    return f"{name}_" if name in ("chain", "draw") else name.replace("/", "\N{DIVISION SLASH}")

@@ -1,0 +1,176 @@
+"""`predict`, `check` and `sample`, and the region in the user's own units."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array
+from nroy.errors import InputError, StateError, counted, listing
+from nroy.interface import option
+from nroy.matching.history import History
+from nroy.matching.region import Region
+from nroy.matching.survival import most_favourable
+from nroy.problem.domain import Domain
+from nroy.study.importing.add import default_notes
+from nroy.study.wording import require_count
+from nroy.study.workspace import Workspace
+from nroy.tables import Table, TableSource, read_table
+
+MOST_SAMPLES = 10_000_000
+
+
+def read_points(
+    workspace: Workspace, source: TableSource | Array, may_be_open: bool = False
+) -> tuple[Table, Array]:
+    """The table, and its unit coordinates. An uncertain input that `may_be_open` is then NaN."""
+    space, given = workspace.space, source
+    if not isinstance(given, pd.DataFrame | str | PathLike):
+        given = _as_frame(given, space.free.names)
+    table = read_table(given, space.names, "the points")
+    unit = (
+        space.read_parameters(table) if may_be_open else space.read(table, controls_optional=True)
+    )
+    for note in default_notes(table, space.free):
+        workspace.console.say(note)
+    return table, unit
+
+
+def _as_frame(points: Any, names: list[str]) -> pd.DataFrame:
+    """Whatever has names is matched by them. An array has the inputs that are not controls."""
+    if isinstance(points, pd.Series) and any(name in points.index for name in names):
+        points = points.to_dict()
+    if isinstance(points, Mapping):
+        return pd.DataFrame({k: pd.Series(np.atleast_1d(cells)) for k, cells in points.items()})
+    values = points if isinstance(points, np.ndarray) else np.array(points, object)
+    if values.dtype.names or (values.ndim == 1 and all(isinstance(v, Mapping) for v in values)):
+        return pd.DataFrame(points, columns=None if len(values) else names)
+    if values.ndim == 1 and len(names) in (1, len(values)):
+        values = values.reshape(-1, len(names))
+    if values.ndim != 2 or values.shape[1] != len(names):
+        raise InputError(
+            f"The points have the shape {values.shape}. Give a row for each point, and a "
+            f"column for each of {listing(names)}."
+        )
+    return pd.DataFrame(values, columns=names).infer_objects()
+
+
+def in_box(points: Array) -> Array:
+    """To within the rounding of a printed range."""
+    return Domain(points.shape[1]).contains(points, 1e-4)
+
+
+def _beside(table: Table, columns: dict[str, Any]) -> pd.DataFrame:
+    frame = table.frame().drop(columns=list(columns), errors="ignore")
+    return pd.concat([frame, pd.DataFrame(columns).set_axis(frame.index)], axis=1)
+
+
+def _note_outside(workspace: Workspace, table: Table, inside: Array, effect: str) -> None:
+    if not inside.all():
+        workspace.console.say(
+            f"Outside the declared ranges, where {effect}: {counted(int((~inside).sum()), 'point')}"
+            f", starting at {table.place(int(inside.argmin()))}."
+        )
+
+
+def _note_level(workspace: Workspace, table: Table, level: int) -> None:
+    name = workspace.settings.level_names[level]
+    if name and "level" in table and set(table.text("level")) - {name}:
+        workspace.console.say(
+            f'Every row is predicted at level "{name}", whatever its level column says. '
+            f"Choose another with {option('level')}."
+        )
+
+
+def predict(
+    workspace: Workspace, source: TableSource | Array, level: str | None = None
+) -> pd.DataFrame:
+    index = workspace.settings.level_index(level)
+    table, unit = read_points(workspace, source)
+    workspace.problem.require_outputs()
+    history = workspace.history
+    runs = history.runs
+    outputs = [o for o in runs.outputs if np.isfinite(runs.column(o)[runs.level <= index]).any()]
+    if not outputs:
+        raise StateError("No output has runs at or below that level. Add runs first.")
+    if lacking := [name for name in runs.outputs if name not in outputs]:
+        workspace.console.say(
+            f"There are no runs to predict {listing(lacking)} from at that level."
+        )
+    _note_level(workspace, table, index)
+    _note_outside(workspace, table, in_box(unit), "the emulators extrapolate")
+    outputs = history.predictable(outputs, index)
+    moments = history.predictor.moments_at(outputs, unit, index, history.context.mapper)
+    columns = {
+        f"{name}_{part}": np.full(len(unit), np.nan)
+        for name in runs.outputs
+        for part in ("mean", "sd")
+    }
+    for name, mean, variance in zip(outputs, moments.mean.T, moments.variance.T, strict=True):
+        columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, np.sqrt(variance)
+    return _beside(table, columns)
+
+
+def _settled(history: History, region: Region, points: Array) -> tuple[Array, dict[str, Array]]:
+    """The points with each NaN column at its most favourable, and those columns in user units."""
+    space, context = history.problem.space.free, history.context
+    names = [space.names[column] for column in np.flatnonzero(np.isnan(points).any(axis=0))]
+    if not names:
+        return points, {}
+    context.say(f"A point passes if it does for any value of {listing(names)}.")
+    hints, rng = history.explored.points, context.rng("uncertain")
+    points = most_favourable(region, points, hints, rng, context.mapper)
+    frame = space.frame(points)
+    return points, {name: frame[name].to_numpy() for name in names}
+
+
+def check(
+    workspace: Workspace,
+    source: TableSource | Array,
+    level: str | None = None,
+    each: bool = False,
+    emulator_variance: bool = True,
+) -> pd.DataFrame:
+    index = workspace.settings.level_index(level)
+    table, unit = read_points(workspace, source, may_be_open=True)
+    history = workspace.history
+    region = history.region_at(index)
+    points, chosen = _settled(history, region, unit[:, workspace.space.free_columns])
+    if not region.cuts:
+        workspace.console.say("There is no wave yet, so nothing is ruled out.")
+    judged, inside = region.judge(points, history.context.mapper, emulator_variance), in_box(points)
+    _note_outside(workspace, table, inside, "no wave cuts")
+    out, since = inside & judged.ruled_out, np.zeros(len(points), int)
+    since[out] = history.ruled_out_since(points[out], index, emulator_variance)
+    columns = {
+        "implausibility": judged.implausibility,
+        "ruled_out": out,
+        "ruled_out_in": pd.Series(since, dtype="Int64").where(out),
+        "ruled_out_by": pd.Series(judged.ruled_out_by).where(out),
+    }
+    if each:
+        found = region.implausibilities(points, history.context.mapper, emulator_variance)
+        columns |= {f"implausibility_{name}": values for name, values in found.items()}
+    return _beside(table, chosen | columns)
+
+
+def contains(workspace: Workspace, source: TableSource | Array) -> Array:
+    _, unit = read_points(workspace, source, may_be_open=True)
+    history = workspace.history
+    points, _ = _settled(history, history.region, unit[:, workspace.space.free_columns])
+    inside: Array = in_box(points) & history.region.contains(points, history.context.mapper)
+    return inside
+
+
+def sample(workspace: Workspace, n: int, seed: int | None = None) -> pd.DataFrame:
+    require_count(n, MOST_SAMPLES)
+    history, space = workspace.history, workspace.space.free
+    rng = workspace.rng("sample", len(workspace.wave_names), seed)
+    if space.continuous.any():
+        return space.frame(history.sample(n, rng))
+    settings = space.frame(history.sample(20 * n + 2000, rng)).drop_duplicates(ignore_index=True)
+    if len(settings) < n:
+        raise StateError(f"The region has only {len(settings)} distinct points. Ask for fewer.")
+    return settings.head(n)

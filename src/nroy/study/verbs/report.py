@@ -1,0 +1,102 @@
+"""`report` and `plot`."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from nroy.errors import InputError, listing, suggestion
+from nroy.interface import option
+from nroy.problem.outputs import select
+from nroy.report.catalogue import FIGURES
+from nroy.report.charts import rendered
+from nroy.report.findings import findings
+from nroy.report.page import page
+from nroy.report.snapshot import View
+from nroy.study.verbs.snapshot import snapshot
+from nroy.study.workspace import Workspace
+
+_KINDS = (".png", ".pdf", ".svg")
+_MOST_INPUTS, _MOST_OUTPUTS = 16, 60  # in one figure
+
+
+def report(workspace: Workspace, path: Path | None = None) -> Path:
+    workspace.require_study()
+    path = path or workspace.store.home / "report.html"
+    _require_room(path)
+    _write(workspace, path, page(snapshot(workspace), workspace.console.progress).encode())
+    return path
+
+
+def plain_findings(workspace: Workspace) -> dict[str, str]:
+    return {f.question: f"{f.answer}. {f.detail}" for f in findings(snapshot(workspace))}
+
+
+def plot(workspace: Workspace, name: str, view: View, path: Path | None = None) -> Figure:
+    if name not in FIGURES:
+        raise InputError(f'There is no figure "{name}". {suggestion(name, FIGURES)}')
+    entry, usual = FIGURES[name], asdict(View())
+    for key, value in asdict(view).items():
+        if value != usual[key] and key not in entry.options:
+            takes = f"It takes {listing(entry.options)}." if entry.options else "Leave it out."
+            raise InputError(f'The figure "{name}" has no option {key}. {takes}')
+    if path is not None:
+        if path.suffix.lower() not in _KINDS:
+            raise InputError(f"{path}: a figure's file must end in {listing(_KINDS)}. Rename it.")
+        _require_room(path)
+    figure = entry.chart(snapshot(workspace), view).figure()
+    if path is not None:
+        _write(workspace, path, rendered(figure, path.suffix.lower()[1:]))
+    return figure
+
+
+def view_of(
+    workspace: Workspace,
+    wave: int | None,
+    level: str | None,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    **switches: bool,
+) -> View:
+    """The user's choices, checked against the study. `outputs` may be patterns."""
+    problem, count = workspace.problem, len(workspace.wave_names)
+    if wave is not None and wave not in range(1, count + 1):
+        remedy = f"Give 1 to {count}." if count else "The study has none yet."
+        raise InputError(f"There is no wave {wave}. {remedy}")
+    for name in inputs:
+        if name in problem.space.controls:
+            raise InputError(f'"{name}" is a control, and no part of the region. Leave it out.')
+        if name not in problem.space.names:
+            raise InputError(f'There is no input "{name}". {suggestion(name, problem.space.names)}')
+    chosen = select(outputs, problem.outputs, option("outputs")) if outputs else []
+    return View(
+        wave,
+        None if level is None else problem.settings.level_index(level),
+        _few(dict.fromkeys(inputs), _MOST_INPUTS, "inputs"),
+        _few(chosen, _MOST_OUTPUTS, "outputs"),
+        **switches,
+    )
+
+
+def _few(names: Collection[str], most: int, what: str) -> tuple[str, ...]:
+    if len(names) > most:
+        raise InputError(f"{len(names)} {what} are too many for one figure. Name {most} at most.")
+    return tuple(names)
+
+
+def _require_room(path: Path) -> None:
+    """Refuse before the work is done."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} is a folder, or in one that does not exist. Correct it.")
+
+
+def _write(workspace: Workspace, path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written: {error.strerror}. "
+            f"Choose another place with {option('path')}."
+        ) from None
+    workspace.console.say(f"Wrote {path}.")

@@ -1,0 +1,73 @@
+"""`runs` and `withdraw`."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from nroy.errors import InputError, listing
+from nroy.interface import command
+from nroy.problem.settings import UNNAMED
+from nroy.runners.jobs import is_running
+from nroy.study.storage.ledger import Kind, Run
+from nroy.study.workspace import Workspace
+
+
+def inputs_frame(workspace: Workspace, runs: Sequence[Run]) -> pd.DataFrame:
+    names = workspace.settings.level_names
+    columns = {
+        "run": [run.id for run in runs],
+        "level": [names[workspace.level_of(run)] or UNNAMED for run in runs],
+    }
+    inputs = {
+        name: [run.values.get(name, spec.default) for run in runs]
+        for name, spec in workspace.settings.inputs.items()
+    }
+    return pd.DataFrame(columns | inputs)
+
+
+def live_state(workspace: Workspace, run: Run) -> str:
+    """A pending run is "running" while a process or the queue has it."""
+    running = run.pending and is_running(workspace.store.run_folder(run.id))
+    return "running" if running else workspace.state(run)
+
+
+def list_runs(workspace: Workspace, details: bool = False) -> pd.DataFrame:
+    """With `details`, also each run's seed, error, provenance and undeclared columns."""
+    runs = list(workspace.ledger.runs.values())
+    frame = inputs_frame(workspace, runs)
+    frame.insert(2, "state", [live_state(workspace, run) for run in runs])
+    outputs = list(workspace.problem.outputs)
+    stored = {name for run in runs for name in run.values}
+    columns = [*outputs, *(f"{name}_sd" for name in outputs if f"{name}_sd" in stored)]
+    parts = [frame, pd.DataFrame({name: [run.number(name) for run in runs] for name in columns})]
+    if details:
+        shown = {*frame.columns, *columns}
+        rows = [{"seed": r.seed, "error": r.error, **r.provenance, **r.values} for r in runs]
+        extra = pd.DataFrame([{k: row[k] for k in row if k not in shown} for row in rows])
+        parts.append(extra.convert_dtypes())
+    return pd.concat(parts, axis=1)
+
+
+def withdraw(workspace: Workspace, ids: Sequence[str], restore: bool = False) -> None:
+    workspace.require_study()
+    ledger = workspace.ledger
+    with workspace.store.locked():
+        ledger.refresh()
+        if unknown := [str(run) for run in ids if run not in ledger.runs]:
+            known = f"r0001 to {ledger.new_id(-1)}" if ledger.runs else "none"
+            raise InputError(
+                f"There is no run {listing(unknown)}. The study has {known}; see {command('runs')}."
+            )
+        changing = [run for run in dict.fromkeys(ids) if ledger.runs[run].withdrawn == restore]
+        if changing:
+            kind: Kind = "restoration" if restore else "withdrawal"
+            ledger.append(kind, [{"run": run} for run in changing])
+    verb = "Restored" if restore else "Withdrew"
+    workspace.console.say(f"{verb} {listing(changing) or 'nothing: it was so already'}.")
+    for run in ids:  # Also those withdrawn before, whose jobs the queue may have failed to end.
+        if not restore and not ledger.runs[run].settled:
+            from nroy.runners.execute import cancel
+
+            cancel(workspace.store.run_folder(run))
+    if workspace.stale:
+        workspace.console.say(f"Wave {min(workspace.stale)} is stale. Run {command('redo')}.")

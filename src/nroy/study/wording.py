@@ -1,0 +1,64 @@
+"""Results in plain words, and the refusals that several verbs share."""
+
+from numbers import Integral
+from typing import Any
+
+from nroy.errors import InputError, counted, listing
+from nroy.interface import option
+from nroy.matching.wave import Summary
+
+
+def share_of_box(volume: float, error: float) -> str:
+    if volume >= 1e-3:
+        return f"{100 * volume:.3g}% of the box"
+    return f"{volume:.2g} (± {error:.1g}) of the box"
+
+
+def require_count(n: object, most: int) -> None:
+    if not isinstance(n, Integral) or not 1 <= int(n) <= most:
+        raise InputError(f"{option('n')} is {n}. Give a whole number from 1 to {most:,}.")
+
+
+def require_budget(budget: float) -> None:
+    if not 0 < budget < float("inf"):
+        raise InputError(f"{option('budget')} is {budget:g}. Give a positive cost.")
+
+
+def count_by_level(counts: dict[str, int]) -> str:
+    parts = [f"{count:,} {name}".strip() for name, count in counts.items() if count]
+    return f"{' + '.join(parts) or 0} run{'' if sum(counts.values()) == 1 else 's'}"
+
+
+def describe_wave(summary: Summary) -> str:
+    head = f"Wave {summary.number}, on {count_by_level(summary.runs)}"
+    if summary.verdict == "empty":
+        lines = [f"{head}: nothing is left. Verdict: empty.", *describe_conflict(summary.conflict)]
+    elif summary.observations:
+        left = share_of_box(summary.volume, summary.volume_se)
+        lines = [f"{head}: {left} is left. Verdict: {summary.verdict}."]
+    else:
+        fitted = counted(len(summary.emulated) - len(summary.set_aside), "output")
+        lines = [f"{head}: emulated {fitted}. No observation is used, so nothing is cut."]
+    reasons: dict[str, list[str]] = {}
+    for name, reason in summary.set_aside.items():
+        reasons.setdefault(reason, []).append(name)
+    lines += [f"Set aside {listing(names)}: {reason}." for reason, names in reasons.items()]
+    return "\n  ".join([*lines, *summary.notes])
+
+
+def describe_conflict(conflict: dict[str, Any] | None) -> list[str]:
+    if conflict is None:
+        return []
+    closest = (
+        f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}"
+        for k, v in conflict["closest"].items()
+    )
+    extra = sorted(conflict["extra_sd"].items(), key=lambda item: -item[1])
+    together = " together" if len(conflict["observations"]) > 1 else ""
+    return [
+        f"No input meets {listing(conflict['observations'], most=12)}{together}.",
+        f"The closest, with implausibility {conflict['implausibility']:.3g}, is "
+        f"{listing(closest, most=12)}.",
+        "It would pass with this much more independent discrepancy (sd): "
+        f"{listing(f'{name} {sd:.3g}' for name, sd in extra)}.",
+    ]

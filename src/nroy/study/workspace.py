@@ -1,0 +1,236 @@
+"""One command's view of a study: what is stated and what is stored, each read once.
+
+Nothing here imports SciPy or numba, so that `status` and `runs` start quickly.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array, Map, Rng
+from nroy.context import Context
+from nroy.errors import InputError, StateError, listing
+from nroy.interface import command
+from nroy.matching.wave import Summary
+from nroy.problem.inputs import Space
+from nroy.problem.run_table import RunTable
+from nroy.problem.settings import Settings
+from nroy.problem.statement import Problem
+from nroy.runners.functions import load_function
+from nroy.study.console import Console
+from nroy.study.storage.ledger import Ledger, Run
+from nroy.study.storage.staleness import changes
+from nroy.study.storage.statement import read_problem
+from nroy.study.storage.stores import Store
+from nroy.study.storage.waves import read_summary, standing
+
+if TYPE_CHECKING:
+    from nroy.emulators.protocol import GroupEmulator
+    from nroy.matching.history import History
+
+
+@dataclass(frozen=True)
+class UserFunctions:
+    """The functions that study.toml names. None is loaded until it is called."""
+
+    study: Path
+
+    def __call__(self, reference: str, inputs: pd.DataFrame) -> Array:
+        function = load_function(reference, self.study)
+        try:
+            result = function({name: column.to_numpy() for name, column in inputs.items()})
+            values = np.broadcast_to(np.asarray(result, float), len(inputs)).copy()
+            if np.isfinite(values).all():
+                return values
+            cause = "it returned values that are not finite"
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+        raise InputError(
+            f"study.toml, {reference}: {cause}. It gets a dict of arrays, one for each input, "
+            "and must return a finite number for each row."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Handle:
+    """What lasts from one command on a study to the next."""
+
+    store: Store
+    console: Console
+    jobs: int | None = None
+    simulator: Mapping[str, Any] = field(default_factory=dict)  # keys that replace [simulator]'s
+    emulator: "type[GroupEmulator] | None" = None
+    loaded: dict[str, Any] = field(default_factory=dict)  # stored fits, which never change
+
+
+class Workspace(ExitStack):
+    def __init__(self, handle: Handle) -> None:
+        super().__init__()
+        self.handle, self.store, self.console = handle, handle.store, handle.console
+        self.callback(self.console.close)
+
+    def again(self) -> Self:
+        """A fresh view, after the study has changed."""
+        return type(self)(self.handle)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return read_problem(self.store, UserFunctions(self.store.home))
+
+    @property
+    def settings(self) -> Settings:
+        return self.problem.settings
+
+    @property
+    def space(self) -> Space:
+        return self.problem.space
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.store)
+
+    @cached_property
+    def wave_names(self) -> list[str]:
+        return standing(self.store)
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        return [read_summary(self.store, name) for name in self.wave_names]
+
+    @cached_property
+    def stale(self) -> dict[int, list[str]]:
+        """By wave, what has changed of the things that it used."""
+        if self.summaries and self.summaries[-1].event > self.ledger.events:
+            self.ledger.refresh()  # another command made that wave after the runs were read
+        found = {s.number: changes(s, self.problem, self.ledger) for s in self.summaries}
+        return {number: changed for number, changed in found.items() if changed}
+
+    def require_study(self) -> None:
+        """Refuse a folder that is no study, or one whose study.toml is wrong."""
+        self.problem  # noqa: B018
+
+    def require_fresh(self) -> None:
+        for number, changed in self.stale.items():
+            raise StateError(
+                f"Wave {number} is stale: {listing(changed)}. "
+                f"Run {command('redo')} to refit it from "
+                "the stored runs, or take the change back."
+            )
+
+    @cached_property
+    def history(self) -> "History":
+        """The study as the core sees it. Its waves must be fresh."""
+        self.require_fresh()
+        return self.history_without_stale_waves
+
+    @cached_property
+    def history_without_stale_waves(self) -> "History":
+        from nroy.study.loading import history_of
+
+        return history_of(self, min(self.stale, default=len(self.summaries) + 1) - 1)
+
+    def rng(self, *purpose: object) -> Rng:
+        return Context(self.settings.seed).rng(*purpose)
+
+    @cached_property
+    def context(self) -> Context:
+        from nroy.numerics.threads import single_threaded_blas, thread_map
+
+        self.enter_context(single_threaded_blas())
+        local, console = thread_map(self.handle.jobs), self.console
+        bulk = self._on_the_cluster if self.settings.executor.analysis else local
+        return Context(self.settings.seed, local, bulk, console.progress, console.say)
+
+    def _on_the_cluster(
+        self, function: Callable[[Any], Any], items: Iterable[Any], /
+    ) -> Iterable[Any]:
+        return self._cluster(function, items)
+
+    @cached_property
+    def _cluster(self) -> Map:
+        from nroy.runners.clusters import cluster_map
+
+        return self.enter_context(cluster_map(self.settings.executor, self.store.home))
+
+    @cached_property
+    def _levels(self) -> dict[str, int]:
+        """A run stored before the study had levels is one of the simulator itself."""
+        names = self.settings.level_names
+        return {"": len(names) - 1} | {name: index for index, name in enumerate(names)}
+
+    def level_of(self, run: Run) -> int:
+        if len(self._levels) == 1:  # with none declared, the runs may call their level anything
+            self._levels.setdefault(run.level, 0)
+        if run.level not in self._levels:
+            raise InputError(
+                f'study.toml has no level "{run.level}", at which run {run.id} was made. '
+                "Declare it under [[levels]]."
+            )
+        return self._levels[run.level]
+
+    @property
+    def cost(self) -> float | None:
+        """Of every run, be it pending, failed or withdrawn. None if a level's cost is unstated."""
+        levels = self.settings.all_levels
+        costs = [levels[self.level_of(run)].cost for run in self.ledger.runs.values()]
+        return None if None in costs else float(f"{math.fsum(filter(None, costs)):.12g}")
+
+    def state(self, run: Run) -> str:
+        if run.withdrawn or run.pending:
+            return "withdrawn" if run.withdrawn else "pending"
+        outputs = self.problem.outputs or run.values.keys() - self.settings.inputs.keys()
+        return "done" if any(math.isfinite(run.number(name)) for name in outputs) else "failed"
+
+    def table(self, runs: list[Run], outputs: tuple[str, ...] = ()) -> RunTable:
+        outputs = outputs or tuple(self.problem.outputs)
+        y, sd = (
+            np.array([[run.number(name + ending) for name in outputs] for run in runs])
+            for ending in ("", "_sd")
+        )
+        shape = len(runs), len(outputs)
+        return RunTable(
+            np.array([run.id for run in runs], object),
+            np.array([self.level_of(run) for run in runs], int),
+            np.column_stack([self._unit(name, runs) for name in self.space.names]),
+            np.where(np.isfinite(y), y, np.nan).reshape(shape),
+            np.where(np.isfinite(sd), np.abs(sd), np.nan).reshape(shape),
+            outputs,
+        )
+
+    def _unit(self, name: str, runs: list[Run]) -> Array:
+        spec = self.settings.inputs[name]
+        values = [run.values.get(name, spec.default) for run in runs]
+        unit = spec.to_unit(values)
+        for row in np.flatnonzero(np.isnan(unit))[:1]:
+            if values[row] is None:
+                raise InputError(
+                    f"study.toml, inputs.{name}: run {runs[row].id} was stored without it. "
+                    "Give the value that older runs had, as default = ..."
+                )
+            raise InputError(
+                f"Run {runs[row].id}: {name} is {values[row]}, {spec.why_not()}, or withdraw it."
+            )
+        return unit
+
+    def completed(self, until: int | None = None, outputs: tuple[str, ...] = ()) -> RunTable:
+        """The runs that have finished, by event `until`, and stand. Failed ones are among them."""
+        last = self.ledger.events if until is None else until
+        stored = self.ledger.runs.values()
+        finished = [run for run in stored if 0 < run.settled <= last and not run.withdrawn]
+        return self.table(finished, outputs)
+
+    def pending(self) -> list[Run]:
+        return [run for run in self.ledger.runs.values() if run.pending]
+
+    def unused(self) -> list[Run]:
+        """The completed runs that have arrived, or gained outputs, since the last wave."""
+        seen = self.summaries[-1].event if self.summaries else 0
+        stored = self.ledger.runs.values()
+        return [run for run in stored if run.changed > seen and self.state(run) == "done"]

@@ -1,1 +1,0 @@
-"""One module per verb: each loads, calls the mathematics, and stores."""

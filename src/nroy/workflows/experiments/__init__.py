@@ -1,1 +1,0 @@
-"""`experiments`: ranking the measurements that could be made, and choosing a set of them."""

@@ -1,0 +1,1 @@
+"""Simulators, studies and reference calculations that several tests share."""
