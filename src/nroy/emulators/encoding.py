@@ -72,7 +72,7 @@ class Encoding:
         spec, index = self.problem.outputs[output], self.problem.space.names.index
         pairs = spec.interactions
         return Judgements(
-            transform=spec.transform,
+            transform=spec.transform.replace("auto", "none"),
             correlation=power_exponential(spec.power)
             if spec.power
             else CORRELATIONS[spec.covariance],

@@ -59,3 +59,4 @@ TRANSFORMS = {
         "between 0 and 1",
     ),
 }
+TRANSFORMS["auto"] = TRANSFORMS["none"]

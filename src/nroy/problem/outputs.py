@@ -22,7 +22,7 @@ class Output(Section):
     curve: str | None = None
     x: float | None = None
     description: str | None = None
-    transform: Literal["none", "log", "sqrt", "logit"] = "none"
+    transform: Literal["auto", "none", "log", "sqrt", "logit"] = "auto"
     covariance: Literal["auto", "gaussian", "matern52", "power"] = "auto"
     power: float | None = Field(default=None, gt=0, le=2)
     lengths: dict[str, PositiveFloat] = Field(default_factory=dict)

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, TypeAlias
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
 from nroy.problem.discrepancy import Discrepancy
 from nroy.problem.inputs import Input
@@ -56,8 +58,16 @@ class Matching(Section):
 
 class RunSettings(Section):
     ignore: tuple[str, ...] = ()
+    missing: tuple[float, ...] = ()  # values that mean "no result"
     stochastic: bool = False
     smooth: dict[str, PositiveFloat] = Field(default_factory=dict)  # a width in x, by curve
+
+    def is_result(self, values: Any) -> Array:
+        """Whether each value is finite, and is not, even in single precision, one of `missing`."""
+        usable = np.isfinite(values)
+        for fill in self.missing:
+            usable = usable & ~np.isclose(values, fill, rtol=2e-7, atol=0)
+        return np.asarray(usable)
 
 
 class Settings(Section):

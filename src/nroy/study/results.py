@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from nroy.records import as_json
-from nroy.study.storage.staleness import digest, fingerprints
+from nroy.study.storage.staleness import differing, digest, fingerprints
 from nroy.study.workspace import Workspace
 
 
@@ -34,7 +34,7 @@ def recall(workspace: Workspace, name: str) -> Kept | None:
     if (stored := workspace.store.read_json(f"results/{name}.json")) is None:
         return None
     then, now = stored["rests_on"], _basis(workspace, name)
-    stale = [f"{what} changed" for what in then | now if then.get(what) != now.get(what)]
+    stale = [f"{what} changed" for what in differing(then, now)]
     stale += [f"wave {number} is stale" for number in workspace.stale]
     tables = {key: pd.DataFrame(columns) for key, columns in stored["tables"].items()}
     return Kept(tables, stored["details"], stale)

@@ -186,7 +186,9 @@ class Workspace(ExitStack):
         if run.withdrawn or run.pending:
             return "withdrawn" if run.withdrawn else "pending"
         outputs = self.problem.outputs or run.values.keys() - self.settings.inputs.keys()
-        return "done" if any(math.isfinite(run.number(name)) for name in outputs) else "failed"
+        stated, values = self.settings.runs, (run.number(name) for name in outputs)
+        results = (math.isfinite(y) and (not stated.missing or stated.is_result(y)) for y in values)
+        return "done" if any(results) else "failed"
 
     def table(self, runs: list[Run], outputs: tuple[str, ...] = ()) -> RunTable:
         outputs = outputs or tuple(self.problem.outputs)
@@ -199,7 +201,7 @@ class Workspace(ExitStack):
             np.array([run.id for run in runs], object),
             np.array([self.level_of(run) for run in runs], int),
             np.column_stack([self._unit(name, runs) for name in self.space.names]),
-            np.where(np.isfinite(y), y, np.nan).reshape(shape),
+            np.where(self.settings.runs.is_result(y), y, np.nan).reshape(shape),
             np.where(np.isfinite(sd), np.abs(sd), np.nan).reshape(shape),
             outputs,
         )

@@ -40,7 +40,7 @@ def better_transform(training: Training) -> str | None:
     if len(np.unique(y)) < 8 or len(np.unique(training.x[rows], axis=0)) < FEWEST_RUNS:
         return None
     for name, transform in TRANSFORMS.items():
-        if transform.takes(y).all():
+        if name != "auto" and transform.takes(y).all():
             judgements = replace(training.judgements, transform=name)
             plain = Training(training.x[rows], y, 0 * rows, training.inputs, judgements=judgements)
             emulator = fit_output(plain)
@@ -52,7 +52,7 @@ def better_transform(training: Training) -> str | None:
             )
             gains = density + np.log(transform.slope(y[held.source]))
             scores[name] = gains[np.argsort(held.source)]
-    current = training.judgements.transform
+    current = training.judgements.transform.replace("auto", "none")
     gains = {name: _trimmed_mean(score - scores[current]) for name, score in scores.items()}
     best = max(gains, key=lambda name: gains[name])
     return best if gains[best] > max(0.1, 5 / len(y)) else None

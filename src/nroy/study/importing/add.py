@@ -123,7 +123,8 @@ def read_outputs(workspace: Workspace, table: Table) -> dict[str, Array]:
         if name in table:
             values = columns[name] = table.numbers(name, missing=True)
             transform = TRANSFORMS[spec.transform]
-            for row in np.flatnonzero(np.isfinite(values) & ~transform.takes(values))[:1]:
+            results = workspace.settings.runs.is_result(values)
+            for row in np.flatnonzero(results & ~transform.takes(values))[:1]:
                 raise InputError(
                     f"{table.place(row)}: {name} is {values[row]:g}, but its transform "
                     f'"{spec.transform}" needs values {transform.needs}. Correct the value, '

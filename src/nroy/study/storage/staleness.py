@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from nroy.errors import listing
 from nroy.matching.wave import Summary
 from nroy.problem.statement import Problem
 from nroy.study.storage.ledger import Ledger
+
+_LEARNED = "the choice of scale for"
 
 
 def digest(value: Any) -> str:
@@ -55,6 +57,7 @@ def fingerprints(
     ]
     for name in (name for name in problem.outputs if name in outputs):
         parts[f"output {name}"] = _output(problem, ledger, name)
+        parts[f"{_LEARNED} {name}"] = problem.outputs[name].transform == "auto"
     parts |= dict(_observations(problem, observations))
     return {label: digest(value) for label, value in parts.items()}
 
@@ -62,6 +65,10 @@ def fingerprints(
 def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
     spec, runs = problem.outputs[name], problem.settings.runs
     stated = spec.model_dump(exclude={"curve", "x", "description"}, exclude_defaults=True)
+    if spec.transform == "none":
+        del stated["transform"]
+    if runs.missing:
+        stated["missing"] = sorted(runs.missing)
     stated["stochastic"] = runs.stochastic if spec.stochastic is None else spec.stochastic
     if spec.curve in runs.smooth:
         along = {n: other.x for n, other in problem.outputs.items() if other.curve == spec.curve}
@@ -110,14 +117,19 @@ def _observations(problem: Problem, names: Collection[str]) -> Iterator[tuple[st
             yield f'discrepancy "{statement.name}"', [members, stated]
 
 
+def differing(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Format 1 did not record whether scales are learned, and an output that is gone has none."""
+    labels = (k for k in {**then, **now} if not k.startswith(_LEARNED) or (k in then and k in now))
+    return [label for label in labels if then.get(label) != now.get(label)]
+
+
 def changes(summary: Summary, problem: Problem, ledger: Ledger) -> list[str]:
     then = summary.fingerprints
     now = fingerprints(problem, ledger, set(summary.emulated), set(summary.observations))
     found = []
-    for label in dict.fromkeys([*then, *now]):
-        if then.get(label) != now.get(label):
-            how = "was added" if label not in then else "changed" if label in now else "was removed"
-            found.append(f"{label} {how}")
+    for label in differing(then, now):
+        how = "was added" if label not in then else "changed" if label in now else "was removed"
+        found.append(f"{label} {how}")
     gone = [run for run in summary.run_ids if run not in ledger.runs or ledger.runs[run].withdrawn]
     if gone:
         runs, was = ("run", "was") if len(gone) == 1 else ("runs", "were")

@@ -73,7 +73,7 @@ def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
     if "level" in table:
         levels = np.array([names.index(level) for level in read_levels(workspace, table)])
     places = np.array([table.place(row).rpartition(", ")[2] for row in range(len(table))])
-    y = np.where(np.isfinite(y), y, np.nan)
+    y = np.where(workspace.settings.runs.is_result(y), y, np.nan)
     runs = RunTable(
         places, levels, workspace.space.read(table), y, np.full(y.shape, np.nan), outputs
     )
