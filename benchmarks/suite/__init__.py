@@ -1,0 +1,1 @@
+"""Calibration problems with exact answers, and the scores of `match` on them."""
