@@ -32,11 +32,12 @@ def wave(
 def match(
     folder: Folder,
     budget: Annotated[float, typer.Option(help="The cap on the study's total cost.")],
+    waves: Annotated[int | None, typer.Option(metavar="N", help="The most further waves.")] = None,
     detach: Detach = False,
     jobs: Jobs = None,
 ) -> None:
     """Repeat design, run and wave until there is a verdict."""
-    study(folder, jobs).match(budget, detach)
+    study(folder, jobs).match(budget, detach, waves)
 
 
 @app.command()

@@ -1,8 +1,8 @@
 """Choosing the levels, points and replicates that most reduce the emulators' variance.
 
-The aim is the sum over observed outputs of log(rest + emulator variance), averaged over the
-region at the matched level. Half of it is the log volume that those observations leave, so runs
-go to the observations whose emulators still hold the cut back.
+The aim is the sum over observed outputs of log(rest + emulator variance), averaged over reference
+points at the matched level. Half of it is the log volume that those observations leave, so runs go
+to the observations whose emulators still hold the cut back.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,6 @@ from nroy.design.spread import whitening
 from nroy.emulators.protocol import GroupEmulator
 
 REFERENCES = 128
-MARGIN = 1.5  # about the factor by which a cut widens the sd that runs could remove
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +25,7 @@ class Aim:
 
     emulator: GroupEmulator
     output: str
-    removable: float  # its variance now, as a multiple of what no run can remove
+    rest: float  # the variance that no run can remove, on its emulated scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,7 @@ class Allocation:
             Lookahead(a.emulator, a.output, shortlist.unit, REFERENCES, matched, rows, nearness)
             for a in aims
         ]
-        self._removable = np.array([aim.removable for aim in aims]) * MARGIN**2
+        self._rests = [aim.rest for aim in aims]
         self._levels = np.repeat(list(rows), [len(found) for found in rows.values()])
         self._rows = np.concatenate(list(rows.values()))
         self._replicates = replicates
@@ -74,7 +73,7 @@ class Allocation:
         """The level and the shortlist's row of each run."""
 
     def _left(self) -> Array:
-        return np.array([view.left for view in self._views])
+        return np.array([view.remaining.mean() for view in self._views])
 
     def _take(self, index: int) -> None:
         for view in self._views:
@@ -85,10 +84,8 @@ class Allocation:
     def add(self, costs: Mapping[int, float]) -> int | None:
         """Add the run that gains most per unit cost, among these levels. Its level, if any."""
         price = np.array([costs.get(level, np.inf) for level in range(self._levels.max() + 1)])
-        weights = self._removable / (1 + self._removable * self._left())
-        gains = sum(
-            weight * view.gains() for weight, view in zip(weights, self._views, strict=True)
-        )
+        views = zip(self._rests, self._views, strict=True)
+        gains = sum(view.gains(1 / (rest + view.remaining)) for rest, view in views)
         scores = (gains + 1e-100) * self._worth / price[self._levels]
         best = int(scores.argmax())
         if not scores[best] > 0:
@@ -105,4 +102,4 @@ class Allocation:
     @property
     def removable(self) -> float:
         """The largest variance that would be left, as a multiple of what no run can remove."""
-        return float((self._removable * self._left()).max()) / MARGIN**2
+        return float((self._left() / self._rests).max())

@@ -56,15 +56,15 @@ class Lookahead:
         self._variance = np.maximum(self._own.diagonal(), 0.0)
         self._noise = (noise + floor)[references:]
         self._updates = np.empty((0, len(self._noise)))
-        self.start = max(float(covariance.diagonal()[:references].mean()), 1e-300)
-        self.left = 1.0
-        """The share of the references' mean variance that the runs chosen so far leave."""
+        self.remaining = np.maximum(covariance.diagonal()[:references], 1e-300)
+        """The variance that the runs chosen so far leave at each reference."""
 
-    def gains(self) -> Array:
-        """The share of the starting variance that each candidate would remove next."""
-        squares = np.einsum("rc,rc->c", self._cross, self._cross) / len(self._cross)
-        gains: Array = squares / (self._variance + self._noise) / self.start
-        return np.minimum(gains, self.left)
+    def gains(self, weights: Array) -> Array:
+        """The variance that each candidate would remove, as a weighted sum over the references."""
+        squares = np.einsum("r,rc,rc->c", weights, self._cross, self._cross)
+        return np.asarray(
+            np.minimum(squares / (self._variance + self._noise), weights @ self.remaining)
+        )
 
     def choose(self, candidate: int) -> None:
         root = np.sqrt(self._variance[candidate] + self._noise[candidate])
@@ -73,4 +73,4 @@ class Lookahead:
         self._cross -= resolved[:, None] * update
         self._variance = np.maximum(self._variance - update**2, 0.0)
         self._updates = np.vstack([self._updates, update])
-        self.left = max(self.left - float(np.mean(resolved**2)) / self.start, 1e-9)
+        self.remaining = np.maximum(self.remaining - resolved**2, 1e-9 * self.remaining)

@@ -1,5 +1,6 @@
 """Choosing a batch of runs from what the study knows so far."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.design.allocation import REFERENCES, Aim, Allocation, Shortlist
+from nroy.design.aiming import challenges, likely_match
+from nroy.design.aims import aims
+from nroy.design.allocation import REFERENCES, Allocation, Shortlist
 from nroy.design.spread import screening_design, well_spread
 from nroy.emulators.encoding import Encoding
-from nroy.emulators.failures import chance_of_success
-from nroy.emulators.separate import TYPICAL, SeparateEmulators
 from nroy.errors import InputError, StateError
 from nroy.interface import command, option
 from nroy.matching.budget import SETTLED
@@ -19,11 +20,14 @@ from nroy.matching.history import History
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
-_CANDIDATES, _MOST_MADE, _MOST_AIMS = 1200, 600, 12
+_CANDIDATES, _MOST_MADE = 400, 600
 _MOST_CHOSEN = 300  # at one level; a larger batch is spread evenly instead
 _FOR_A_LINK = 3
-WAVES = 4
-"""A match shares its budget among this many waves, unless they would be too small or too large."""
+CONFIRMING = "confirmation"
+_CHALLENGING = float(os.environ.get("CH", 0.12))  # the most of a batch that tests what is ruled out
+_LIKELY = float(
+    os.environ.get("LK", 0.5)
+)  # the share of the references, and of the candidates, at the likely match
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +53,20 @@ class Planner:
     def __init__(self, history: History, runs: RunTable, rng: Rng) -> None:
         """`runs` are all that stand, be they pending or finished."""
         self.history, self.runs, self.rng = history, runs, rng
-        self.problem, self.completed, self.found = history.problem, history.completed, history.found
+        self.problem, self.completed, self.found = (
+            history.problem,
+            history.completed,
+            history.explored,
+        )
         self.space, self.matched = self.problem.space, self.problem.matched_level
 
-    def for_match(self, left: float) -> Batch:
-        """The next batch of a match that may still spend `left`."""
-        share = left / max(1, WAVES - len(self.history.waves))
-        share = max(share, (3 * len(self.space.names) + 2) * level_costs(self.problem)[0])
-        return self.within(left, aim=left if share > 0.75 * left else share)
+    @property
+    def answers_every_observation(self) -> bool:
+        """Whether the last wave's verdict can stand for the study's."""
+        last = self.history.last
+        return bool(
+            last and (last.conflict or len(last.observations) >= len(self.problem.observations))
+        )
 
     def screening(self, level: int) -> Batch:
         if self.found.volume < 1:
@@ -67,44 +77,92 @@ class Planner:
         return Batch([level] * len(unit), unit, purpose="screening")
 
     def acceptable(self, count: int, level: int) -> Batch:
+        """Uniform over the region, each kept with the chance that its run succeeds."""
         if not self.history.waves:
             raise StateError(
                 f"There is no match to draw acceptable runs from. Run {command('wave')}."
             )
-        unit = self.space.complete(
-            self.history.sample(count, self.rng), self.space.control_setting()
+        failures = self.history.failures
+        points = self.history.sample(
+            count if failures.classifier is None else 10 * count + 1000, self.rng
         )
-        return Batch([level] * count, self.space.snap(unit), purpose="acceptable")
+        unit = self.space.snap(self.space.complete(points, self.space.control_setting()))
+        luck = np.log(self.rng.random(len(unit))) - failures.log_success(unit)
+        kept = np.sort(np.argsort(np.maximum(luck, 0), kind="stable")[:count])
+        return Batch([level] * count, unit[kept], purpose="acceptable")
 
     def at_level(self, count: int, level: int) -> Batch:
         if not len(self.runs) and self.found.volume == 1:
             return Batch([level] * count, self._hypercube(count))
+        if self.found.empty:
+            return self._closest(count, level)
         if count > _MOST_CHOSEN or level > self.matched:
             return Batch(
                 [level] * count, self._spread(count, self.runs.unit[self.runs.level == level])
             )
-        allocation, shortlist = self._allocation([level], {})
-        while len(allocation.chosen) < count and allocation.add({level: 1.0}) is not None:
+        first = {level: self._challenges(int(_CHALLENGING * count + 0.2))}
+        allocation, shortlist = self._allocation([level], first)
+        while (
+            len(allocation.chosen) < count - len(first[level])
+            and allocation.add({level: 1.0}) is not None
+        ):
             pass
-        batch = self._batch(allocation, shortlist, {})
+        batch = self._batch(allocation, shortlist, first)
         if (lacking := count - len(batch.levels)) > 0:  # every discrete setting has been taken
             more = self._spread(lacking, batch.unit)
             batch = Batch([level] * count, np.vstack([batch.unit, more]), batch.expected)
         return batch
+
+    def confirming(self, count: int) -> Batch:
+        """Runs at the matched level that would show a verdict to be wrong, if it is."""
+        if self.found.empty:
+            return self._closest(count, self.matched)
+        doubts = self._challenges(count // 2)
+        made = self.runs.unit[self.runs.level == self.matched]
+        unit = np.vstack([doubts, self._spread(count - len(doubts), made)])
+        return Batch(
+            [self.matched] * count, unit, "They test whether the match has converged.", CONFIRMING
+        )
+
+    def _closest(self, count: int, level: int) -> Batch:
+        """Where the region is empty: the input that comes closest, and the least secure others."""
+        assert self.history.last and self.history.last.conflict
+        closest = self.history.last.conflict["closest"]
+        best = np.array(
+            [[spec.to_unit([closest[name]])[0] for name, spec in self.space.free.inputs.items()]]
+        )
+        points = np.vstack(
+            [best, self.found.closest, self.history.region.domain.sample(count, self.rng)]
+        )
+        unit = self.space.snap(self.space.complete(points, self.space.control_setting()))
+        chosen = np.vstack([unit[:2], self._challenges(max(count - 2, 0))])[:count]
+        more = unit[well_spread(unit, count - len(chosen), np.vstack([self.runs.unit, chosen]))]
+        return Batch(
+            [level] * count,
+            np.vstack([chosen, more]),
+            "They test whether nothing matches.",
+            CONFIRMING,
+        )
+
+    def _challenges(self, count: int) -> Array:
+        if not count or not self.history.region.rules_out:
+            return self.runs.unit[:0]
+        made, rng = self.runs.unit[:, self.space.free_columns], self.rng
+        points = challenges(self.history, count, made, rng)
+        unit = self.space.snap(self.space.complete(points, self.space.control_setting()))
+        return np.asarray(unit[self.history.failures.log_success(unit) > np.log(0.5)])
 
     def within(self, budget: float, aim: float | None = None) -> Batch:
         """Never more than `budget`. Given `aim`, stop once that is spent or more would not help."""
         costs, width = level_costs(self.problem), len(self.space.names)
         affordable = [level for level, cost in costs.items() if cost <= budget * (1 + 1e-9)]
         share = budget if aim is None else aim
-        most = _MOST_CHOSEN if aim is None else min(_MOST_CHOSEN, 10 * width + 10)
+        most = _MOST_CHOSEN if aim is None else min(_MOST_CHOSEN, 20 * width + 20)
         if not affordable:
             return Batch([], np.empty((0, width)))
-        if len(costs) == 1 and (aim is None or not len(self.runs)):
-            count = int(budget / costs[0] + 1e-9)
-            return self.at_level(
-                count if aim is None else min(count, most, round(aim / costs[0])), 0
-            )
+        if len(costs) == 1 or self.found.empty:
+            top = max(affordable)
+            return self.at_level(max(1, int(min(budget, share) / costs[top] + 1e-9)), top)
 
         first: dict[int, Array] = {}
         if not len(self.runs):
@@ -112,8 +170,9 @@ class Planner:
                 min(10 * width + 2, int(share / 2 / costs[0])), min(3, int(budget / costs[0]))
             )
             first[0] = self._hypercube(count)
-        elif len(costs) > 1:
-            first[0] = self._replicates(int(0.05 * share / costs[0]))
+        else:
+            spare = int(0.05 * share / costs[0])
+            first[0] = np.vstack([self._replicates(spare), self._challenges(min(spare, width))])
         allocation, shortlist = self._allocation(affordable, first)
         counts = Counter({level: len(unit) for level, unit in first.items()})
         required = self._required()
@@ -122,8 +181,7 @@ class Planner:
             options = {
                 level: costs[level]
                 for level in affordable
-                if spent + costs[level] <= budget * (1 + 1e-9)
-                and counts[level] < (most if level == self.matched else min(2 * most, _MOST_CHOSEN))
+                if spent + costs[level] <= budget * (1 + 1e-9) and counts[level] < most
             }
             needed = {k: cost for k, cost in options.items() if counts[k] < required.get(k, 0)}
             enough = allocation.removable < SETTLED / 4 and counts.total() > 3 * width
@@ -160,34 +218,36 @@ class Planner:
     def _hypercube(self, count: int) -> Array:
         return self.space.snap(self.space.domain.design(count, self.rng))
 
-    def _candidates(self, count: int) -> tuple[Array, Array]:
-        """Points of the region where runs should succeed, and the chance that each does."""
-        points = self.found.points
-        if count > len(points):
-            points = self.history.sample(count, self.rng)
-        unit = self.space.with_any_controls(points, self.rng)
-        unit = self.rng.permutation(np.unique(unit, axis=0))
-        runs = self.completed
-        success = chance_of_success(self.space, runs.unit, runs.failed, unit)
+    def _candidates(self, count: int, points: Array) -> tuple[Array, Array]:
+        """Those of the points where runs should succeed, and the chance that each does."""
+        unit = self.rng.permutation(
+            np.unique(self.space.with_any_controls(points, self.rng), axis=0)
+        )
+        success = np.exp(self.history.failures.log_success(unit)).clip(min=0.01)
         kept = np.flatnonzero(success >= min(0.7 * success.max(), np.quantile(success, 0.8)))
         return unit[kept[:count]], success[kept[:count]]
 
     def _spread(self, count: int, made: Array) -> Array:
-        unit, _ = self._candidates(max(min(5 * count, 2 * count + 5000), 2000))
-        chosen = well_spread(unit, count, made)
-        return unit[np.resize(chosen, count)]  # type: ignore[no-any-return]
+        wanted, points = max(min(5 * count, 2 * count + 5000), 2000), self.found.points
+        unit, _ = self._candidates(
+            wanted, points if wanted <= len(points) else self.history.sample(wanted, self.rng)
+        )
+        return np.asarray(unit[np.resize(well_spread(unit, count, made), count)])
 
     def _allocation(
         self, levels: list[int], first: Mapping[int, Array]
     ) -> tuple[Allocation, Shortlist]:
         """`first` holds runs already chosen for this batch, by level."""
-        candidates, success = self._candidates(max(_CANDIDATES // len(levels), 400))
+        uniform = self.found.points[::-1]
+        likely = likely_match(self.history, self.rng) if self.history.waves else uniform[:0]
+        points, offered = (
+            np.vstack([likely[: int(_LIKELY * size)], uniform])[:size]
+            for size in (REFERENCES, _CANDIDATES)
+        )
+        candidates, success = self._candidates(_CANDIDATES, offered)
         seen = np.isin(self.runs.ids, list({*self.completed.ids} - self.history.unused))
-        unseen = self.runs[~seen & (self.runs.level <= self.matched)]
-        unseen = unseen[-_MOST_MADE:]
-
+        unseen = self.runs[~seen & (self.runs.level <= self.matched)][-_MOST_MADE:]
         settings = {q.controls for q in self.problem.observations.quantities}
-        points = self.found.points[-REFERENCES:]
         references = self.space.with_any_controls(points, self.rng)
         if settings and self.space.controls:  # half as observed; the rest serve forecasts
             observed = np.resize(sorted(settings), (REFERENCES // 2, len(self.space.controls)))
@@ -203,36 +263,14 @@ class Planner:
             {int(k): offset + np.flatnonzero(made_levels == k) for k in np.unique(made_levels)},
             np.concatenate([np.ones(REFERENCES), success, np.ones(len(made_levels))]),
         )
-        aims = self._aims(unit)
+        wanted = aims(self.history, unit[:REFERENCES])
         noisy = any(
             aim.emulator.predict(aim.output, unit[:1], level).stochastic.any()
-            for aim in aims
+            for aim in wanted
             for level in range(self.matched + 1)
             if aim.emulator.reaches(aim.output, level)
         )
-        return Allocation(aims, shortlist, self.matched, replicates=noisy), shortlist
-
-    def _aims(self, unit: Array) -> list[Aim]:
-        """The outputs whose variance matters most, and a typical one for any with no emulator."""
-        prior = SeparateEmulators.before_any_run(self.problem, unit[:REFERENCES])
-        typical, last = Aim(prior, TYPICAL, 1e6), self.history.last
-        if last is None:
-            return [typical]
-        cut, removable = self.history.region.cuts[-1], dict[str, float]()
-        if cut.explored.contains(self.found.points).mean() < 0.9:
-            return [typical]
-        for row, name in enumerate(cut.target.observations.names):
-            for output in cut.target.observations.outputs_of(row):
-                removable[output] = max(removable.get(output, 0.0), last.removable[name])
-        valid = (name for name in cut.emulator.outputs if name not in cut.set_aside)
-        removable = removable or dict.fromkeys(valid, 1.0)
-        aims = [
-            Aim(cut.emulator, name, removable[name])
-            for name in sorted(removable, key=lambda name: -removable[name])
-            if not cut.emulator.is_constant(name)
-        ][:_MOST_AIMS]
-        lacking = not aims or set(self.problem.observations.outputs) - set(removable)
-        return [*aims, typical] if lacking else aims
+        return Allocation(wanted, shortlist, self.matched, replicates=noisy), shortlist
 
     def _batch(
         self, allocation: Allocation, shortlist: Shortlist, first: Mapping[int, Array]

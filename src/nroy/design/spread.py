@@ -14,9 +14,9 @@ def whitening(sample: Array) -> Array:
     return np.asarray(vectors / np.sqrt(np.maximum(spectrum, 1e-12 * spectrum.max() + 1e-300)))
 
 
-def well_spread(candidates: Array, count: int, made: Array) -> Array:
+def well_spread(candidates: Array, count: int, made: Array, whiten: bool = True) -> Array:
     """The indices of candidates, each in turn the farthest from those before and from `made`."""
-    matrix = whitening(candidates)
+    matrix = whitening(candidates) if whiten else np.eye(candidates.shape[1])
     points = candidates @ matrix
     gaps = np.full(len(points), np.inf)
     for start in range(0, len(made), 500):

@@ -72,7 +72,7 @@ class Encoding:
         spec, index = self.problem.outputs[output], self.problem.space.names.index
         pairs = spec.interactions
         return Judgements(
-            transform=spec.transform.replace("auto", "none"),
+            transform=spec.transform,
             correlation=power_exponential(spec.power)
             if spec.power
             else CORRELATIONS[spec.covariance],
@@ -97,6 +97,7 @@ class Encoding:
             judgements=self.judgements(output),
             sd=runs.sd[:, column],
             distance=ensemble.distance,
+            observed=self.problem.observations.direct_centres.get(output, ()),
             rising=self._rising(output, ensemble.points[:_PROBES]),
         )
 

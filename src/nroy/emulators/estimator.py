@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nroy.arrays import Array
-from nroy.emulators.blow_ups import blown_up
+from nroy.emulators.blow_ups import blown_up, filled
 from nroy.emulators.gp.correlations import CORRELATIONS
 from nroy.emulators.gp.fitting import FEWEST_RUNS, TooFewRunsError, Training, fit_output
 from nroy.emulators.gp.judgements import Judgements, Link
@@ -29,7 +29,7 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         and names from the one with most runs to the one with fewest.
     links : for a level's label, any of a_sd, b_sd, gamma, length and size.
     covariance : "auto", "gaussian", "matern52" or "power".
-    output_transform : "none", "log", "sqrt" or "logit".
+    output_transform : "auto" to learn each output's scale, "none", "log", "sqrt" or "logit".
     categorical : the indices of columns that hold unordered categories.
     stochastic : whether the nugget is run-to-run noise, which falls as a level's size rises.
     n_jobs : threads on which outputs are fitted. By default, every core that is allowed.
@@ -40,7 +40,7 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         levels: Sequence[Any] | None = None,
         links: Mapping[Any, Mapping[str, float]] | None = None,
         covariance: str = "auto",
-        output_transform: str = "none",
+        output_transform: str = "auto",
         categorical: Sequence[int] = (),
         stochastic: bool = False,
         n_jobs: int | None = None,
@@ -84,12 +84,17 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
             )
         self.levels_ = _ordered(labels) if self.levels is None else list(self.levels)
         self.single_output_ = y.ndim == 1
-        self.categories_ = {column: np.unique(x[:, column]) for column in self.categorical}
+        self.categories_ = {
+            column: np.unique(x[:, column]) for column in self._categorical(x.shape[1])
+        }
         columns = y.reshape(len(y), -1).copy()
         sds = _sds(sd, y.shape)
         index = np.array([self._index(label) for label in labels.tolist()])
         judgements = self._judgements(columns)
-        self.blown_up_ = np.flatnonzero(blown_up(columns, index).any(axis=1))
+        columns[filled(columns)] = np.nan
+        self.blown_up_ = np.flatnonzero(
+            blown_up(columns, index, [self.output_transform] * columns.shape[1]).any(axis=1)
+        )
         columns[self.blown_up_] = np.nan
 
         features, inputs = self._features(x)
@@ -120,22 +125,22 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         check_is_fitted(self)
         x, _ = self._features(validate_data(self, X, dtype=float, reset=False))
         index = len(self.levels_) - 1 if level is None else self._index(level)
-        means, variances = np.empty((2, len(x), len(self.outputs_)))
+        means, sds = np.empty((2, len(x), len(self.outputs_)))
         for column, output in enumerate(self.outputs_):
             if not output.reaches(index):
                 raise InputError(
                     f"Output {column} has too few runs at level {self.levels_[index]!r}. "
                     "Add runs there, or state its link."
                 )
-            if return_std or output.transform_name != "none":
+            if return_std or not output.transform.is_identity:
                 prediction = output.predict(x, index)
                 moments = output.transform.moments(prediction.mean, prediction.variance)
-                means[:, column], variances[:, column] = moments
+                means[:, column], sds[:, column] = moments
             else:
                 means[:, column] = output.mean(x, index)
         if self.single_output_:
-            means, variances = means[:, 0], variances[:, 0]
-        return (means, np.sqrt(variances)) if return_std else means
+            means, sds = means[:, 0], sds[:, 0]
+        return (means, sds) if return_std else means
 
     @property
     def active_(self) -> Array:
@@ -147,6 +152,13 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         if label not in self.levels_:
             raise InputError(f"There is no level {label!r}. Use one of: {listing(self.levels_)}.")
         return self.levels_.index(label)
+
+    def _categorical(self, width: int) -> list[int]:
+        for column in (c for c in self.categorical if c not in range(-width, width)):
+            raise InputError(
+                f"categorical has {column!r}, but X has {width} columns. Give their indices."
+            )
+        return [column % width for column in self.categorical]
 
     def _judgements(self, y: Array) -> Judgements:
         for value, known in ((self.covariance, CORRELATIONS), (self.output_transform, TRANSFORMS)):

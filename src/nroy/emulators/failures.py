@@ -1,27 +1,57 @@
-"""Where runs fail, so that designs can keep away."""
+"""Where runs fail."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from nroy.arrays import Array
-from nroy.emulators.gp.correlations import MATERN
-from nroy.emulators.gp.fitting import TooFewRunsError, Training, fit_output
-from nroy.emulators.gp.judgements import Judgements
+from nroy.emulators.gp.classifier import Classifier
 from nroy.problem.inputs import Space
+from nroy.problem.run_table import RunTable
+
+_FEWEST_FAILURES = 2
 
 
-def chance_of_success(space: Space, runs: Array, failed: Array, candidates: Array) -> Array:
-    """From an emulator of the indicator of failure. Scattered failures give a flat answer."""
-    if failed.sum() < 2 or failed.all():
-        return np.ones(len(candidates))
-    training = Training(
-        space.features(runs),
-        failed.astype(float),
-        np.zeros(len(runs), int),
-        space.feature_inputs,
-        judgements=Judgements(correlation=MATERN),
-    )
-    try:
-        emulator = fit_output(training)
-    except TooFewRunsError:
-        return np.ones(len(candidates))
-    return np.asarray(np.clip(1 - emulator.mean(space.features(candidates), 0), 0.01, 1.0))
+@dataclass(frozen=True, eq=False)
+class Failures:
+    """Failures that are scattered give a flat answer, and are then ignored."""
+
+    space: Space
+    classifier: Classifier | None
+
+    @classmethod
+    def among(cls, runs: RunTable, space: Space) -> Self:
+        if runs.failed.sum() < _FEWEST_FAILURES or runs.failed.all():
+            return cls(space, None)
+        x = space.features(runs.unit)
+        classifier = Classifier.fit(x, ~runs.failed, space.feature_inputs)
+        return cls(space, classifier if classifier.is_informative(~runs.failed, x) else None)
+
+    def log_success(self, unit: Array) -> Array:
+        """The log of the chance that a run at each point gives results."""
+        if self.classifier is None:
+            return np.zeros(len(unit))
+        return np.asarray(log_ndtr(self.classifier.scores(self.space.features(unit))))
+
+    def describe(self, unit: Array) -> str | None:
+        """The failing part of the box that `unit` samples, by the limit that best marks it off."""
+        failing = self.log_success(unit) < np.log(0.5)
+        if not failing.any():
+            return None
+        order = np.argsort(unit, axis=0)
+        surplus = np.cumsum(
+            np.where(failing[order], 1 / failing.sum(), -1 / max((~failing).sum(), 1)), axis=0
+        )
+        row, column = np.unravel_index(np.abs(surplus).argmax(), surplus.shape)
+        name, spec = list(self.space.inputs.items())[column]
+        if spec.choices:
+            where = f"is {spec.choices[np.bincount(spec.index(unit[failing, column])).argmax()]}"
+        else:
+            limit = spec.from_unit(unit[order[row : row + 1, column], column])[0]
+            where = f"is {'below' if surplus[row, column] > 0 else 'above'} {limit:.2g}"
+        return (
+            f"Runs fail in about {failing.mean():.0%} of the box, chiefly where {name} {where}. "
+            "That part is not ruled out, but designs and posteriors keep away from it."
+        )

@@ -42,18 +42,9 @@ class HeldOut:
         cls, transform: Transform, rows: Array, values: Array, errors: Array, variance: Array
     ) -> Self:
         """From the runs' values, errors and predicted variances on the emulated scale."""
-        mean, total = transform.moments(values - errors, variance)
+        mean, sd = transform.moments(values - errors, variance)
         standardised = errors / np.sqrt(variance)
-        return cls(rows, transform.backward(values), mean, np.sqrt(total), standardised)
-
-
-@dataclass(frozen=True)
-class Widening:
-    """How much more cautious than its predictions an emulator must be, to rule inputs out."""
-
-    margin: float = 1.0  # on the sd that more runs could remove
-    factor: float = 1.0  # on the whole sd; infinite if the output may rule nothing out
-    floor: float = 0.0  # the least variance to allow anywhere, before that factor
+        return cls(rows, transform.backward(values), mean, sd, standardised)
 
 
 def is_active(shares: Array) -> Array:

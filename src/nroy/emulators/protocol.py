@@ -6,13 +6,13 @@ cheapest. Means and variances are on the scale that `transform` gives.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nroy.arrays import Array, Map, Progress, silent
-from nroy.emulators.prediction import HeldOut, Prediction, Widening
+from nroy.emulators.prediction import HeldOut, Prediction
 from nroy.emulators.transforms import TRANSFORMS, Transform
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
@@ -32,6 +32,10 @@ class Ensemble:
     mapper: Map = map
     progress: Progress = silent
 
+    def on(self, rows: Array) -> "Ensemble":
+        """With some of the runs."""
+        return replace(self, runs=self.runs[rows], distance=self.distance[rows])
+
 
 class GroupEmulator(ABC):
     """An immutable emulator of a group of outputs. A new kind supplies the abstract methods."""
@@ -41,7 +45,7 @@ class GroupEmulator(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, ensemble: Ensemble) -> Self:
+    def fit(cls, ensemble: Ensemble) -> "GroupEmulator":
         """Emulate as many of `ensemble.outputs` as the runs allow."""
 
     @abstractmethod
@@ -76,6 +80,15 @@ class GroupEmulator(ABC):
     def unfitted(self) -> Mapping[str, str]:
         """For each output that it was asked for and cannot predict, the reason."""
         return {}
+
+    @property
+    def regimes(self) -> Sequence[tuple["GroupEmulator", Array | slice]]:
+        """If it is a mixture: the emulator of each regime, and that regime's rows of its runs."""
+        return [(self, slice(None))]
+
+    def regime_scores(self, points: Array) -> Array:
+        """A row for each regime: the chance that it holds at each point, as a normal quantile."""
+        return np.full((1, len(points)), np.inf)
 
     def transform(self, output: str) -> Transform:
         """The scale on which `output` is emulated."""
@@ -125,9 +138,9 @@ class GroupEmulator(ABC):
         """Why `output` must not be used to rule inputs out, if it must not."""
         return None
 
-    def widening(self, output: str, level: int, runs: int) -> Widening:
-        """What a cut adds to its variance. It was given so many `runs` of `output` at `level`."""
-        return Widening()
+    def tail_factor(self, output: str, level: int) -> float:
+        """How many times further than 3 sd its errors have the mass that a normal has there."""
+        return 1.0
 
     def input_shares(self, output: str, level: int) -> Array | None:
         """Each input's total effect as a share of the variance, NaN if no run varies it."""

@@ -1,4 +1,4 @@
-"""The default kind of emulator: a multilevel Bayes linear emulator for each output."""
+"""A multilevel Bayes linear emulator for each output."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from nroy.emulators.gp import checks, records
 from nroy.emulators.gp.diagnostics import better_transform, structure
 from nroy.emulators.gp.fitting import TooFewRunsError, Training, fit_output, prior_output
 from nroy.emulators.gp.output import OutputEmulator
-from nroy.emulators.prediction import HeldOut, Prediction, Widening
+from nroy.emulators.prediction import HeldOut, Prediction
 from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.emulators.transforms import Transform
 from nroy.problem.statement import Problem
@@ -109,8 +109,8 @@ class SeparateEmulators(GroupEmulator):
     def objection(self, output: str, level: int) -> str | None:
         return checks.objection(self.fits[output], level)
 
-    def widening(self, output: str, level: int, runs: int) -> Widening:
-        return checks.widening(self.fits[output], level, runs)
+    def tail_factor(self, output: str, level: int) -> float:
+        return checks.tail_factor(self.fits[output], level)
 
     def input_shares(self, output: str, level: int) -> Array:
         return self.fits[output].input_shares(level)
@@ -123,6 +123,7 @@ class SeparateEmulators(GroupEmulator):
             name
             for name, fit in self.fits.items()
             if not (fit.constant or fit.scaling.anchored or ensemble.problem.outputs[name].monotone)
+            and ensemble.problem.outputs[name].transform != "auto"
         ]
         trainings = (self.encoding.training(name, ensemble) for name in free)
         found: dict[str, str | None] = {}

@@ -1,62 +1,105 @@
-"""Scales on which an output can be emulated, and the way back to the user's units."""
+"""Scales on which an output can be emulated, and the way back to the user's units.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+`forward`, `backward` and `stretch` take arrays or, once compiled, single numbers.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nroy.arrays import Array
 
+KINDS = ("none", "log", "sqrt", "logit", "asinh")
+NONE, LOG, SQRT, LOGIT, ASINH = range(len(KINDS))
+_NEEDS = {LOG: "above 0", SQRT: "at least 0", LOGIT: "between 0 and 1"}
+_LARGEST_LOG = 690.0
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 
 
-@dataclass(frozen=True)
-class Transform:
-    forward: Callable[[Array], Array]
-    backward: Callable[[Array], Array]
-    slope: Callable[[Array], Array]  # of `forward`
-    takes: Callable[[Array], Array]
-    needs: str
+def forward(kind: int, y: Any) -> Any:
+    if kind == LOG:
+        return np.log(y)
+    if kind == SQRT:
+        return np.sqrt(y)
+    if kind == LOGIT:
+        return np.log(y / (1 - y))
+    return np.arcsinh(y) if kind == ASINH else y
+
+
+def backward(kind: int, t: Any) -> Any:
+    if kind == LOG:
+        return np.exp(np.minimum(t, _LARGEST_LOG))
+    if kind == SQRT:
+        return np.maximum(t, 0.0) ** 2
+    if kind == LOGIT:
+        return 1 / (1 + np.exp(np.minimum(-t, _LARGEST_LOG)))
+    return np.sinh(np.maximum(np.minimum(t, _LARGEST_LOG), -_LARGEST_LOG)) if kind == ASINH else t
+
+
+def stretch(kind: int, y: Any) -> Any:
+    """The slope of `backward`, where it gives y."""
+    if kind == LOG:
+        return y
+    if kind == SQRT:
+        return 2 * np.sqrt(y)
+    if kind == LOGIT:
+        return y * (1 - y)
+    return np.hypot(1.0, y) if kind == ASINH else 0 * y + 1
+
+
+class Transform(NamedTuple):
+    """t = g(y / unit)"""
+
+    kind: int = NONE
+    unit: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return f"asinh(y / {self.unit:.2g})" if self.kind == ASINH else KINDS[self.kind]
+
+    @property
+    def needs(self) -> str:
+        return _NEEDS.get(self.kind, "finite")
+
+    @property
+    def is_identity(self) -> bool:
+        return self == (NONE, 1.0)
+
+    def takes(self, y: Array) -> Array:
+        least = y >= 0 if self.kind == SQRT else y > (0 if self.kind in _NEEDS else -np.inf)
+        return np.asarray(least & (y < (self.unit if self.kind == LOGIT else np.inf)))
+
+    def forward(self, y: Array) -> Array:
+        return y if self.is_identity else np.asarray(forward(self.kind, y / self.unit))
+
+    def backward(self, t: Array) -> Array:
+        return t if self.is_identity else np.asarray(backward(self.kind, t) * self.unit)
+
+    def slope(self, y: Array) -> Array:
+        """Of `forward`. That of a square root is held finite at zero."""
+        y = np.maximum(y, 1e-4 * np.max(y, initial=1e-300)) if self.kind == SQRT else y
+        return np.asarray(1 / stretch(self.kind, y / self.unit) / self.unit)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The mean and variance in the user's units of a normal on this scale."""
-        if self is TRANSFORMS["none"]:
-            return mean, variance
+        """The mean and sd in the user's units of a normal on this scale."""
+        if self.kind == NONE:
+            return mean * self.unit, np.sqrt(variance) * self.unit
         values = self.backward(mean[:, None] + np.sqrt(variance)[:, None] * _NODES)
         centre = values @ _WEIGHTS
-        return centre, (values - centre[:, None]) ** 2 @ _WEIGHTS
+        return centre, np.hypot.reduce((values - centre[:, None]) * np.sqrt(_WEIGHTS), axis=1)
 
     def reach(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The variances that put 3 sd on this scale at 3 sd in the user's units: down, and up.
 
         A single variance would understate a skewed output's long tail, and rule out matches there.
         """
-        if self is TRANSFORMS["none"]:
+        if self.is_identity:
             return variance, variance
         centre, step = self.backward(mean), 3 * np.sqrt(variance)
-        down, up = self.backward(mean - step), self.backward(mean + step)
-        return ((centre - down) / 3) ** 2, ((up - centre) / 3) ** 2
+        down, up = centre - self.backward(mean - step), self.backward(mean + step) - centre
+        return np.minimum(down / 3, 1e140) ** 2, np.minimum(up / 3, 1e140) ** 2
 
 
-TRANSFORMS = {
-    "none": Transform(lambda y: y, lambda t: t, np.ones_like, np.isfinite, "finite"),
-    "log": Transform(
-        np.log, lambda t: np.exp(np.minimum(t, 300)), lambda y: 1 / y, lambda y: y > 0, "above 0"
-    ),
-    "sqrt": Transform(
-        np.sqrt,
-        lambda t: np.maximum(t, 0) ** 2,
-        lambda y: 0.5 / np.sqrt(np.maximum(y, 1e-4 * np.max(y, initial=1e-300))),
-        lambda y: y >= 0,
-        "at least 0",
-    ),
-    "logit": Transform(
-        lambda y: np.log(y / (1 - y)),
-        lambda t: np.exp(-np.logaddexp(0, -t)),
-        lambda y: 1 / (y * (1 - y)),
-        lambda y: (y > 0) & (y < 1),
-        "between 0 and 1",
-    ),
-}
-TRANSFORMS["auto"] = TRANSFORMS["none"]
+TRANSFORMS = {"auto": Transform()} | {name: Transform(KINDS.index(name)) for name in KINDS[:ASINH]}
+"""By the names that users give them. Until "auto" has been learned, it takes any value."""

@@ -19,6 +19,7 @@ from nroy.interface import option
 from nroy.matching.building import quantity_correlation
 from nroy.matching.history import History
 from nroy.matching.region import Region
+from nroy.matching.target import Target
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Observations, Quantity
 from nroy.problem.outputs import select
@@ -113,12 +114,14 @@ class Beliefs:
         if not observed:
             predictor = replace(predictor, region=history.after(0).region)
         place = {q: i for i, q in enumerate(dict.fromkeys([*observations.quantities, *wanted]))}
+        components = [] if perfect else problem.discrepancy(self.level, history.simulated)
+        target = Target.of(observations, components, list(problem.outputs))
         system = System.of(
             list(place),
             observations,
-            partial(predictor.moments, level=self.level, mapper=self.context.mapper),
+            partial(predictor.moments, level=self.level, mapper=self.context.mapper, target=target),
             self._correlation(list(place), predictor.region),
-            [] if perfect else problem.discrepancy(self.level, history.simulated),
+            components,
             problem.outputs,
         )
         return system, np.array([place[quantity] for quantity in wanted], int)
@@ -139,5 +142,15 @@ class Beliefs:
 
     def density(self, prior: Prior, perfect: bool = False) -> Density:
         mapper = self.context.mapper
-        likelihood = partial(log_likelihood, self.system(perfect=perfect)[0], mapper=mapper)
+        system, space, failures = (
+            self.system(perfect=perfect)[0],
+            self.problem.space,
+            self.history.failures,
+        )
+
+        def likelihood(points: Array) -> Array:
+            """Where the simulator gives no result, it does not give the observed one."""
+            unit = space.complete(points, space.control_setting())
+            return np.asarray(log_likelihood(system, points, mapper) + failures.log_success(unit))
+
         return Density(prior, likelihood, self.history.region, mapper)

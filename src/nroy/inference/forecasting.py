@@ -52,7 +52,7 @@ class Forecast:
 
 def forecast(system: System, wanted: Array, points: Array, mapper: Map = map) -> Forecast:
     """`wanted` indexes the system's quantities. With no observations nothing is adjusted."""
-    parts = system.tiled(partial(_forecast, system, wanted), *system.moments(points), mapper)
+    parts = system.tiled(partial(_forecast, system, wanted), system.moments(points), mapper)
     return Forecast(*(np.vstack(arrays) for arrays in zip(*parts, strict=True)))
 
 
@@ -82,7 +82,7 @@ def joint_draws(system: System, wanted: Array, points: Array, rng: Rng, mapper: 
     return np.vstack(
         [
             mean + (roots @ rng.standard_normal((*mean.shape, 1)))[:, :, 0]
-            for mean, roots in system.tiled(partial(_joint, system, wanted), *moments, mapper)
+            for mean, roots in system.tiled(partial(_joint, system, wanted), moments, mapper)
         ]
     )
 

@@ -31,9 +31,9 @@ class Misfit:
 def log_likelihood(system: System, points: Array, mapper: Map = map) -> Array:
     if not len(points):
         return np.empty(0)
-    mean, sd = system.moments(points, observed_only=True)
-    parts = system.tiled(lambda *tile: misfit(system, *tile).log_likelihood, mean, sd, mapper)
-    return np.concatenate(list(parts))
+    moments = system.moments(points, observed_only=True)
+    parts = system.tiled(lambda *tile: misfit(system, *tile).log_likelihood, moments, mapper)
+    return np.asarray(np.concatenate(list(parts)) + moments.log_chance)
 
 
 def misfit(system: System, mean: Array, sd: Array) -> Misfit:

@@ -93,7 +93,7 @@ def _error_variance(emulator: GroupEmulator, output: str, level: int, points: Ar
     """On average and in the user's units, without a stochastic simulator's noise."""
     prediction = emulator.predict(output, points, level)
     variance = prediction.adjusted_variance + prediction.inactive
-    return float(emulator.transform(output).moments(prediction.mean, variance)[1].mean())
+    return float(np.mean(emulator.transform(output).moments(prediction.mean, variance)[1] ** 2))
 
 
 def _with_limits(estimate: Array, drawn: Array, unexplained: float) -> Array:

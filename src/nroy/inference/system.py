@@ -1,7 +1,7 @@
 """The real system at an input x: y = f(x) + eps, observed as z = M y + e."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
@@ -50,11 +50,13 @@ class System:
     def observed(self) -> Array:
         return np.arange(len(self.observations.quantities))
 
-    def moments(self, points: Array, observed_only: bool = False) -> tuple[Array, Array]:
+    def moments(self, points: Array, observed_only: bool = False) -> Moments:
         """E[f(x)] + E[eps] and the emulators' sds, with a row for each point."""
         count = len(self.observed) if observed_only else len(self.quantities)
         moments = self.predict(self.quantities[:count], points)
-        return moments.mean + self.shift[:count], np.sqrt(np.maximum(moments.variance, 0.0))
+        return replace(
+            moments, mean=moments.mean + self.shift[:count], sd=np.minimum(moments.sd, 1e140)
+        )
 
     def covariance(self, sd: Array, rows: Array, columns: Array) -> Array:
         """A block of C = Psi(x) + Sigma at each point."""
@@ -81,9 +83,10 @@ class System:
         return self.measured(self.measured(covariance).swapaxes(1, 2))
 
     def tiled(
-        self, function: Callable[[Array, Array], _U], mean: Array, sd: Array, mapper: Map
+        self, function: Callable[[Array, Array], _U], moments: Moments, mapper: Map
     ) -> Iterator[_U]:
         """Over as many points at a time as their covariance matrices allow."""
+        mean, sd = moments.mean, moments.sd
         size = max(1, _CELLS // max(mean.shape[1], len(self.observations), 1) ** 2)
         tiles = [slice(start, start + size) for start in range(0, len(mean), size)]
         spread = mapper if len(tiles) > 1 else map

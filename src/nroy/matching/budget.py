@@ -39,14 +39,18 @@ class Budget:
 
 
 def variance_budget(cut: Cut, points: Array) -> Budget:
+    """In the regime that keeps the most of the points."""
+    cut = cut.main_branch(points)
     observations = cut.target.observations
     parts = np.zeros((3, len(cut.quantities)))
     centres = np.zeros((len(cut.quantities), len(points)))
     for column, transform in enumerate(cut.transforms):
         p = cut.predict(column, points)
-        centres[column], total = transform.moments(p.mean, p.variance)
+        centres[column], sd = transform.moments(p.mean, p.variance)
         shares = np.array([p.adjusted_variance, p.inactive, p.stochastic])
-        parts[:, column] = np.mean(shares / np.maximum(p.variance, 1e-300) * total, axis=1)
+        parts[:, column] = np.mean(
+            shares / np.maximum(p.variance, 1e-300) * np.minimum(sd, 1e140) ** 2, axis=1
+        )
     weighted = observations.incidence * np.sqrt(parts)[:, None]
     emulator, nugget, noise = np.einsum("kij,kij->ki", weighted @ cut.correlation, weighted)
 

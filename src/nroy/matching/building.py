@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from nroy.arrays import Array, Map, Rng
+from nroy.arrays import Array, Rng
 from nroy.emulators.protocol import GroupEmulator
 from nroy.errors import listing
 from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored, untried_controls
 from nroy.matching.rules import Rules, resolve_rules
-from nroy.matching.sweep import most_variances
 from nroy.matching.target import Target
-from nroy.matching.variance import cutting_variances, squared_radius
+from nroy.matching.variance import cutting_variance, with_ceiling
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
-from nroy.sampling.splitting import RegionSample
+
+_PROBES = 256
+_SCREENED = 5  # the best cutters, which are tried for a screen
 
 
 def assemble(
@@ -27,17 +29,15 @@ def assemble(
     runs: RunTable,
     target: Target,
     rules: Sequence[str],
-    domain: RegionSample,
+    points: Array,
     explored: Explored,
-    rng: Rng,
-    mapper: Map,
 ) -> Cut:
-    """`runs` are those that the emulator was given, and `domain` is what it is to cut."""
+    """`runs` are those that the emulator was given, and `points` sample what it is to cut."""
     level, space, observations = problem.matched_level, problem.space, target.observations
     reasons = {name: _reason(problem, emulator, name, runs) for name in emulator.outputs}
     valid = {name for name, reason in reasons.items() if not reason}
     target = target.only(i for i in range(len(target)) if valid >= set(observations.outputs_of(i)))
-    quantities, points = list(target.observations.quantities), domain.points
+    quantities, outputs = target.observations.quantities, target.observations.outputs
     cut = Cut(
         space=space,
         level=level,
@@ -47,14 +47,15 @@ def assemble(
         target=target,
         rules=Rules({}),
         correlation=quantity_correlation(emulator, quantities, level, space, points),
-        variances=cutting_variances(
-            emulator, quantities, level, runs, space, points, domain.volume == 1, rng, mapper
+        variances=tuple(
+            {name: cutting_variance(regime, name, level, runs[rows]) for name in outputs}
+            for regime, rows in emulator.regimes
         ),
         order=np.arange(len(target)),
         screened=0,
         explored=explored,
     )
-    return _with_rules(problem, cut, rules, points[:1000]) if len(target) else cut
+    return _with_rules(problem, cut, rules, points[:_PROBES]) if len(target) else cut
 
 
 def objection(problem: Problem, emulator: GroupEmulator, output: str, level: int) -> str | None:
@@ -97,9 +98,9 @@ def quantity_correlation(
 
 def _with_rules(problem: Problem, cut: Cut, rules: Sequence[str], points: Array) -> Cut:
     """Set the cutoffs from a typical V, and order the observations by what they cut."""
-    target, predictions = cut.target, cut.predictions(points)
-    means, variances = cut.moments(points, predictions)
-    weighted = target.observations.incidence * np.median(cut.sds(means, variances), axis=1)
+    target, branch = cut.target, cut.main_branch(points)
+    residuals, scales, sds = branch.comparison(points, branch.predictions(points)[0])
+    weighted = target.observations.incidence * np.minimum(np.median(sds, axis=1), 1e140)
     typical = weighted @ cut.correlation @ weighted.T + target.fixed
     resolved = resolve_rules(
         problem.settings.matching,
@@ -108,20 +109,42 @@ def _with_rules(problem: Problem, cut: Cut, rules: Sequence[str], points: Array)
         typical,
         target.observations.is_interval,
     )
-    limit = max([*resolved.ranked(0).values()] or [resolved.multivariate(0) or np.inf])
-    limit = resolved.ranked(0).get(1, limit)
-    exact = cut.assess_predictions(points, predictions).implausibilities
-    radii = squared_radius(points)
-    least = np.abs(
-        [
-            cut.standardised(row, [means[c] for c in columns], most_variances(cut, row, radii))
-            for row, columns in enumerate(target.columns)
-        ]
+    cuts = np.abs(residuals / scales) > _limit(resolved)
+    order = dict.fromkeys([*_best_cutters(cuts), *np.argsort(-cuts.mean(axis=1), kind="stable")])
+    return replace(cut, rules=resolved, order=np.array(list(order)))
+
+
+def _limit(rules: Rules) -> float:
+    """The implausibility at which one observation rules a point out, or helps to."""
+    ranked = rules.ranked(0)
+    return ranked.get(1, max([*ranked.values()] or [rules.multivariate(0) or np.inf]))
+
+
+def with_screen(cut: Cut, points: Array, rng: Rng) -> Cut:
+    """For a cut of the whole box: with ceilings, where they let means alone rule much out."""
+    if len(cut.branches) > 1 or not cut.rules.cutoffs:
+        return cut
+    variances, least = dict(cut.variances[0]), []
+    for row in cut.order[:_SCREENED]:
+        for name in cut.target.observations.outputs_of(row):
+            own = [column for column, one in enumerate(cut.quantities) if one.output == name]
+            largest = partial(_largest_variance, cut, own)
+            variances[name] = with_ceiling(variances[name], largest, cut.space.free.domain, rng)
+        columns = cut.target.columns[row]
+        most = [variances[cut.quantities[column].output].most() for column in columns]
+        means = [cut.mean(column, points[:_PROBES]) for column in columns]
+        least.append(np.abs(cut.standardised(row, means, most)))
+    screened = cut.order[list(_best_cutters(np.array(least) > _limit(cut.rules)))]
+    order = np.array(list(dict.fromkeys([*screened, *cut.order])))
+    return (
+        replace(cut, variances=(variances,), order=order, screened=len(screened))
+        if len(screened)
+        else cut
     )
-    screened = list(_best_cutters(least > limit))
-    rest = np.argsort(-np.mean(exact > limit, axis=1), kind="stable")
-    order = dict.fromkeys([*screened, *_best_cutters(exact > limit), *rest])
-    return replace(cut, rules=resolved, order=np.array(list(order)), screened=len(screened))
+
+
+def _largest_variance(cut: Cut, columns: Sequence[int], points: Array) -> Array:
+    return np.asarray(np.max([cut.predict(column, points).variance for column in columns], axis=0))
 
 
 def _best_cutters(cuts: Array) -> Iterable[int]:

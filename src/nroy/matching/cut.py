@@ -1,15 +1,17 @@
 """One cut: an emulator, the observations that it is compared with, and the rules."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.prediction import Prediction
 from nroy.emulators.protocol import GroupEmulator
-from nroy.emulators.transforms import Transform
+from nroy.emulators.tangent import tangent
+from nroy.emulators.transforms import NONE, Transform
 from nroy.matching.explored import Explored
 from nroy.matching.rules import Rules
 from nroy.matching.target import Target
@@ -17,12 +19,16 @@ from nroy.matching.variance import CuttingVariance
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity
 
+POSSIBLE = 3.0
+"""A regime is possible where its chance is that of a normal beyond this many sd, or more."""
+
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
     """A cut's view of some points, which are the columns."""
 
     signed: Array  # r_i / sqrt(V_ii), with a row for each of the cut's observations
+    scales: Array  # sqrt(V_ii)
     multivariate: Array | None
     excess: Array  # over the cutoffs: positive where the point is ruled out
 
@@ -30,9 +36,19 @@ class Assessment:
     def implausibilities(self) -> Array:
         return np.abs(self.signed)
 
+    @property
+    def log_likelihood(self) -> Array:
+        """As if the observations' errors were independent, and without its constant."""
+        return np.asarray(-(self.signed**2 / 2 + np.log(self.scales)).sum(axis=0))
+
 
 @dataclass(frozen=True, eq=False)
 class Cut:
+    """A point is ruled out only if every regime that is possible there rules it out.
+
+    What concerns one quantity or one observation is asked of the `branches`, one for each regime.
+    """
+
     space: Space
     level: int
     emulator: GroupEmulator
@@ -41,10 +57,11 @@ class Cut:
     target: Target  # the observations that it uses
     rules: Rules
     correlation: Array  # between the emulator's errors, for the target's quantities
-    variances: Mapping[str, CuttingVariance]  # by observed output
+    variances: tuple[Mapping[str, CuttingVariance], ...]  # by regime, and by observed output
     order: Array  # of the observations, best cutter first
     screened: int  # how many of those rule out enough, even at the ceiling, to be tried that way
     explored: Explored
+    tangents: bool = True  # whether an output meets its observation on the emulated scale
     within: tuple["Cut", ...] = ()  # it judges only the points that pass these
 
     @property
@@ -60,7 +77,7 @@ class Cut:
         )
 
     def correction(self, output: str) -> float:
-        return self.variances.get(output, CuttingVariance()).correction
+        return self.variances[0].get(output, CuttingVariance()).correction
 
     def inside(self, points: Array) -> Array:
         """Whether each point passes the cuts that this one lies within."""
@@ -75,11 +92,43 @@ class Cut:
 
     def widened(self, factors: Mapping[str, float]) -> "Cut":
         """With these factors on the sds of some outputs."""
-        variances = {
-            name: replace(variance, factor=variance.factor * factors.get(name, 1.0))
-            for name, variance in self.variances.items()
-        }
-        return replace(self, variances=variances)
+        return self.changed(
+            lambda name, one: replace(one, factor=one.factor * factors.get(name, 1))
+        )
+
+    def changed(self, change: Callable[[str, CuttingVariance], CuttingVariance]) -> "Cut":
+        """With each output's cutting variance changed."""
+        variances = ({name: change(name, v) for name, v in own.items()} for own in self.variances)
+        return replace(self, variances=tuple(variances))
+
+    @cached_property
+    def branches(self) -> tuple["Cut", ...]:
+        if len(self.variances) == 1:
+            return (self,)
+        runs = np.array(self.runs, object)
+        return tuple(
+            replace(self, emulator=regime, runs=tuple(runs[rows]), variances=(variances,))
+            for (regime, rows), variances in zip(self.emulator.regimes, self.variances, strict=True)
+        )
+
+    def regime_excess(self, points: Array) -> Array:
+        """A row for each regime: how far it is from possible, at any observed controls."""
+        settings = dict.fromkeys(quantity.controls for quantity in self.quantities)
+        units = [
+            self.space.complete(points, one) for one in settings or [self.space.control_setting()]
+        ]
+        return np.asarray(
+            -np.max([self.emulator.regime_scores(u) for u in units], axis=0) - POSSIBLE
+        )
+
+    def main_branch(self, points: Array) -> "Cut":
+        """That of the regime which keeps the most of these points, or comes closest to."""
+        if len(self.branches) == 1:
+            return self
+        excess = np.maximum(
+            [one.assess(points).excess for one in self.branches], self.regime_excess(points)
+        )
+        return self.branches[np.bincount(excess.argmin(axis=0)).argmax()]
 
     def only(self, rows: Iterable[int]) -> "Cut":
         """With some of its observations, and the same cutoffs."""
@@ -112,7 +161,7 @@ class Cut:
         return replace(
             self._against(target.only(usable)),
             level=level,
-            variances={name: variance.unbounded() for name, variance in self.variances.items()},
+            variances=self.changed(lambda _, variance: variance.unbounded()).variances,
             within=tuple(other.at_level(level, target) for other in self.within),
         )
 
@@ -127,69 +176,143 @@ class Cut:
     def predict(self, column: int, points: Array) -> Prediction:
         return self.emulator.predict(*self.arguments(column, points))
 
-    def predictions(self, points: Array) -> list[Prediction]:
-        return [self.predict(column, points) for column in range(len(self.quantities))]
+    def predictions(
+        self, points: Array, ids: Sequence[str] | None = None
+    ) -> list[list[Prediction]]:
+        """By regime and quantity. Given their `ids`, the points are runs, each as if not made."""
+        columns = range(len(self.quantities))
+        if ids is None:
+            return [
+                [branch.predict(column, points) for column in columns] for branch in self.branches
+            ]
+        found = []
+        for branch in self.branches:
+            places = {run: row for row, run in enumerate(branch.runs)}
+            rows, unseen = (
+                np.array([places.get(run, -1) for run in ids]),
+                branch.emulator.predict_unseen,
+            )
+            found.append([unseen(*branch.arguments(column, points), rows) for column in columns])
+        return found
 
     def variance(self, column: int) -> CuttingVariance:
-        return self.variances[self.quantities[column].output]
+        return self.variances[0][self.quantities[column].output]
 
     @cached_property
     def transforms(self) -> list[Transform]:
         return [self.emulator.transform(quantity.output) for quantity in self.quantities]
 
-    def standardised(self, row: int, means: Sequence[Array], variances: Sequence[Array]) -> Array:
-        """r_i / sqrt(V_ii), from the transformed moments of the observation's quantities."""
+    def compared(
+        self, row: int, means: Sequence[Array], variances: Sequence[Array]
+    ) -> tuple[Array, Array, Array]:
+        """r_i, sqrt(V_ii) and the quantities' sds, from their moments on the emulated scale."""
         columns = self.target.columns[row]
         weights = self.target.observations.incidence[row, columns]
         transforms = [self.transforms[column] for column in columns]
+        if self.tangents and len(columns) == 1:
+            _, sd, residual = linearised(self.target, row, transforms[0], means[0], variances[0])
+            fixed = np.sqrt(self.target.fixed_variance(row, residual))
+            return residual, _hypotenuse(weights[0] * sd, fixed), sd[None]
         centres = np.array([t.backward(mean) for t, mean in zip(transforms, means, strict=True)])
         residual = self.target.residual(row, centres)
         sides = [t.reach(*m) for t, *m in zip(transforms, means, variances, strict=True)]
+        sds = np.sqrt([np.broadcast_to(np.maximum(*side), residual.shape) for side in sides])
         if len(weights) == 1:
-            down, up = sides[0]
-            facing = down if down is up else np.where(residual * weights[0] > 0, up, down)
-            variance = weights[0] ** 2 * facing
+            variance = weights[0] ** 2 * np.where(residual * weights[0] > 0, *sides[0][::-1])
         else:
-            sds = np.sqrt([np.broadcast_to(np.maximum(*side), residual.shape) for side in sides])
-            sds *= weights[:, None]
-            correlation = self.correlation[np.ix_(columns, columns)]
+            weighted, correlation = (
+                sds * weights[:, None],
+                self.correlation[np.ix_(columns, columns)],
+            )
             if any(np.ndim(variance) == 0 for variance in variances):  # the ceiling: a bound
-                sds, correlation = np.abs(sds), np.abs(correlation)
-            variance = np.maximum(np.einsum("ip,ip->p", correlation @ sds, sds), 0.0)
-        signed: Array = residual / np.sqrt(variance + self.target.fixed_variance(row, residual))
-        return signed
+                weighted, correlation = np.abs(weighted), np.abs(correlation)
+            variance = np.maximum(np.einsum("ip,ip->p", correlation @ weighted, weighted), 0.0)
+        return residual, np.sqrt(variance + self.target.fixed_variance(row, residual)), sds
 
-    def sds(self, means: Sequence[Array], variances: Sequence[Array]) -> Array:
-        """In the user's units, with a row for each quantity: the longer side of a skewed one."""
-        moments = zip(self.transforms, means, variances, strict=True)
-        return np.sqrt([np.maximum(*transform.reach(*m)) for transform, *m in moments])
+    def standardised(self, row: int, means: Sequence[Array], variances: Sequence[Array]) -> Array:
+        """r_i / sqrt(V_ii)"""
+        residual, scale, _ = self.compared(row, means, variances)
+        return np.asarray(residual / scale)
+
+    def comparison(
+        self, points: Array, predictions: Sequence[Prediction], emulator_variance: bool = True
+    ) -> tuple[Array, Array, Array]:
+        """`compared`, for every observation and quantity.
+
+        Without `emulator_variance`, only the simulator's own noise is left in Psi.
+        """
+        variances = [
+            self.variance(column)(one, points) if emulator_variance else one.stochastic
+            for column, one in enumerate(predictions)
+        ]
+        residuals, scales = np.empty((2, len(self.target), len(points)))
+        sds = np.empty((len(predictions), len(points)))
+        for row, columns in enumerate(self.target.columns):
+            own = [predictions[c].mean for c in columns], [variances[c] for c in columns]
+            residuals[row], scales[row], sds[columns] = self.compared(row, *own)
+        return residuals, scales, sds
 
     def assess(self, points: Array, emulator_variance: bool = True) -> Assessment:
         """Every implausibility in full. `sweep.passes` reaches the same verdicts faster."""
         return self.assess_predictions(points, self.predictions(points), emulator_variance)
 
-    def moments(
-        self, points: Array, predictions: Sequence[Prediction], emulator_variance: bool = True
-    ) -> tuple[list[Array], list[Array]]:
-        """Without `emulator_variance`, only the simulator's own noise is left in Psi."""
-        variances = [
-            self.variance(column)(one, points) if emulator_variance else one.stochastic
-            for column, one in enumerate(predictions)
-        ]
-        return [one.mean for one in predictions], variances
-
     def assess_predictions(
-        self, points: Array, predictions: Sequence[Prediction], emulator_variance: bool = True
+        self,
+        points: Array,
+        predictions: Sequence[Sequence[Prediction]],
+        emulator_variance: bool = True,
     ) -> Assessment:
-        means, variances = self.moments(points, predictions, emulator_variance)
-        signed = np.empty((len(self.target), len(points)))
-        for row, columns in enumerate(self.target.columns):
-            signed[row] = self.standardised(
-                row, [means[c] for c in columns], [variances[c] for c in columns]
-            )
-        form = None
+        """At each point, by the regime that comes closest to keeping it."""
+        pairs = zip(self.branches, predictions, strict=True)
+        found = [branch._assessed(points, own, emulator_variance) for branch, own in pairs]
+        if len(found) == 1 or not self.rules.cutoffs:
+            return found[0]
+        excess = np.maximum([one.excess for one in found], self.regime_excess(points))
+        best, every = excess.argmin(axis=0), np.arange(len(points))
+
+        def picked(parts: list[Any]) -> Array:
+            return np.asarray(np.array(parts)[best, ..., every].T)
+
+        forms = [one.multivariate for one in found if one.multivariate is not None]
+        return Assessment(
+            picked([one.signed for one in found]),
+            picked([one.scales for one in found]),
+            picked(forms) if forms else None,
+            np.where(self.judges(points), excess[best, every], -np.inf),
+        )
+
+    def _assessed(
+        self, points: Array, predictions: Sequence[Prediction], emulator_variance: bool
+    ) -> Assessment:
+        residuals, scales, sds = self.comparison(points, predictions, emulator_variance)
+        signed, form = residuals / scales, None
         if "multivariate" in self.rules.cutoffs:
-            form = self.target.multivariate(signed, self.sds(means, variances), self.correlation)
+            form = self.target.multivariate(signed, sds, self.correlation)
         excess = self.rules.excess(np.abs(signed), form)
         excess[~self.judges(points)] = -np.inf
-        return Assessment(signed, form, excess)
+        return Assessment(signed, scales, form, excess)
+
+
+def linearised(
+    target: Target, row: int, transform: Transform, mean: Array, variance: Array
+) -> tuple[Array, Array, Array]:
+    """For an observation of one quantity: that quantity's mean and sd in the user's units, and r.
+
+    They are those of the transform's tangent, where the prediction best meets the observation.
+    """
+    centre = transform.backward(mean)
+    residual = target.residual(row, centre[None])
+    if transform.kind == NONE:
+        return centre, np.sqrt(variance) * transform.unit, residual
+    weight = target.observations.incidence[row, target.columns[row][0]]
+    wanted, sd = (
+        target.nearest(row, centre),
+        np.sqrt(target.fixed_variance(row, residual)) / abs(weight),
+    )
+    centre, sd = tangent(transform, mean, variance, wanted, sd)
+    return centre, sd, np.where(residual == 0, 0.0, weight * (wanted - centre))
+
+
+def _hypotenuse(one: Array, other: Array) -> Array:
+    """np.hypot is many times slower."""
+    return np.asarray(np.sqrt(np.minimum(np.abs(one), 1e150) ** 2 + other**2))

@@ -9,8 +9,9 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.context import Context
+from nroy.emulators.failures import Failures
 from nroy.emulators.protocol import Ensemble, GroupEmulator
-from nroy.emulators.separate import SeparateEmulators
+from nroy.emulators.regimes import RegimeEmulators
 from nroy.errors import StateError, listing
 from nroy.interface import command
 from nroy.matching.prediction import Predictor
@@ -42,7 +43,7 @@ class History:
     completed: RunTable  # the runs that have finished, with those that failed
     waves: tuple[Wave, ...] = ()
     context: Context = Context()  # noqa: RUF009
-    kind: type[GroupEmulator] = SeparateEmulators
+    kind: type[GroupEmulator] = RegimeEmulators
     unused: frozenset[str] = frozenset()  # the runs that are new, or changed, since the last wave
     cache: FitCache = _uncached
 
@@ -114,7 +115,7 @@ class History:
         return self.runs.typical_values() | (self.last.simulated if self.last else {})
 
     @cached_property
-    def screened(self) -> tuple[RunTable, list[str]]:
+    def screened(self) -> tuple[RunTable, list[dict[str, str]]]:
         return usable(self.completed, self.problem)
 
     @property
@@ -135,12 +136,16 @@ class History:
             self.problem, outputs, runs, distance, unit, context.bulk_mapper, context.progress
         )
 
-    def near_region(self, region: Region) -> tuple[RunTable, Array]:
-        """The runs that a wave would learn from in `region`, and their distances from it."""
-        space, runs = self.problem.space, self.runs
-        distance = distances(region, runs, runs.unit[:, space.free_columns])
-        chosen = near(runs, distance, len(space.names))
+    def near_region(self) -> tuple[RunTable, Array]:
+        """The runs that a finer cut would learn from, and their distances from the region."""
+        runs, cuts = self.runs, self.region.cuts
+        distance = np.max([np.zeros(len(runs)), *(distances(cut, runs) for cut in cuts)], axis=0)
+        chosen = near(runs, distance, cuts[-1] if cuts else None)
         return runs[chosen], distance[chosen]
+
+    @cached_property
+    def failures(self) -> Failures:
+        return Failures.among(self.completed, self.problem.space)
 
     @cached_property
     def _whole_box_fits(self) -> dict[tuple[str, ...], GroupEmulator]:

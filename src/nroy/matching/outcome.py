@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nroy.arrays import Array, Rng
+from nroy.arrays import Array, Map, Rng
 from nroy.emulators.prediction import SAFELY_CONSTANT
 from nroy.errors import listing
-from nroy.matching import audit
 from nroy.matching.budget import SETTLED, variance_budget
 from nroy.matching.conflict import diagnose
 from nroy.matching.cut import Cut
@@ -16,17 +15,25 @@ from nroy.matching.region import Region
 from nroy.problem.statement import Problem
 from nroy.sampling.splitting import RegionSample
 
-
-def audit_note(finding: audit.Correction, number: int) -> str:
-    largest = max(finding.factors.values())
-    how = "released" if np.isinf(largest) else f"widened by up to {largest:.2g} times"
-    returned = ", and the space given back" if finding.wave < number else ""
-    return f"Wave {finding.wave} was {how}{returned}: {finding.evidence}."
+_NOTABLE = 0.02
+_PURE = 0.96  # the share of a converged region that would stay, were its emulators exact
 
 
-def cautions(cut: Cut) -> list[str]:
-    notes = []
-    for name, variance in cut.variances.items():
+def given_back(before: Region, left: RegionSample, mapper: Map) -> float:
+    """The share of what is left that had been ruled out before."""
+    return 0.0 if left.empty else float(1 - before.contains(left.points[:1000], mapper).mean())
+
+
+def cautions(region: Region, returned: float) -> list[str]:
+    notes, cut = [], region.cuts[-1]
+    if returned >= _NOTABLE:
+        notes.append(
+            f"With the new runs, it gave back {returned:.0%} of what it leaves: "
+            "the wave before had ruled that out."
+        )
+    if (regimes := max(len(one.branches) for one in region.cuts)) > 1:
+        notes.append(f"The runs fall into {regimes} regimes, each with emulators of its own.")
+    for name, variance in cut.variances[0].items():
         if cut.emulator.is_constant(name):
             effect = "is taken to be constant, since so many agree"
             if variance.released:
@@ -37,7 +44,7 @@ def cautions(cut: Cut) -> list[str]:
         notes.append('No rule applies to these observations, so nothing is cut. Use "maximum".')
     elif len(intervals) and not cut.rules.ranked(0):
         notes.append(f'The multivariate rule cannot use {listing(intervals)}. Add "maximum".')
-    if unexplored := cut.explored.inputs(cut.space.free):
+    if unexplored := region.cuts[0].explored.inputs(cut.space.free):
         notes.append(f"No run reaches part of the range of {listing(unexplored)}; it is not cut.")
     return notes
 
@@ -51,7 +58,9 @@ def outcome(
     if not names:
         return {"verdict": "continue", "cuts": {}, "budget": {}, "removable": {}, "conflict": None}
     cutoff = cut.rules.cutoffs.get("maximum", 3.0)
-    cuts = np.mean(cut.assess(domain.points[:500]).implausibilities > cutoff, axis=1)
+    entering = domain.closest if domain.empty else domain.points[:500]
+    each = region.implausibilities(entering)
+    cuts = np.array([np.mean(each[name] > cutoff) for name in names])
     points = left.closest if left.empty else left.points[:500]
     budget = variance_budget(cut, points)
     sources = {"emulator": budget.emulator, "nugget": budget.nugget, "noise": budget.noise}
@@ -70,8 +79,12 @@ def outcome(
     settled = (
         len(names) == len(problem.observations)
         and budget.removable.max() <= SETTLED
+        and np.mean(cut.assess(points, emulator_variance=False).excess <= 0) >= _PURE
         and cut.explored.contains(points).mean() > 0.99
-        and not (any(one.released for one in cut.variances.values()) and _would_cut(cut, points))
+        and not (
+            any(one.released for own in cut.variances for one in own.values())
+            and _would_cut(cut, points)
+        )
     )
     return {
         "verdict": "empty" if left.empty else "converged" if settled else "continue",
@@ -87,9 +100,5 @@ def outcome(
 
 def _would_cut(cut: Cut, points: Array) -> bool:
     """Whether an output that is not yet trusted to be constant would rule the points out."""
-    variances = {
-        name: replace(one, factor=1.0, correction=1.0) if one.released else one
-        for name, one in cut.variances.items()
-    }
-    trusted = replace(cut, variances=variances)
+    trusted = cut.changed(lambda _, one: replace(one, factor=1.0) if one.released else one)
     return bool((trusted.assess(points).excess > 0).mean() > 0.5)

@@ -1,33 +1,37 @@
 """Predicting an output anywhere, from the finest valid emulator whose domain holds the point."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import partial
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from nroy.arrays import Array, Map
 from nroy.emulators.protocol import GroupEmulator
+from nroy.matching.cut import Cut, linearised
 from nroy.matching.region import Region
+from nroy.matching.target import Target
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity
-
-_Task: TypeAlias = tuple[GroupEmulator, str, Array, int, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """In the user's units, with no margin: a row for each point, a column for each quantity."""
+    """Of one new run, in the user's units: a row for each point, a column for each quantity."""
 
     mean: Array
-    emulator_variance: Array  # all but the simulator's own noise
-    noise_variance: Array
+    sd: Array
+    log_chance: Array | float = 0.0  # of the regime that they hold for, if one was chosen
 
-    @property
-    def variance(self) -> Array:
-        """That of one new run."""
-        variance: Array = self.emulator_variance + self.noise_variance
-        return variance
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """One emulator, with the quantities and the points that it answers for."""
+
+    emulator: GroupEmulator
+    cut: Cut | None
+    cells: dict[int, Array]  # by column, the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,88 +42,112 @@ class Predictor:
     """A fit to all the runs, of some outputs that are wanted at a level."""
 
     def _sources(
-        self, output: str, level: int, judged: Array
-    ) -> Iterator[tuple[GroupEmulator | None, Array, float]]:
-        """Each emulator, None for the whole-box fit, with its rows and the factor on its sd."""
-        left = np.ones(judged.shape[1], bool)
-        for cut, domain in zip(self.region.cuts[::-1], judged[::-1], strict=True):
-            if cut.trusts(output, level):
-                yield cut.emulator, np.flatnonzero(left & domain), cut.correction(output)
-                left &= ~domain
-        if left.any():
-            yield None, np.flatnonzero(left), 1.0
+        self, outputs: Sequence[str], points: Array, level: int, mapper: Map
+    ) -> list[_Source]:
+        left, sources = np.ones((len(outputs), len(points)), bool), []
+        for cut, domain in zip(
+            self.region.cuts[::-1], self.region.domains(points, mapper)[::-1], strict=True
+        ):
+            trusted = [column for column, name in enumerate(outputs) if cut.trusts(name, level)]
+            cells = {column: np.flatnonzero(left[column] & domain) for column in trusted}
+            sources.append(
+                _Source(cut.emulator, cut, {c: rows for c, rows in cells.items() if len(rows)})
+            )
+            left[trusted] &= ~domain
+        if cells := {c: np.flatnonzero(left[c]) for c in np.flatnonzero(left.any(axis=1)).tolist()}:
+            wanted = list(dict.fromkeys(outputs[column] for column in cells))
+            sources.append(_Source(self.whole_box(wanted, level), None, cells))
+        return [source for source in sources if source.cells]
 
     def moments(
-        self, quantities: Sequence[Quantity], points: Array, level: int, mapper: Map = map
+        self,
+        quantities: Sequence[Quantity],
+        points: Array,
+        level: int,
+        mapper: Map = map,
+        target: Target | None = None,
     ) -> Moments:
-        """At points of the region's cube, with each quantity's own controls."""
-        return Moments(
-            *self._each(_moments, self._pairs(quantities, points), points, level, mapper)
-        )
+        """At points of the region's cube, with each quantity's own controls.
+
+        Given a `target`, whose quantities come first, they are those that make its likelihood
+        right: in the regime, and on the tangent to each scale, that meet it best.
+        """
+        completed = {c: self.space.complete(points, c) for c in {q.controls for q in quantities}}
+        pairs = [(quantity.output, completed[quantity.controls]) for quantity in quantities]
+        return self._moments(pairs, points, level, mapper, target)
 
     def moments_at(
         self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map
     ) -> Moments:
         """At points that each carry their own controls."""
-        points = unit[:, self.space.free_columns]
         pairs = [(name, unit) for name in outputs]
-        return Moments(*self._each(_moments, pairs, points, level, mapper))
+        return self._moments(pairs, unit[:, self.space.free_columns], level, mapper, None)
 
     def means(
         self, quantities: Sequence[Quantity], points: Array, level: int, mapper: Map = map
     ) -> Array:
         """The emulators' means alone, which is far cheaper, taken back to the user's units."""
-        return np.asarray(
-            self._each(_mean, self._pairs(quantities, points), points, level, mapper)[0]
-        )
+        means = np.empty((len(points), len(quantities)))
+        for source in self._sources([q.output for q in quantities], points, level, mapper):
+            for column, rows in source.cells.items():
+                output, emulator = quantities[column].output, source.emulator
+                unit = self.space.complete(points[rows], quantities[column].controls)
+                means[rows, column] = emulator.transform(output).backward(
+                    emulator.mean(output, unit, level)
+                )
+        return means
 
-    def _pairs(self, quantities: Sequence[Quantity], points: Array) -> list[tuple[str, Array]]:
-        space, settings = self.space, {q.controls for q in quantities}
-        completed = {controls: space.complete(points, controls) for controls in settings}
-        return [(quantity.output, completed[quantity.controls]) for quantity in quantities]
-
-    def _each(
+    def _moments(
         self,
-        predict: Callable[[_Task], Array | tuple[Array, ...]],
         pairs: list[tuple[str, Array]],
         points: Array,
         level: int,
         mapper: Map,
-    ) -> Array:
-        judged = self.region.domains(points, mapper)
-        sources = [list(self._sources(output, level, judged)) for output, _ in pairs]
-        lacking = (
-            output
-            for (output, _), found in zip(pairs, sources, strict=True)
-            if found and not found[-1][0]
-        )
-        wanted = list(dict.fromkeys(lacking))
-        fallback = self.whole_box(wanted, level) if wanted else None
-        parts = [
-            (column, chosen, rows, factor)
-            for column, found in enumerate(sources)
-            for emulator, rows, factor in found
-            if len(rows) and (chosen := emulator or fallback)
-        ]
-        tasks = (
-            (emulator, pairs[c][0], pairs[c][1][rows], level, factor)
-            for c, emulator, rows, factor in parts
-        )
-        values = np.empty((3, len(points), len(pairs)))
-        for (column, _, rows, _), result in zip(parts, mapper(predict, tasks), strict=True):
-            values[:, rows, column] = result
-        return values
+        target: Target | None,
+    ) -> Moments:
+        found, log_chance = np.empty((2, len(points), len(pairs))), np.zeros(len(points))
+        for source in self._sources([output for output, _ in pairs], points, level, mapper)[::-1]:
+            regimes = [one for one, _ in source.emulator.regimes] if target else [source.emulator]
+            tasks = [(regime, column) for regime in regimes for column in source.cells]
+            results = iter(mapper(partial(_predicted, source, pairs, level, target), tasks))
+            by_regime = [{column: next(results) for column in source.cells} for _ in regimes]
+            best = np.zeros(len(points), int)
+            if len(regimes) > 1:
+                rows = np.unique(np.concatenate(list(source.cells.values())))
+                chances = log_ndtr(source.emulator.regime_scores(pairs[min(source.cells)][1][rows]))
+                scores = np.zeros((len(regimes), len(points)))
+                for score, own in zip(scores, by_regime, strict=True):
+                    for column, cell in source.cells.items():
+                        score[cell] += own[column][2]
+                best[rows] = (scores[:, rows] + chances).argmax(axis=0)
+                log_chance[rows] = np.take_along_axis(chances, best[None, rows], 0)[0]
+            for column, cell in source.cells.items():
+                each = np.array([own[column][:2] for own in by_regime])
+                found[:, cell, column] = each[best[cell], :, np.arange(len(cell))].T
+        return Moments(found[0], found[1], log_chance)
 
 
-def _mean(task: _Task) -> Array:
-    emulator, output, unit, level, _ = task
-    return emulator.transform(output).backward(emulator.mean(output, unit, level))
-
-
-def _moments(task: _Task) -> tuple[Array, Array, Array]:
-    emulator, output, unit, level, factor = task
-    prediction = emulator.predict(output, unit, level)
-    total = prediction.variance * factor**2
-    mean, variance = emulator.transform(output).moments(prediction.mean, total)
-    noise = variance * prediction.stochastic / np.maximum(total, 1e-300)
-    return mean, variance - noise, noise
+def _predicted(
+    source: _Source,
+    pairs: list[tuple[str, Array]],
+    level: int,
+    target: Target | None,
+    task: tuple[GroupEmulator, int],
+) -> tuple[Array, Array, Array | float]:
+    """One quantity's mean and sd, and the log density of any observation of it alone."""
+    (emulator, column), cut = task, source.cut
+    output, unit = pairs[column]
+    prediction, transform = (
+        emulator.predict(output, unit[source.cells[column]], level),
+        emulator.transform(output),
+    )
+    variance = prediction.variance * (cut.correction(output) if cut else 1.0) ** 2
+    row = target.direct_rows.get(column) if target and (cut is None or cut.tangents) else None
+    if target is None or row is None:
+        return *transform.moments(prediction.mean, variance), 0.0
+    mean, sd, residual = linearised(target, row, transform, prediction.mean, variance)
+    scale = (
+        np.hypot(sd * target.observations.incidence[row, column], target.fixed[row, row] ** 0.5)
+        + 1e-150
+    )
+    return mean, sd, -(np.minimum(np.abs(residual) / scale, 1e100) ** 2) / 2 - np.log(scale)

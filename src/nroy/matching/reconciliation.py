@@ -18,7 +18,7 @@ def reconciling_sds(region: Region, point: Array) -> dict[str, float]:
 
     A residual r with implausibility I needs the variance r^2 (1 / cap^2 - 1 / I^2).
     """
-    misses = [miss for cut in region.cuts for miss in _misses(cut, point)]
+    misses = [miss for cut in region.cuts for miss in _misses(cut.main_branch(point), point)]
 
     def extra(cap: float) -> dict[str, float]:
         variances: dict[str, float] = {}
@@ -45,11 +45,9 @@ def _misses(cut: Cut, point: Array) -> list[tuple[str, float, float]]:
     target, names = cut.target, cut.target.observations.names
     if not cut.rules.cutoffs or not cut.judges(point)[0]:
         return []
-    means, variances = cut.moments(point, cut.predictions(point))
-    centres = np.array([t.backward(mean) for t, mean in zip(cut.transforms, means, strict=True)])
-    sds = cut.sds(means, variances)
-    residuals = np.array([target.residual(i, centres[c])[0] for i, c in enumerate(target.columns)])
-    misses = list(zip(names, residuals, cut.assess(point).implausibilities[:, 0], strict=True))
+    residuals, scales, sds = cut.comparison(point, cut.predictions(point)[0])
+    residuals = residuals[:, 0]
+    misses = list(zip(names, residuals, np.abs(residuals) / scales[:, 0], strict=True))
     if "multivariate" in cut.rules.cutoffs:
         rows = np.flatnonzero(~target.observations.is_interval)
         weighted = target.observations.incidence[rows] * sds.T

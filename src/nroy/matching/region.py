@@ -36,7 +36,6 @@ class Region:
     cuts: tuple[Cut, ...]
     domain: Domain
     slack: float = 0.0  # on every cutoff
-    last_slack: float = 0.0  # on the last cut's alone; only `admits` heeds it
 
     def relaxed(self, slack: float) -> "Region":
         return replace(self, slack=slack)
@@ -77,9 +76,9 @@ class Region:
         return inside
 
     def _finest_first(self, points: Array) -> Array:
-        inside, slack = np.ones(len(points), bool), self.slack + self.last_slack
+        inside = np.ones(len(points), bool)
         for cut in reversed(self.cuts):
-            inside[inside], slack = passes(cut, points[inside], slack), self.slack
+            inside[inside] = passes(cut, points[inside], self.slack)
         return inside
 
     def excess(self, points: Array, mapper: Map = map) -> Array:

@@ -5,20 +5,29 @@ multilevel splitting lowers the slack on the cutoffs in steps, and multiplies th
 survive each.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from nroy.arrays import Array, Map, Progress, Rng, silent
+from nroy.context import Context
 from nroy.matching.region import LARGEST_TILE, TILE, Region
-from nroy.sampling.moves import mix
+from nroy.sampling.moves import bridged_volume, mix
 from nroy.sampling.optimise import minimise
-from nroy.sampling.splitting import POPULATION, Ladder, RegionSample, around, split
+from nroy.sampling.splitting import (
+    POPULATION,
+    ROUGH,
+    THOROUGH,
+    Ladder,
+    RegionSample,
+    Thoroughness,
+    around,
+    split,
+)
 
-_FEWEST_LEFT = 0.01
 _MOST_SWEPT = 2**20
+_LARGE = 0.02  # a region from which a search starts no better than from the box
 
 
 def _sizes(count: int) -> Iterator[int]:
@@ -56,46 +65,45 @@ def sweep(region: Region, count: int, enough: int, rng: Rng, mapper: Map) -> tup
 def explore(
     region: Region,
     rng: Rng,
-    mapper: Map = map,
-    progress: Progress = silent,
-    hints: Array | None = None,
-    sweeper: Map | None = None,
-    domain: RegionSample | None = None,
+    context: Context,
+    hints: Array,
+    earlier: Sequence[RegionSample] = (),
+    thorough: bool = True,
 ) -> RegionSample:
-    """`hints` are points worth trying before the region is called empty, such as the runs.
+    """`hints` are points worth trying, such as the runs, and `earlier` the regions before this.
 
-    `sweeper` takes the place of `mapper` for the sweeps, which suit a cluster. `domain` is what
-    the last wave was given to cut, from which the search starts if enough of it is left.
+    Unless it is `thorough`, the sample is smaller and only roughly uniform, which serves a design.
     """
+    mapper, progress = context.mapper, context.progress
     progress("Searching the region", 0, 1)
-    found = _swept(region, rng, sweeper or mapper)
-    if found is None and domain is not None and domain.volume < 0.1:
-        found = _narrowed(region, domain, rng, mapper, progress)
+    hints = np.vstack([hints, *(one.points[:500] for one in earlier)])
+    found = _swept(region, rng, context.bulk_mapper, thorough)
+    if found is None and earlier and not earlier[-1].empty and earlier[-1].volume < _LARGE:
+        found = _from_the_last(region, earlier[-1], hints, rng, context, thorough)
     if found is None or found.empty:
-        found = _from_the_box(region, rng, mapper, progress)
+        found = _from_the_box(region, rng, mapper, progress, THOROUGH if thorough else ROUGH)
     if found.empty:  # a second search, since a first can be trapped in the wrong basin
         again = _from_the_box(region, rng, mapper, progress)
         nearer = again.empty and region.excess(again.closest[:1]) < region.excess(found.closest[:1])
         found = again if nearer or not again.empty else found
     if found.empty:
         best = minimise(partial(region.excess, mapper=mapper), found.closest, rng, region.slack)
-        hints = best[None] if hints is None else np.vstack([best, hints])
+        hints = np.vstack([best, hints])
         if len(seeds := hints[region.admits(hints, mapper)]):
             found = around(seeds, partial(region.admits, mapper=mapper), rng)
-    if domain is not None and domain.volume < found.volume < domain.volume + 5 * found.volume_se:
-        found = replace(found, volume=domain.volume)  # a part is no larger than the whole
     progress("Searching the region", 1, 1)
     return found
 
 
-def _swept(region: Region, rng: Rng, mapper: Map) -> RegionSample | None:
+def _swept(region: Region, rng: Rng, mapper: Map, thorough: bool) -> RegionSample | None:
     """None if hits are too rare."""
-    points, tried = sweep(region, 2 * TILE, 2 * POPULATION, rng, mapper)
-    if len(points) / tried * _MOST_SWEPT < POPULATION:
+    wanted, most = (POPULATION, _MOST_SWEPT) if thorough else (ROUGH.population, 4 * TILE)
+    points, tried = sweep(region, (1 + thorough) * TILE, 2 * wanted, rng, mapper)
+    if len(points) / tried * most < wanted:
         return None
-    if len(points) < POPULATION:
-        points, tried = sweep(region, 4 * _MOST_SWEPT, POPULATION, rng, mapper)
-    return _tallied(points, tried, 2 * POPULATION, rng)
+    if len(points) < wanted:
+        points, tried = sweep(region, 4 * most, wanted, rng, mapper)
+    return _tallied(points, tried, 2 * wanted, rng)
 
 
 def _tallied(hits: Array, tried: int, most: int, rng: Rng) -> RegionSample:
@@ -105,31 +113,44 @@ def _tallied(hits: Array, tried: int, most: int, rng: Rng) -> RegionSample:
     return RegionSample(share, float(np.sqrt(share * (1 - share) / tried)), points, points[:0])
 
 
-def _narrowed(
-    region: Region, domain: RegionSample, rng: Rng, mapper: Map, progress: Progress
-) -> RegionSample | None:
-    """Splitting on the last wave alone. None if so little passes it that a piece may be missed."""
-    last = Region(region.cuts[-1:], region.domain)
-    excess = last.excess(domain.points, mapper)
-    if np.mean(excess <= 0) < _FEWEST_LEFT:
-        return None
-    ladder = Ladder(
-        partial(last.excess, mapper=mapper),
-        lambda slack, points: replace(region, last_slack=slack).admits(points, mapper),
-    )
-    return split(ladder, domain, max(float(excess.max()), 0.0) + 1e-6, 0.0, rng, progress)
-
-
-def _from_the_box(region: Region, rng: Rng, mapper: Map, progress: Progress) -> RegionSample:
-    pilot = region.excess(region.domain.sample(1024, rng), mapper)
-    slack = max(region.slack, float(np.sort(pilot)[10])) + 1e-6
-    points, tried = sweep(region.relaxed(slack), _MOST_SWEPT, POPULATION, rng, mapper)
-    start = _tallied(points, tried, POPULATION, rng)
-    ladder = Ladder(
+def _ladder(region: Region, mapper: Map) -> Ladder:
+    return Ladder(
         partial(region.excess, mapper=mapper),
         lambda slack, points: region.relaxed(slack).admits(points, mapper),
     )
-    return split(ladder, start, slack, region.slack, rng, progress)
+
+
+def _from_the_box(
+    region: Region, rng: Rng, mapper: Map, progress: Progress, effort: Thoroughness = THOROUGH
+) -> RegionSample:
+    pilot = region.excess(region.domain.sample(1024, rng), mapper)
+    slack = max(region.slack, float(np.sort(pilot)[10 if effort is THOROUGH else 50])) + 1e-6
+    points, tried = sweep(region.relaxed(slack), _MOST_SWEPT, effort.population, rng, mapper)
+    start = _tallied(points, tried, effort.population, rng)
+    return split(_ladder(region, mapper), start, slack, region.slack, rng, progress, effort)
+
+
+def _from_the_last(
+    region: Region, last: RegionSample, hints: Array, rng: Rng, context: Context, thorough: bool
+) -> RegionSample:
+    """The last region's points are near this one's, which may yet have grown or gained a piece.
+
+    So they are joined by any hints that pass and, if it is to be thorough, by a search of the box.
+    Moves then share them all out by volume.
+    """
+    mapper, progress = context.mapper, context.progress
+    first = max(float(region.excess(last.points, mapper).max()), 0.0) + 1e-6
+    parts = [split(_ladder(region, mapper), last, first, 0.0, rng, progress, ROUGH).points]
+    if thorough:
+        parts.append(_from_the_box(region, rng, mapper, progress, ROUGH).points)
+    contains = partial(region.admits, mapper=mapper)
+    points = np.vstack([*parts, hints[contains(hints)]])
+    if not any(map(len, parts)):
+        return RegionSample(0.0, 0.0, points[:0], last.points)
+    effort = THOROUGH if thorough else ROUGH
+    points = np.resize(rng.permutation(points), (effort.population, points.shape[1]))
+    points = mix(points, contains, rng, 0.25, effort.last_cycles if thorough else 2)
+    return RegionSample(*bridged_volume(points, contains, rng), points, points[:0])
 
 
 def sample(

@@ -1,41 +1,53 @@
 """Which runs a wave learns from: those in and near the region, less any that blew up."""
 
+import os
+from dataclasses import replace
+
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.blow_ups import blown_up
+from nroy.emulators.blow_ups import blown_up, filled
 from nroy.emulators.transforms import TRANSFORMS
 from nroy.errors import InputError, listing
-from nroy.matching.region import Region
+from nroy.matching.cut import Cut
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
-NEAR = 2.0
-"""Runs this near the region are used: about twice the cutoff."""
-
-RUNS_PER_INPUT = 20
+NEAR = float(os.environ.get("NEAR", 1.5))
+"""Runs this near the region are used: about one and a half times the cutoff."""
+FEWEST_NEAR, RUNS_PER_INPUT = 8, int(os.environ.get("RPI", 4))
 FAR_OUTSIDE = 1.0
 """A run further than this many ranges outside the box is kept, but not fitted to."""
 
 
-def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, list[str]]:
-    """The runs that emulators can learn from, smoothed as asked, and notes on the others."""
-    runs, notes = runs[~runs.failed], []
+def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, list[dict[str, str]]]:
+    """The runs that emulators can learn from, smoothed as asked, and the suspects."""
+    runs, suspects = runs[~runs.failed], dict[str, str]()
+    fills = filled(runs.y)
+    for row in np.flatnonzero(fills.any(axis=1)):
+        names, value = np.array(runs.outputs)[fills[row]], runs.y[row, fills[row].argmax()]
+        suspects[runs.ids[row]] = (
+            f"{listing(names)} is {value:g}, which looks like a fill value, and is taken as "
+            "missing. If it is one, list it as missing under [runs]."
+        )
+    runs = replace(runs, y=np.where(fills, np.nan, runs.y))
+    runs = runs[~runs.failed]
     _require_transformable(runs, problem)
     far = ~problem.space.domain.contains(runs.unit, FAR_OUTSIDE)
-    if far.any():
-        notes.append(f"Left out {listing(runs.ids[far])}: far outside the declared ranges.")
+    suspects |= dict.fromkeys(
+        runs.ids[far], "it is far outside the declared ranges. Check its units."
+    )
     runs = runs[~far]
     blown = blow_ups(runs, problem)
     for row in np.flatnonzero(blown.any(axis=1)):
         column = blown[row].argmax()
-        notes.append(
-            f"Set aside run {runs.ids[row]}: it blew up, with {runs.outputs[column]} = "
-            f"{runs.y[row, column]:.3g}."
+        suspects[runs.ids[row]] = (
+            f"it blew up, with {runs.outputs[column]} = {runs.y[row, column]:.3g}. "
+            "Check it, and withdraw it."
         )
     runs = runs[blown.sum(axis=1) == 0].smoothed(problem)
     _require_transformable(runs, problem, " after smoothing")
-    return runs, notes
+    return runs, [{"run": run, "reason": reason} for run, reason in suspects.items()]
 
 
 def _require_transformable(runs: RunTable, problem: Problem, when: str = "") -> None:
@@ -51,12 +63,7 @@ def _require_transformable(runs: RunTable, problem: Problem, when: str = "") -> 
 
 def blow_ups(runs: RunTable, problem: Problem) -> Array:
     """Which values have blown up. One that lies towards its observation may be the very match."""
-    y = np.full(runs.y.shape, np.nan)
-    for column, name in enumerate(runs.outputs):
-        finite = np.isfinite(runs.y[:, column])
-        transform = TRANSFORMS[problem.outputs[name].transform]
-        y[finite, column] = transform.forward(runs.y[finite, column])
-    blown = blown_up(y, runs.level)
+    blown = blown_up(runs.y, runs.level, [problem.outputs[name].transform for name in runs.outputs])
     observed = problem.observations.direct_values()
     for row, column in np.argwhere(blown):
         if (value := observed.get(runs.outputs[column])) is not None:
@@ -65,31 +72,33 @@ def blow_ups(runs: RunTable, problem: Problem) -> Array:
     return blown
 
 
-def distances(region: Region, runs: RunTable, points: Array) -> Array:
-    """How far each run is from the region: at most 1 inside, and a third more per sd outside.
+def distances(cut: Cut, runs: RunTable) -> Array:
+    """How far each run is from what a cut leaves: at most 1 inside, a third more per sd outside.
 
-    A run that a wave was fitted to is placed by its cross-validated prediction. Its fitted value
+    A run that the cut was fitted to is placed by its cross-validated prediction. Its fitted value
     would select runs by their own noise.
     """
-    excess = np.full(len(runs), -np.inf)
-    for cut in region.cuts:
-        rows = {run: row for row, run in enumerate(cut.runs)}
-        sources = np.array([rows.get(run, -1) for run in runs.ids])
-        for tile in np.array_split(np.arange(len(runs)), 1 + len(runs) // 2000):
-            predictions = [
-                cut.emulator.predict_unseen(*cut.arguments(column, points[tile]), sources[tile])
-                for column in range(len(cut.quantities))
-            ]
-            found = cut.assess_predictions(points[tile], predictions).excess
-            excess[tile] = np.maximum(excess[tile], found)
+    points, excess = runs.unit[:, cut.space.free_columns], np.empty(len(runs))
+    for tile in np.array_split(np.arange(len(runs)), 1 + len(runs) // 2000):
+        predictions = cut.predictions(points[tile], runs.ids[tile].tolist())
+        excess[tile] = cut.assess_predictions(points[tile], predictions).excess
     return np.asarray(1 + np.maximum(excess, -3) / 3)
 
 
-def near(runs: RunTable, distance: Array, inputs: int) -> Array:
-    """At each level, every run near the region, and the next nearest if those are few."""
-    chosen = np.zeros(len(runs), bool)
+def near(runs: RunTable, distance: Array, last: Cut | None) -> Array:
+    """At each level, every run near the region, and the next nearest if those are few.
+
+    Each regime of the `last` cut keeps enough runs to be told from the others.
+    """
+    chosen, inputs = np.zeros(len(runs), bool), runs.unit.shape[1]
+
+    def take(rows: Array, fewest: int) -> None:
+        if rows.any():
+            chosen[rows & (distance <= max(NEAR, np.sort(distance[rows])[:fewest][-1]))] = True
+
     for level in np.unique(runs.level):
-        rows = runs.level == level
-        ordered = np.sort(distance[rows])[: max(30, RUNS_PER_INPUT * inputs)]
-        chosen |= rows & (distance <= max(NEAR, ordered[-1]))
+        take(runs.level == level, FEWEST_NEAR + RUNS_PER_INPUT * inputs)
+    if last is not None and len(last.branches) > 1:
+        for branch in last.branches:
+            take(np.isin(runs.ids, branch.runs) & (runs.level == last.level), FEWEST_NEAR + inputs)
     return chosen

@@ -22,7 +22,7 @@ class Subsets:
     def __init__(self, region: Region, points: Array) -> None:
         self._points = points
         self._cuts = [cut for cut in region.cuts if cut.rules.cutoffs]
-        self._predictions: dict[tuple[int, int], Prediction] = {}
+        self._predictions: dict[tuple[int, int], list[Prediction]] = {}
         named = (name for cut in self._cuts for name in cut.target.observations.names)
         self.names = list(dict.fromkeys(named))
         self.has_joint_rules = any(set(cut.rules.cutoffs) != {"maximum"} for cut in self._cuts)
@@ -58,6 +58,10 @@ class Subsets:
         columns = np.flatnonzero(cut.target.observations.incidence[list(rows)].any(axis=0)).tolist()
         for column in columns:
             if (index, column) not in self._predictions:
-                self._predictions[index, column] = cut.predict(column, self._points)
-        predictions = [self._predictions[index, column] for column in columns]
+                self._predictions[index, column] = [
+                    one.predict(column, self._points) for one in cut.branches
+                ]
+        predictions = list(
+            zip(*(self._predictions[index, column] for column in columns), strict=True)
+        )
         return cut.only(rows).assess_predictions(self._points, predictions)

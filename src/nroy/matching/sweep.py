@@ -17,6 +17,11 @@ def passes(cut: Cut, points: Array, slack: float = 0.0) -> Array:
     if not cut.rules.cutoffs:
         return np.ones(len(points), bool)
     passed = ~cut.judges(points)
+    if len(cut.branches) > 1:
+        for branch, excess in zip(cut.branches, cut.regime_excess(points), strict=True):
+            rows = np.flatnonzero(~passed & (excess <= slack))
+            passed[rows] = passes(branch, points[rows], slack)
+        return passed
     sweep = _Sweep(cut, points, slack)
     sweep.keep(~passed)
     sweep.screen()
@@ -60,7 +65,7 @@ class _Sweep:
         """Drop what fails even with every variance at its ceiling."""
         cut, counts = self.cut, self._counts()
         radii = np.zeros(self.size)
-        if any(variance.envelope for variance in cut.variances.values()):
+        if any(variance.envelope for variance in cut.variances[0].values()):
             radii[self.alive] = squared_radius(self.points)
         for row in cut.order[: cut.screened]:
             if not len(self.alive):

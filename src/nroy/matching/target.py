@@ -62,11 +62,27 @@ class Target:
         """The quantities that each observation is made of."""
         return [np.flatnonzero(row) for row in self.observations.incidence]
 
+    @cached_property
+    def direct_rows(self) -> dict[int, int]:
+        """For each quantity that is observed by itself, the most precise such observation."""
+        weights = np.abs(self.observations.incidence).sum(axis=1)
+        widths = np.sqrt(self.fixed.diagonal()) + self.observations.upper - self.observations.lower
+        rows = np.argsort(-widths / weights, kind="stable").tolist()
+        return {int(self.columns[row][0]): row for row in rows if len(self.columns[row]) == 1}
+
     def residual(self, row: int, centres: Array) -> Array:
         """r_i, given a row of values for each of the observation's quantities."""
         observations = self.observations
         predicted = observations.incidence[row, self.columns[row]] @ centres + self.shift[row]
         return observations.residual(predicted, row)
+
+    def nearest(self, row: int, values: Array) -> Array:
+        """For an observation of one quantity: the nearest values of it that would meet that."""
+        observations, weight = self.observations, self.observations.incidence[row].sum()
+        ends = (
+            np.array([observations.lower[row], observations.upper[row]]) - self.shift[row]
+        ) / weight
+        return np.clip(values, ends.min(), ends.max())
 
     def fixed_variance(self, row: int, residual: Array) -> Array:
         """The diagonal of `fixed`, with the error bar that faces the prediction."""

@@ -87,7 +87,7 @@ def _tested(history: History, output: str, level: int, runs: RunTable) -> HeldOu
         return None
     moments = history.predictor.moments_at([output], runs.unit[rows], level, history.context.mapper)
     actual, mean = runs.column(output)[rows], moments.mean[:, 0]
-    sd = np.sqrt(np.maximum(moments.variance[:, 0], 1e-200))
+    sd = np.maximum(moments.sd[:, 0], 1e-100)
     return HeldOut(rows, actual, mean, sd, (actual - mean) / sd)
 
 

@@ -1,7 +1,7 @@
 """The cutting variance: an emulator's variance, as a cut uses it.
 
-Its floor and ceiling are part of the cut, so a sweep that uses them to skip a variance still gives
-exact verdicts.
+A new cut takes the emulator's own, times the square of its tail factor. A stored cut keeps every
+number with which it was made, and those of format 1 had more.
 """
 
 from collections.abc import Callable
@@ -9,18 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nroy.arrays import Array, Map, Rng
-from nroy.emulators.prediction import Prediction
+from nroy.arrays import Array, Rng
+from nroy.emulators.prediction import SAFELY_CONSTANT, Prediction
 from nroy.emulators.protocol import GroupEmulator
-from nroy.problem.inputs import Space
-from nroy.problem.observations import Quantity
+from nroy.problem.domain import Domain
 from nroy.problem.run_table import RunTable
 
 RELEASED = 1e100  # the variance of an output that may rule nothing out
-_FLOOR = 0.05  # the share of the domain in which a variance is raised, which is always safe
 _CEILING = 2.0  # over the largest variance that a search of the whole box finds
-_ENVELOPE = 1.5  # over the largest, for its distance from the middle, among the probes
-_PROBES = 1024
+_PROBES = 256
 
 
 def squared_radius(points: Array) -> Array:
@@ -71,44 +68,22 @@ class CuttingVariance:
         return replace(self, floor=0.0, ceiling=np.inf, envelope=None)
 
 
-def cutting_variances(
-    emulator: GroupEmulator,
-    quantities: list[Quantity],
-    level: int,
-    runs: RunTable,
-    space: Space,
-    domain: Array,
-    whole_box: bool,
-    rng: Rng,
-    mapper: Map,
-) -> dict[str, CuttingVariance]:
-    """By output. `domain` is a sample of what is to be cut, and `runs` are the emulator's own."""
-    outputs = list(dict.fromkeys(quantity.output for quantity in quantities))
-    probes = space.free.domain.sample(_PROBES, rng)
-    starts = np.vstack([domain[:128], probes[:256], probes[:256].round()])
-    radii = squared_radius(probes)
+def cutting_variance(
+    emulator: GroupEmulator, output: str, level: int, runs: RunTable
+) -> CuttingVariance:
+    """`runs` are the emulator's own. A cheap level may be constant where a dear one is not."""
+    if not emulator.is_constant(output):
+        return CuttingVariance(factor=emulator.tail_factor(output, level))
+    agreeing = np.isfinite(runs.column(output)[runs.level == level]).sum()
+    return CuttingVariance(factor=1.0 if agreeing >= SAFELY_CONSTANT else np.inf)
 
-    def bounded(name: str) -> CuttingVariance:
-        count = int(np.isfinite(runs.column(name)[runs.level == level]).sum())
-        widening = emulator.widening(name, level, count)
-        bare = CuttingVariance(widening.margin)
-        settings = [quantity.controls for quantity in quantities if quantity.output == name]
 
-        def variances(points: Array) -> Array:
-            units = (space.complete(points, controls) for controls in settings)
-            return np.array([bare(emulator.predict(name, unit, level), points) for unit in units])
-
-        floor = float(np.quantile(variances(domain[:256]).min(axis=0), _FLOOR))
-        floor = max(floor, widening.floor)
-        ceiling = _CEILING * max(floor, _largest(lambda x: variances(x).max(axis=0), starts))
-        envelope = None
-        if whole_box:
-            logs = np.log(variances(probes).max(axis=0) + 1e-300)
-            slope = max(float(np.polyfit(radii, logs, 1)[0]), 0.0)
-            envelope = float((logs - slope * radii).max() + np.log(_ENVELOPE)), slope
-        return CuttingVariance(widening.margin, widening.factor, floor, ceiling, envelope)
-
-    return dict(zip(outputs, mapper(bounded, outputs), strict=True))
+def with_ceiling(
+    variance: CuttingVariance, at: Callable[[Array], Array], domain: Domain, rng: Rng
+) -> CuttingVariance:
+    """With a bound on the variance `at` any point, which lets a sweep skip most of them."""
+    probes = domain.sample(_PROBES, rng)
+    return replace(variance, ceiling=_CEILING * _largest(at, np.vstack([probes, probes.round()])))
 
 
 def _largest(variance_at: Callable[[Array], Array], probes: Array) -> float:

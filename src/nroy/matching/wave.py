@@ -33,6 +33,9 @@ class Summary:
     ranges: dict[str, list[float]]  # of the continuous inputs, as first declared for its runs
     run_ids: list[str]
     emulated: list[str]
+    suspects: list[dict[str, str]] = field(default_factory=list)  # each one's run and reason
+    given_back: float = 0.0  # the share of its region that the wave before it had ruled out
+    regimes: int = 1
     # The study fills in the rest.
     cost: float | None = None  # of the study at the time
     refocused: bool = False  # whether it had no runs that the wave before it lacked
@@ -68,3 +71,4 @@ class WaveOptions:
     outputs: list[str] | None = None
     rules: list[str] | None = None
     ranges: Mapping[str, list[float]] = field(default_factory=dict)  # as in the last summary
+    thorough: bool = True  # whether its region is sampled well enough for more than a design

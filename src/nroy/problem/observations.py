@@ -79,6 +79,27 @@ class Observations:
     def outputs_of(self, row: int) -> list[str]:
         return [self.quantities[column].output for column in np.flatnonzero(self.incidence[row])]
 
+    @cached_property
+    def direct_centres(self) -> dict[str, tuple[float, ...]]:
+        """The centres of the observations that are of one output alone, by that output."""
+        found: dict[str, tuple[float, ...]] = {}
+        for row, centre in enumerate(self.centres):
+            if len(outputs := self.outputs_of(row)) == 1:
+                found[outputs[0]] = (*found.get(outputs[0], ()), centre / self.incidence[row].sum())
+        return found
+
+    @cached_property
+    def direct_ranges(self) -> dict[str, list[tuple[float, float]]]:
+        """As `direct_centres`, but the limits of each, or its value give or take one sd."""
+        found: dict[str, list[tuple[float, float]]] = {}
+        for row, ends in enumerate(
+            zip(self.lower - self.sd_below, self.upper + self.sd_above, strict=True)
+        ):
+            if len(outputs := self.outputs_of(row)) == 1:
+                least, most = sorted(np.array(ends) / self.incidence[row].sum())
+                found.setdefault(outputs[0], []).append((least, most))
+        return found
+
     def direct_values(self) -> dict[str, float]:
         """The observed value of each output that is itself observed, at least between limits."""
         values: dict[str, list[float]] = {}

@@ -30,6 +30,16 @@ class RegionSample:
 
 
 @dataclass(frozen=True)
+class Thoroughness:
+    population: int
+    cycles: int  # of moves, at most, on the way
+    last_cycles: int  # and in the set itself
+
+
+THOROUGH, ROUGH = Thoroughness(POPULATION, 12, 40), Thoroughness(800, 2, 3)
+
+
+@dataclass(frozen=True)
 class Ladder:
     """Nested sets: the least slack at which each point is in one, and the test at a slack."""
 
@@ -44,6 +54,7 @@ def split(
     goal: float,
     rng: Rng,
     progress: Progress,
+    effort: Thoroughness = THOROUGH,
 ) -> RegionSample:
     """From `start`, the region at the slack `first`, down to the one at `goal`."""
     points, volume, slack = start.points, start.volume, first
@@ -59,10 +70,10 @@ def split(
         if not len(kept) or stalled > 4 or volume < _SMALLEST:
             return RegionSample(0.0, 0.0, points[:0], points[np.argsort(excess)[:200]])
         volume *= len(kept) / len(points)
-        rows = rng.permutation(rng.permutation(kept)[np.arange(POPULATION) % len(kept)])
+        rows = rng.permutation(rng.permutation(kept)[np.arange(effort.population) % len(kept)])
         slack, ancestors = threshold, ancestors[rows]
         contains = partial(ladder.contains, slack)
-        memory, most = (0.25, 40) if slack == goal else (0.45, 12)
+        memory, most = (0.25, effort.last_cycles) if slack == goal else (0.45, effort.cycles)
         points = mix(points[rows], contains, rng, memory, most)
         done = np.log1p(slack - goal) / np.log1p(first - goal)
         progress("Searching the region", int(99 * (1 - done)), 100)

@@ -26,6 +26,7 @@ def match(
     observations: TableSource | Mapping[str, Any],
     budget: float,
     *,
+    waves: int | None = None,
     path: str | PathLike[str] | None = None,
     **keys: Any,
 ) -> Study:
@@ -39,6 +40,8 @@ def match(
         As for `Study.create`.
     budget : float
         The most to spend. With one level, it is a number of runs.
+    waves : int, optional
+        The most waves to make.
     path : path, optional
         A folder in which each run is kept as it finishes. The same call then carries on from where
         it stopped. By default nothing is written.
@@ -49,7 +52,7 @@ def match(
     try:
         if study.status().stale:
             study.redo()
-        study.match(budget)
+        study.match(budget, waves=waves)
     except KeyboardInterrupt:
         study.workspace().console.say("Stopped. The runs are kept, and `study.match()` carries on.")
     except NroyError as error:

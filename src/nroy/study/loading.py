@@ -9,6 +9,7 @@ from importlib.metadata import version
 import numpy as np
 
 from nroy.emulators.protocol import Ensemble, GroupEmulator
+from nroy.emulators.regimes import RegimeEmulators
 from nroy.emulators.separate import SeparateEmulators
 from nroy.errors import InputError, StateError
 from nroy.matching.history import History
@@ -19,7 +20,7 @@ from nroy.study.storage.fits import emulator_files, load_emulator, load_wave
 from nroy.study.storage.staleness import digest, fingerprints
 from nroy.study.workspace import Workspace
 
-KINDS: tuple[type[GroupEmulator], ...] = (SeparateEmulators,)
+KINDS: tuple[type[GroupEmulator], ...] = (RegimeEmulators, SeparateEmulators)
 """nroy's own kinds of emulator. The first is the default."""
 
 

@@ -14,7 +14,7 @@ from nroy.interface import command, option
 from nroy.matching.building import objection
 from nroy.matching.history import History
 from nroy.matching.rules import maximum_cutoff
-from nroy.matching.variance import CuttingVariance, cutting_variances
+from nroy.matching.variance import CuttingVariance, cutting_variance
 from nroy.problem.candidates import read_candidates
 from nroy.problem.observations import Observations, Quantity
 from nroy.problem.outputs import select
@@ -114,24 +114,16 @@ class Preposterior:
         cuts, own = history.region.cuts, dict[str, CuttingVariance]()
         if cuts and not history.unused and set(cuts[-1].emulator.outputs) >= set(self._outputs):
             emulator, runs = cuts[-1].emulator, history.completed.named(cuts[-1].runs)
-            own = dict(cuts[-1].variances)
+            own = dict(cuts[-1].variances[0])
         else:
             emulator, runs = self._refitted()
         try:
             history.reaching(emulator, self._outputs, level)
         except StateError as error:
             raise StateError(f'In "{self.name}", {error}') from None
-        variances = cutting_variances(
-            emulator,
-            [quantity for quantity in self._quantities if quantity.output not in own],
-            level,
-            runs,
-            space,
-            self._found.points,
-            self._found.volume == 1,
-            history.context.rng("bounds"),
-            history.context.mapper,
-        )
+        if len(emulator.regimes) > 1:
+            own = {}  # the mixture's variance, which holds the doubt about the regime
+        variances = {name: cutting_variance(emulator, name, level, runs) for name in self._outputs}
         return Emulators(space, level, emulator, variances | own)
 
     def _refitted(self) -> tuple[GroupEmulator, RunTable]:
@@ -147,7 +139,7 @@ class Preposterior:
             history.context.say(f"Fitting {listing(ensemble.outputs)} inside the region.")
             return history.kind.fit(ensemble)
 
-        runs, distance = history.near_region(history.region)
+        runs, distance = history.near_region()
         rng = history.context.rng("outlook")
         ensemble = history.ensemble(self._outputs, runs, distance, self._found.points, rng)
         return history.cache(ensemble, fit), runs

@@ -6,19 +6,19 @@ input i is centred on a multiple of l_i too, so an input that does little is smo
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.correlations import GAUSSIAN, MATERN, ROUGH
-from nroy.emulators.gp.hyperparameters import ZERO, LogLinear, Model, Priors, Product
+from nroy.emulators.gp.hyperparameters import ZERO, Fit, LogLinear, Model, Priors, Product
 from nroy.emulators.gp.kernel import ONE, as_features
 from nroy.emulators.gp.noise import Noise, noise_predictors, slope_sds
 from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import MOST_INTERACTING, Structure
-from nroy.emulators.gp.validation import CrossValidation, leave_one_out, log_score, tail_factor
+from nroy.emulators.gp.validation import CrossValidation, leave_one_out, log_score
 
 # The mean and sd of each natural logarithm, for inputs of sd 0.5 and an output of sd 1.
 CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (0.0, 2.5), (-9.0, 4.0)
@@ -29,29 +29,22 @@ _FEW_RUNS, _SEARCHED_RUNS, _MANY_RUNS = 60, 250, 500
 _LARGE_NUGGET = 0.005
 
 
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    model: Model
-    parameters: Array
-    misfit: float
-
-    @classmethod
-    def of(cls, model: Model, start: Array) -> "_Fit":
-        return cls(model, *model.mode(start, tolerance=0.02 + 2e-4 * len(model.residuals)))
+def refit(model: Model, start: Array | Fit) -> Fit:
+    return model.mode(start, tolerance=0.01 + 1e-4 * len(model.residuals))
 
 
-def fit_base_level(runs: Runs, structure: Structure) -> Stage:
+def fit_base_level(runs: Runs, structure: Structure, start: Fit | None = None) -> Stage:
+    """`start` is a fit of the same structure to some of the runs."""
     judgements = structure.judgements
     stochastic = runs.stochastic_noise(Noise(0.0))
     known = runs.noise_of_means(stochastic.at(runs.x, runs.y))
-    fit = _first_fit(runs, known, structure)
+    fit = _first_fit(runs, known, structure, start)
     # Under many runs and much noise, the family costs time to choose and makes no difference.
     if judgements.correlation is None and (len(runs) < _MANY_RUNS or _noise_share(fit) < 0.75):
         fit = _roughened(fit)
     fit, nugget = _with_varying_nugget(fit, runs)
 
-    refit = len(runs) < 200 + 20 * len(structure.active)
-    validation = CrossValidation.of(fit.model, fit.parameters, runs, refit)
+    validation = CrossValidation.of(fit, runs, len(runs) < 200 + 20 * len(structure.active))
     if judgements.stochastic and not runs.shows_noise:
         nugget, stochastic = Noise(0.0), nugget
     return Stage(
@@ -64,8 +57,7 @@ def fit_base_level(runs: Runs, structure: Structure) -> Stage:
         inactive=nugget,
         stochastic=stochastic,
         validation=validation,
-        inflation=validation.inflation,
-        tail=tail_factor(max(len(runs) - len(structure.active), 0)),
+        inflation=validation.student.variance,
     )
 
 
@@ -113,30 +105,44 @@ def _model(runs: Runs, known: Array, structure: Structure, interacting: Collecti
     )
 
 
-def _first_fit(runs: Runs, known: Array, structure: Structure) -> _Fit:
-    """Search on a few hundred runs, and finish on all of them."""
+def _searched_rows(count: int, structure: Structure) -> Array:
+    """Those of a level's runs on which its hyperparameters are first sought."""
+    searched = max(_SEARCHED_RUNS, 10 * len(structure.active))
+    return np.linspace(0, count - 1, searched if count > 1.5 * searched else count).astype(int)
+
+
+def quick_fit(runs: Runs, known: Array, structure: Structure) -> Fit:
+    """From the prior. With many inputs, it has no product terms."""
     active = structure.active
-    screening = len(active) > MOST_INTERACTING
-    model = _model(runs, known, structure, () if screening else active)
+    model = _model(runs, known, structure, () if len(active) > MOST_INTERACTING else active)
+    return refit(model, _start(model))
+
+
+def _start(model: Model) -> Array:
     start = np.array(model.priors.means)
     start[_NUGGET] = -5.0
-    searched = max(_SEARCHED_RUNS, 10 * len(active))
-    thinned = len(runs) > 1.5 * searched
-    rows = np.linspace(0, len(runs) - 1, searched).astype(int)
-    fit = _Fit.of(model.on(rows) if thinned else model, start)
+    return start
+
+
+def _first_fit(runs: Runs, known: Array, structure: Structure, start: Fit | None) -> Fit:
+    """Search on a few hundred runs, and finish on all of them."""
+    active, rows = structure.active, _searched_rows(len(runs), structure)
+    screening = len(active) > MOST_INTERACTING
+    model = _model(runs, known, structure, () if screening else active)
+    fit = refit(model.on(rows), start or _start(model))
     if len(runs) <= _FEW_RUNS or fit.parameters[_NUGGET] > np.log(_LARGE_NUGGET):
-        fit = _restarted(fit, start)
-    if thinned:
-        fit = _Fit.of(model, fit.parameters)
+        fit = _restarted(fit, _start(model))
+    if len(rows) < len(runs):
+        fit = refit(model, fit)
     if not screening:
         return fit
     logs = fit.parameters[_FIRST_RELEVANCE : _FIRST_RELEVANCE + 2 * len(active)].reshape(2, -1)
     importance = logs[0] + np.logaddexp(0, logs[1] + fit.parameters[[_RESIDUAL, _ROUGHNESS]].sum())
     leading = [active[i] for i in np.argsort(-importance)[:MOST_INTERACTING]]
-    return _Fit.of(_model(runs, known, structure, leading), fit.parameters)
+    return refit(_model(runs, known, structure, leading), fit)
 
 
-def _restarted(fit: _Fit, start: Array) -> _Fit:
+def _restarted(fit: Fit, start: Array) -> Fit:
     """A wiggly fit and a noisy one are separate modes, so start at each.
 
     Wiggles must be clearly better: taking noise for them is overconfident beside every run.
@@ -144,21 +150,21 @@ def _restarted(fit: _Fit, start: Array) -> _Fit:
     wiggly, noisy = start.copy(), start.copy()
     wiggly[_ROUGHNESS] += 3.0
     noisy[[_NUGGET, _RESIDUAL, _ROUGHNESS]] = -1.5, -4.0, -2.0
-    rivals = fit, _Fit.of(fit.model, wiggly), _Fit.of(fit.model, noisy)
+    rivals = fit, refit(fit.model, wiggly), refit(fit.model, noisy)
     return min(rivals, key=lambda rival: rival.misfit - 3 * _noise_share(rival))
 
 
-def _noise_share(fit: _Fit) -> float:
+def _noise_share(fit: Fit) -> float:
     """Of the variance with which each run is predicted from the others."""
     _, variance, noise = leave_one_out(fit.model, fit.parameters)
     return float(np.mean(noise / (variance + noise)))
 
 
-def _roughened(fit: _Fit) -> _Fit:
+def _roughened(fit: Fit) -> Fit:
     """Try ever rougher correlations, which are safer, until one is clearly worse."""
     score = log_score(fit.model, fit.parameters)
     for correlation in (MATERN, ROUGH):
-        rival = _Fit.of(replace(fit.model, correlation=correlation), fit.parameters)
+        rival = refit(replace(fit.model, correlation=correlation), fit)
         rival_score = log_score(rival.model, rival.parameters)
         if rival_score < score - 2 or rival.misfit > fit.misfit + 2:
             break
@@ -166,7 +172,7 @@ def _roughened(fit: _Fit) -> _Fit:
     return fit
 
 
-def _with_varying_nugget(fit: _Fit, runs: Runs) -> tuple[_Fit, Noise]:
+def _with_varying_nugget(fit: Fit, runs: Runs) -> tuple[Fit, Noise]:
     """Let the nugget vary with the inputs and the output, if the runs clearly ask for it."""
     model, parameters = fit.model, fit.parameters
     constant = Noise(float(np.exp(parameters[_NUGGET])))
@@ -190,7 +196,7 @@ def _with_varying_nugget(fit: _Fit, runs: Runs) -> tuple[_Fit, Noise]:
         residual_variance=widened(model.residual_variance),
         nuggets=(widened(model.nuggets[0], predictors),),
     )
-    rival = _Fit.of(varying, np.append(parameters, np.zeros(len(sds))))
+    rival = refit(varying, np.append(parameters, np.zeros(len(sds))))
     if rival.misfit > fit.misfit - 3 - len(sds):
         return fit, constant
     level = float(np.exp(rival.parameters[_NUGGET]))

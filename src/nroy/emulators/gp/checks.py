@@ -1,4 +1,4 @@
-"""Whether an emulator is good enough to cut with, and how much to widen it."""
+"""Whether an emulator is good enough to cut with, and how heavy its errors' tails are."""
 
 import numpy as np
 from scipy.special import bdtrc
@@ -7,14 +7,9 @@ from nroy.arrays import Array
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation
-from nroy.emulators.prediction import SAFELY_CONSTANT, Widening
 
-MARGIN = 1.5
-"""When cutting, the sd that more runs could remove is widened by this, the t factor included."""
-_WELL_TESTED = 100  # cross-validated runs, beyond which they measure the tails and the margin fades
 _MOST_INFLATION = 100.0
 _USUAL_MISSES = 0.03
-_UNRESOLVED = 0.3  # a cross-validation RMSE, as a share of the output's sd
 
 
 def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, CrossValidation]]:
@@ -37,53 +32,12 @@ def objection(emulator: OutputEmulator, level: int) -> str | None:
     return None
 
 
-def widening(emulator: OutputEmulator, level: int, runs: int) -> Widening:
-    """`runs` counts those at `level`: a cheap level may be constant where a dear one is not."""
-    return Widening(
-        _margin(emulator, level) / emulator.stages[level].tail,
-        _tail_factor(emulator, level, runs),
-        _unresolved_variance(emulator, level),
-    )
-
-
-def _margin(emulator: OutputEmulator, level: int) -> float:
-    stage = emulator.stages[level]
-    tested = int(stage.validation.checked.sum()) if stage.validation else 0
-    return max(stage.tail, 1 + (MARGIN - 1) * _WELL_TESTED / max(tested, _WELL_TESTED))
-
-
-def _tail_factor(emulator: OutputEmulator, level: int, runs: int) -> float:
-    """The factor on the cutting sd that holds 99.5% of the cross-validated runs within 3 of it.
-
-    It is 1 for normal errors, and grows with the heavy tails that a step or a ridge leaves.
-    """
-    if emulator.constant:
-        return 1.0 if runs >= SAFELY_CONSTANT else np.inf
-    factor = 1.0
-    for stage, held in _informative(emulator, level):
-        variance = (
-            held.variance * max(_margin(emulator, level), stage.tail) ** 2 + held.noise
-        ) * stage.inflation
-        errors = (np.abs(held.errors) / np.sqrt(variance))[held.checked]
-        factor = max(factor, float(np.quantile(errors, 0.995, method="higher")) / 3)
-    return factor
-
-
-def _unresolved_variance(emulator: OutputEmulator, level: int) -> float:
-    """The least variance to allow anywhere, if the runs have not resolved the output's shape.
-
-    A narrow ridge that a few runs hit may pass anywhere between the others, so the worst
-    cross-validation errors must lie within 3 sd. This fades quickly as the errors fall.
-    """
-    stage = emulator.stages[level]
-    held = stage.validation
-    explained = stage.inactive.slopes is not None or stage.stochastic.variance > 0
-    if held is None or len(stage.y) < 20 or explained or emulator.scaling.anchored:
-        return 0.0
-    errors = np.abs(held.errors[held.checked])
-    weight = min(1.0, stage.error**2 / (_UNRESOLVED**2 * stage.y.var() + 1e-300)) ** 2
-    worst = np.quantile(errors, 0.99, method="higher") * emulator.scaling.y_scale
-    return float(weight * (worst / 3) ** 2)
+def tail_factor(emulator: OutputEmulator, level: int) -> float:
+    """That of the level whose errors have the heaviest tails, beyond what its sd allows already."""
+    reaches = [
+        held.student.reach / stage.inflation**0.5 for stage, held in _informative(emulator, level)
+    ]
+    return max(1.0, max(reaches, default=1.0) / emulator.stages[level].tail)
 
 
 def error_correlation(emulators: list[OutputEmulator], runs: int, level: int) -> Array:

@@ -10,6 +10,7 @@ from nroy.arrays import Array
 from nroy.emulators.gp.base_level import fit_base_level, unfitted
 from nroy.emulators.gp.edges import find_edges
 from nroy.emulators.gp.features import Features, Scaling
+from nroy.emulators.gp.hyperparameters import Fit
 from nroy.emulators.gp.judgements import Judgements, Link
 from nroy.emulators.gp.link_model import Step
 from nroy.emulators.gp.link_priors import LowerLink
@@ -17,11 +18,13 @@ from nroy.emulators.gp.links import fit_link, unrun_link
 from nroy.emulators.gp.monotone import made_monotone
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.runs import Runs, pool
+from nroy.emulators.gp.scales import learn_scale, plain
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import Structure
-from nroy.emulators.transforms import TRANSFORMS
+from nroy.emulators.transforms import TRANSFORMS, Transform
 
 FEWEST_RUNS = 3
+_RUNS_FOR_A_SCALE = 100
 MOST_RUNS = 2000
 """A level with more runs is fitted to a well-spread subset of this many."""
 
@@ -43,12 +46,14 @@ class Training:
     judgements: Judgements = Judgements()  # noqa: RUF009
     sd: Array | None = None  # NaN where the simulator gave none
     distance: Array | None = None  # from the region: at most 1 inside it
+    observed: tuple[float, ...] = ()  # values that a learned scale must be able to reach
     rising: tuple[Array, Array] | None = None  # pairs of points between which y cannot fall
 
 
 def fit_output(training: Training) -> OutputEmulator:
     judgements = training.judgements
-    y, variance = _transformed(training)
+    transform, start = choose_transform(training)
+    y, variance = _transformed(training, transform)
     cheapest = _cheapest_level(training, y)
     y[training.level < cheapest] = np.nan
     scaling = _scaling(training, y, cheapest)
@@ -58,9 +63,9 @@ def fit_output(training: Training) -> OutputEmulator:
         stage = unfitted(_runs(training, y, variance, scaling, -1), structure)
         for _ in levels[1:]:
             stage = replace(stage, below=stage)
-        return OutputEmulator(scaling, judgements.transform, cheapest, stage, inputs)
+        return OutputEmulator(scaling, transform, cheapest, stage, inputs)
 
-    stage = fit_base_level(_runs(training, y, variance, scaling, cheapest), structure)
+    stage = fit_base_level(_runs(training, y, variance, scaling, cheapest), structure, start)
     if stage.error > 0.02 and len(edges := _edges(training, y, cheapest)):
         features = scaling.features.with_edges(edges, training.x[np.isfinite(y)])
         wider = replace(scaling, features=features)
@@ -87,7 +92,7 @@ def fit_output(training: Training) -> OutputEmulator:
         else:
             continue
         last = k
-    return OutputEmulator(scaling, judgements.transform, cheapest, stage, inputs)
+    return OutputEmulator(scaling, transform, cheapest, stage, inputs)
 
 
 def prior_output(x: Array, inputs: Array, links: Sequence[Link]) -> OutputEmulator:
@@ -99,12 +104,38 @@ def prior_output(x: Array, inputs: Array, links: Sequence[Link]) -> OutputEmulat
     stage = unfitted(none, structure)
     for below, link in pairwise(links):
         stage = unrun_link(stage, Step(none, link, _shrink(below, link), structure, LowerLink()))
-    return OutputEmulator(scaling, "none", 0, stage, inputs)
+    return OutputEmulator(scaling, Transform(), 0, stage, inputs)
 
 
-def _transformed(training: Training) -> tuple[Array, Array]:
+def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
+    """The stated one, or else one learned at the cheapest level, with the fit that chose it."""
+    judgements, y = training.judgements, np.where(np.isfinite(training.y), training.y, np.nan)
+    if judgements.transform not in ("auto", "none"):
+        return TRANSFORMS[judgements.transform], None
+    if judgements.basis or judgements.anchored:  # they are stated on the user's own scale
+        return Transform(), None
+    own = plain(y)
+    if judgements.transform == "none":
+        return own, None
+    scaled = own.forward(y)
+    cheapest = _cheapest_level(training, scaled)
+    scaling = _scaling(training, scaled, cheapest)
+    structure = Structure(training.inputs, scaling.features.stretch, judgements)
+    rows = np.flatnonzero(np.isfinite(y) & (training.level == cheapest))
+    unknown = np.zeros(len(rows))
+    runs = pool(scaling.features(training.x[rows]), scaled[rows], unknown, unknown, rows)
+    runs = replace(runs, y=y[runs.source])[
+        _spaced(len(runs), max(_RUNS_FOR_A_SCALE, 8 * len(structure.active)))
+    ]
+    return learn_scale(runs, structure, np.append(y[np.isfinite(y)], training.observed))
+
+
+def _spaced(count: int, most: int) -> Array:
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
+def _transformed(training: Training, transform: Transform) -> tuple[Array, Array]:
     """y and its stated variance on the scale that is emulated, NaN for runs that say nothing."""
-    transform = TRANSFORMS[training.judgements.transform]
     y, variance = np.full((2, len(training.y)), np.nan)
     rows = np.isfinite(training.y)
     y[rows] = transform.forward(training.y[rows])

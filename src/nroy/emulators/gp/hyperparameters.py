@@ -9,12 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize
 
 from nroy.arrays import Array
 from nroy.emulators.gp.correlations import Correlation
 from nroy.emulators.gp.kernel import Kernel, evaluate_terms
-from nroy.emulators.gp.likelihood import misfit
+from nroy.emulators.gp.quasi_newton import Posterior, descend, objective
 
 Product = tuple[float, Sequence[int]]
 """A constant times the exponentials of the parameters with these indices."""
@@ -104,27 +103,21 @@ class Model:
         )
 
     @cached_property
-    def _likelihood(
-        self,
-    ) -> tuple[LogLinear, tuple[Array, Array, Correlation, Array, Array, Array]]:
-        """The arguments of `misfit`: first those that depend on the parameters."""
+    def _posterior(self) -> Posterior:
         parts = (self.term_variances, self.precisions, self.residual_variance, *self.nuggets)
-        values = LogLinear(
+        inherited = np.empty((0, 0)) if self.inherited is None else self.inherited
+        basis = evaluate_terms(self.features, self.terms).T
+        return Posterior(
+            *self.prior_moments,
             np.concatenate([part.constants for part in parts]),
             np.vstack([part.exponents for part in parts]),
+            np.ascontiguousarray(basis),
+            np.ascontiguousarray(self.features),
+            self.correlation,
+            np.ascontiguousarray(self.residuals),
+            np.ascontiguousarray(self.known),
+            np.ascontiguousarray(inherited),
         )
-        inherited = np.empty((0, 0)) if self.inherited is None else self.inherited
-        basis, features, residuals, known, inherited = map(
-            np.ascontiguousarray,
-            (
-                evaluate_terms(self.features, self.terms).T,
-                self.features,
-                self.residuals,
-                self.known,
-                inherited,
-            ),
-        )
-        return values, (basis, features, self.correlation, residuals, known, inherited)
 
     @cached_property
     def prior_moments(self) -> tuple[Array, Array]:
@@ -132,32 +125,24 @@ class Model:
 
     def objective(self, parameters: Array) -> tuple[float, Array]:
         """Minus the log posterior, and its gradient."""
-        values, data = self._likelihood
-        value, gradient = misfit(values(parameters), *data)
-        means, sds = self.prior_moments
-        standard = (parameters - means) / sds
-        return value + standard @ standard / 2, gradient @ values.exponents + standard / sds
+        return objective(self._posterior, parameters)
 
-    def mode(self, start: Array, tolerance: float = 0.01) -> tuple[Array, float]:
-        """The posterior mode nearest to `start`, and minus its log density.
+    def mode(self, start: "Array | Fit", tolerance: float = 0.01, steps: int = 200) -> "Fit":
+        """The posterior mode nearest to `start`, to about `tolerance` in log density.
 
-        The search stops once five steps together gain less than `tolerance` in log density.
+        A fit of a similar model is a far better start than its parameters alone.
         """
-        means, sds = self.prior_moments
-        history: list[float] = []
+        if isinstance(start, Fit):
+            inverse, patience, start = start.covariance.copy(), 2, start.parameters
+        else:
+            inverse, patience = np.diag(1 / (0.5 + self.prior_moments[1] ** -2)), 3
+        found, misfit = descend(self._posterior, start, inverse, tolerance, patience, steps)
+        return Fit(self, found, misfit, inverse)
 
-        def stop_when_flat(intermediate_result: object) -> None:
-            history.append(getattr(intermediate_result, "fun"))  # noqa: B009
-            if len(history) > 5 and history[-6] - history[-1] < tolerance:
-                raise StopIteration
 
-        result = minimize(
-            self.objective,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.column_stack([means - 9 * sds, means + 6 * sds]),
-            callback=stop_when_flat,
-            options={"maxiter": 200, "gtol": 1e-3, "ftol": 1e-12, "maxls": 10, "maxcor": 20},
-        )
-        return result.x, float(result.fun)
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    parameters: Array
+    misfit: float  # minus the log posterior
+    covariance: Array  # of the parameters, roughly

@@ -8,7 +8,7 @@ from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.amplitudes import averaged, before_any_run
 from nroy.emulators.gp.detaching import detached_if_better
-from nroy.emulators.gp.hyperparameters import Model
+from nroy.emulators.gp.hyperparameters import Fit, Model
 from nroy.emulators.gp.kernel import BELOW
 from nroy.emulators.gp.link_model import Below, Step, inherit, kept_nugget, link_model
 from nroy.emulators.gp.link_priors import LinkPriors, LowerLink
@@ -23,6 +23,7 @@ _FEWEST_FOR_NONLINEAR = 10
 class _LinkFit:
     model: Model
     parameters: Array
+    covariance: Array
     named: LinkPriors
     scale: float
 
@@ -35,7 +36,9 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
     validation = None
     if len(runs) >= 3:
         refit = 15 <= len(runs) < 200
-        validation = CrossValidation.of(fit.model, parameters, runs, refit)
+        validation = CrossValidation.of(
+            Fit(fit.model, parameters, 0.0, fit.covariance), runs, refit
+        )
 
     lower_link = fit.named.fitted(parameters, len(runs))
     revision, nugget = (np.exp(lower_link.values[name, 0]) for name in ("revision", "nugget"))
@@ -58,7 +61,7 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
         inactive=replace(inactive, variance=inactive.variance + nugget / shape),
         stochastic=stochastic,
         validation=validation,
-        inflation=validation.inflation if validation else 1.0,
+        inflation=max(1.0, validation.mean_square) if validation else 1.0,
         tail=own_tail,
         scale=fit.scale,
     )
@@ -101,17 +104,18 @@ def _best_fit(below: Below, step: Step) -> _LinkFit:
 
 def _fit(below: Below, step: Step, nonlinear: bool) -> _LinkFit:
     """Alternate between the link's parameters and the scale on the inherited variance."""
-    scale, parameters = min(1.0, np.sqrt(below.variance_ratio)), None
+    scale, found = min(1.0, np.sqrt(below.variance_ratio)), None
     for _ in range(4):
         model, named = link_model(below, step, scale, nonlinear)
-        start = np.array(model.priors.means) if parameters is None else parameters
-        parameters, _ = model.mode(start, tolerance=0.03)
+        start = np.array(model.priors.means) if found is None else found
+        found = model.mode(start, tolerance=0.01)
+        parameters = found.parameters
         previous, scale = scale, _slope(model, parameters)
         if abs(scale - previous) < 0.1 * abs(previous):
             break
     model, named = link_model(below, step, scale, nonlinear)
-    assert parameters is not None
-    return _LinkFit(model, parameters, named, scale)
+    assert found is not None
+    return _LinkFit(model, found.parameters, found.covariance, named, scale)
 
 
 def _slope(model: Model, parameters: Array) -> float:

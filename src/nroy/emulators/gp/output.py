@@ -10,20 +10,16 @@ from nroy.emulators.gp.expansion import evaluate
 from nroy.emulators.gp.features import Scaling
 from nroy.emulators.gp.stage import Sites, Stage
 from nroy.emulators.prediction import HeldOut, Prediction
-from nroy.emulators.transforms import TRANSFORMS, Transform
+from nroy.emulators.transforms import Transform
 
 
 @dataclass(frozen=True, eq=False)
 class OutputEmulator:
     scaling: Scaling
-    transform_name: str
+    transform: Transform
     cheapest: int  # the first level that has this output
     top: Stage
     inputs: Array  # the input of each column
-
-    @property
-    def transform(self) -> Transform:
-        return TRANSFORMS[self.transform_name]
 
     @property
     def constant(self) -> bool:

@@ -10,6 +10,7 @@ from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation
+from nroy.emulators.transforms import KINDS, Transform
 from nroy.records import Fields
 
 _FEATURES = Fields("centre", "stretch", "edges")
@@ -27,7 +28,7 @@ def to_record(emulator: OutputEmulator) -> dict[str, Any]:
     return {
         "features": _FEATURES.of(emulator.scaling.features),
         "scaling": _SCALING.of(emulator.scaling),
-        "transform": emulator.transform_name,
+        "transform": {"kind": KINDS[emulator.transform.kind], "unit": emulator.transform.unit},
         "cheapest": emulator.cheapest,
         "inputs": emulator.inputs,
         "levels": [_stage_record(stage) for stage in emulator.stages.values()],
@@ -50,7 +51,8 @@ def from_record(record: Mapping[str, Any]) -> OutputEmulator:
         stage = _stage(level, stage)
     features = Features(**_FEATURES.read(record["features"]))
     scaling = Scaling(features, **_SCALING.read(record["scaling"]))
-    return OutputEmulator(scaling, record["transform"], record["cheapest"], stage, record["inputs"])
+    transform = Transform(KINDS.index(record["transform"]["kind"]), record["transform"]["unit"])
+    return OutputEmulator(scaling, transform, record["cheapest"], stage, record["inputs"])
 
 
 def _stage(record: Mapping[str, Any], below: Stage | None) -> Stage:

@@ -1,16 +1,19 @@
 """Cross-validation, and the widening that follows from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
 
 from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import Adjustment, factorise
-from nroy.emulators.gp.hyperparameters import Model
+from nroy.emulators.gp.hyperparameters import Fit, Model
 from nroy.emulators.gp.runs import Runs
+from nroy.emulators.student import Student
 
 FOLDS = 5
+_STEPS = 6  # of the search in a fold, which starts from the whole fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,9 @@ class CrossValidation:
     source: Array
 
     @classmethod
-    def of(cls, model: Model, parameters: Array, runs: Runs, refit: bool) -> "CrossValidation":
-        method = refitted_folds if refit else leave_one_out
-        return cls(*method(model, parameters), runs.checked, runs.source)
+    def of(cls, fit: Fit, runs: Runs, refit: bool) -> "CrossValidation":
+        found = refitted_folds(fit) if refit else leave_one_out(fit.model, fit.parameters)
+        return cls(*found, runs.checked, runs.source)
 
     @property
     def standardised(self) -> Array:
@@ -34,9 +37,15 @@ class CrossValidation:
         return standardised
 
     @property
-    def inflation(self) -> float:
-        """The factor on the variance that makes the errors in the region no larger than stated."""
-        return max(1.0, float(np.mean(self.standardised[self.checked] ** 2)))
+    def mean_square(self) -> float:
+        """Of the standardised errors in the region."""
+        return float(np.mean(self.standardised[self.checked] ** 2))
+
+    @cached_property
+    def student(self) -> Student:
+        """The distribution of the next standardised error in the region."""
+        noise = np.mean((self.noise / (self.variance + self.noise))[self.checked])
+        return Student.fit(self.standardised[self.checked], float(noise))
 
 
 def leave_one_out(model: Model, parameters: Array) -> tuple[Array, Array, Array]:
@@ -46,16 +55,16 @@ def leave_one_out(model: Model, parameters: Array) -> tuple[Array, Array, Array]
     return adjustment.solve(model.residuals) * total, np.maximum(total - noise, 0.0), noise
 
 
-def refitted_folds(model: Model, parameters: Array) -> tuple[Array, Array, Array]:
+def refitted_folds(fit: Fit) -> tuple[Array, Array, Array]:
     """Errors, variances and noise with the hyperparameters refitted in each fold.
 
     The runs are sorted by output, so dealing them in turn gives folds that span it evenly.
     """
-    count = len(model.residuals)
+    model, count = fit.model, len(fit.model.residuals)
     errors, variances, noise = np.empty((3, count))
     for fold in range(min(FOLDS, count)):
         out = np.arange(count) % FOLDS == fold
-        refitted, _ = model.on(~out).mode(parameters, tolerance=0.1)
+        refitted = model.on(~out).mode(fit, tolerance=0.1, steps=_STEPS).parameters
         variance = model.variance(refitted)
         adjustment = Adjustment(factorise(variance[np.ix_(~out, ~out)]))
         whitened = adjustment.whiten(variance[np.ix_(~out, out)])

@@ -115,7 +115,7 @@ class MatchingVerbs(StudyBase):
                 wave(workspace, outputs, [rules] if isinstance(rules, str) else rules)
             )
 
-    def match(self, budget: float, detach: bool = False) -> Status:
+    def match(self, budget: float, detach: bool = False, waves: int | None = None) -> Status:
         """Repeat design, run and wave until there is a verdict, and return the status.
 
         Parameters
@@ -124,11 +124,13 @@ class MatchingVerbs(StudyBase):
             The cap on the study's total cost, with pending, failed and withdrawn runs.
         detach : bool
             Whether to submit the runs to Slurm, and return at once.
+        waves : int, optional
+            The most further waves to make. By default there are about ten, each a small batch.
         """
         from nroy.study.verbs.match import match
 
         with self.workspace() as workspace:
-            match(workspace, budget, detach)
+            match(workspace, budget, waves, detach)
         return self.status()
 
     def undo(self, to: int | None = None) -> None:

@@ -42,10 +42,10 @@ def as_format_2(waves: Sequence[Any], summaries: Sequence[Mapping[str, str]]) ->
         wave = stored["fields"]
         for number, factors in sorted(wave["corrections"].items()):
             before = region[number - 1]
-            variances = cuts[before]["variances"].items()
+            variances = cuts[before]["variances"][0].items()
             revise(
                 number - 1,
-                variances={k: v | {"correction": factors.get(k, 1.0)} for k, v in variances},
+                variances=[{k: v | {"correction": factors.get(k, 1.0)} for k, v in variances}],
             )
             for later in range(number, len(region)):
                 revise(later, within=[*cuts[region[later]]["within"], before])
@@ -75,10 +75,11 @@ def _cut(wave: Mapping[str, Any], set_aside: Mapping[str, str]) -> dict[str, Any
     }
     return {key: wave[key] for key in ("level", "runs", "correlation", "order", "screened")} | {
         "set_aside": set_aside,
+        "tangents": False,
         "observations": observations | {"quantities": quantities},
         "target": target,
         "cutoffs": wave["rules"]["fields"]["cutoffs"],
-        "variances": variances,
+        "variances": [variances],
         "gaps": wave["explored"]["fields"]["gaps"],
     }
 
@@ -113,7 +114,7 @@ def _output(emulator: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "features": features | {"edges": scaling.get("edges")},
         "scaling": scaling,
-        "transform": emulator["transform_name"],
+        "transform": {"kind": emulator["transform_name"], "unit": 1.0},
         "cheapest": emulator["cheapest"],
         "inputs": emulator["inputs"],
         "levels": [_level(stage) for stage in _stages(emulator)],

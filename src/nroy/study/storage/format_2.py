@@ -22,7 +22,7 @@ from nroy.sampling.splitting import RegionSample
 Kinds = Sequence[type[GroupEmulator]]
 
 _SAMPLE = Fields("volume", "volume_se", "points", "closest")
-_CUT = Fields("level", "set_aside", "correlation", "order", "screened")
+_CUT = Fields("level", "set_aside", "correlation", "order", "screened", "tangents")
 _VARIANCE = Fields("margin", "factor", "floor", "ceiling", "envelope", "correction")
 _TARGET = Fields("shift", "discrepancy", "components")
 _OBSERVATIONS = Fields("lower", "upper", "sd_below", "sd_above", "covariance", "incidence")
@@ -75,7 +75,7 @@ def _cut_record(cut: Cut) -> dict[str, Any]:
         | {"names": observations.names, "quantities": quantities},
         "target": _TARGET.of(cut.target),
         "cutoffs": cut.rules.cutoffs,
-        "variances": {name: _VARIANCE.of(variance) for name, variance in cut.variances.items()},
+        "variances": [{k: _VARIANCE.of(v) for k, v in own.items()} for own in cut.variances],
         "gaps": cut.explored.gaps,
     }
 
@@ -86,7 +86,10 @@ def read_region(
     emulators = [read_emulator(one, problem, kinds) for one in record["emulators"]]
     cuts: list[Cut] = []
     for cut in record["cuts"]:
-        variances = cut["variances"].items()
+        variances = (
+            {name: CuttingVariance(**_VARIANCE.read(one)) for name, one in own.items()}
+            for own in cut["variances"]
+        )
         cuts.append(
             Cut(
                 space=problem.space,
@@ -94,7 +97,7 @@ def read_region(
                 runs=tuple(cut["runs"]),
                 target=Target(_observations(cut["observations"]), **_TARGET.read(cut["target"])),
                 rules=Rules(cut["cutoffs"]),
-                variances={name: CuttingVariance(**_VARIANCE.read(v)) for name, v in variances},
+                variances=tuple(variances),
                 explored=Explored(cut["gaps"]),
                 within=tuple(cuts[place] for place in cut["within"]),
                 **_CUT.read(cut),

@@ -4,10 +4,13 @@ Each step follows from what is stored and nothing else, so an interrupted match 
 """
 
 from contextlib import suppress
+from numbers import Integral
 
-from nroy.design.planner import level_costs
+from nroy.design.planner import CONFIRMING, level_costs
+from nroy.design.schedule import Allowance, next_batch
 from nroy.errors import InputError
-from nroy.matching.next_wave import MoreRunsNeededError
+from nroy.interface import option
+from nroy.matching.cascade import MoreRunsNeededError
 from nroy.records import as_json
 from nroy.study.storage.stores import OvertakenError
 from nroy.study.verbs.design import planner, record
@@ -20,45 +23,68 @@ from nroy.study.workspace import Workspace
 _REASONS = {
     "converged": "The match has converged: more runs would hardly shrink the region.",
     "empty": "The match has stopped: no input is consistent with the observations.",
+    "waves": "The match has stopped: it has made the waves that it was allowed.",
     "budget": "The match has stopped: the budget is spent.",
 }
 
 
-def match(workspace: Workspace, budget: float, detach: bool = False) -> None:
+def match(
+    workspace: Workspace, budget: float, waves: int | None = None, detach: bool = False
+) -> None:
     require_budget(budget)
+    if waves is not None and not (isinstance(waves, Integral) and waves > 0):
+        raise InputError(f"{option('waves')} is {waves}. Give a whole number, 1 or more.")
     if not len(workspace.problem.observations):
         raise InputError(
             "study.toml has no [observations], so there is nothing to match. Add them."
         )
     require_simulator(workspace, detach)
+    level_costs(workspace.problem)
+    last = None if waves is None else len(workspace.wave_names) + waves
     while True:
         with workspace.again() as current, suppress(OvertakenError):
-            if not _advance(current, budget, detach):
+            if not _advance(current, budget, last, detach):
                 return
 
 
-def _advance(workspace: Workspace, budget: float, detach: bool) -> bool:
-    """Take one step. Whether there is another to take now."""
+def _advance(workspace: Workspace, budget: float, last: int | None, detach: bool) -> bool:
+    """Take one step towards wave `last`. Whether there is another to take now."""
     workspace.require_fresh()
-    level_costs(workspace.problem)
+    waves, spent = None if last is None else last - len(workspace.wave_names), workspace.cost or 0.0
+    if waves is not None and waves <= 0:
+        reason = found if (found := verdict(workspace)) != "continue" else "waves"
+        return _stop(
+            workspace,
+            "budget" if reason == "waves" and _is_spent(workspace, budget) else reason,
+            budget,
+        )
     if workspace.pending():
         return run(workspace, detach) == 0
+    newest = next(reversed(workspace.ledger.runs.values()), None)
+    confirmed = newest is not None and newest.purpose == CONFIRMING
     obstacle = ""
-    if has_news(workspace) and verdict(workspace) != "empty":
+    if has_news(workspace):
         try:
-            wave(workspace)
+            wave(workspace, thorough=confirmed or waves == 1 or _is_spent(workspace, budget))
             return True
         except MoreRunsNeededError as error:
             obstacle = f"\n  {error}"
-    reason = verdict(workspace)
-    if reason in ("continue", "budget"):
-        batch = planner(workspace).for_match(budget - (workspace.cost or 0.0))
-        if batch.levels:
-            record(workspace, batch)
-            return True
-        reason = "budget"
+    batch = next_batch(planner(workspace), Allowance(spent, budget - spent, waves), confirmed)
+    if batch is not None and batch.levels:
+        record(workspace, batch)
+        return True
+    return _stop(workspace, verdict(workspace) if batch is None else "budget", budget, obstacle)
+
+
+def _is_spent(workspace: Workspace, budget: float) -> bool:
+    return budget * (1 + 1e-9) - (workspace.cost or 0.0) < level_costs(workspace.problem)[0]
+
+
+def _stop(workspace: Workspace, reason: str, budget: float, obstacle: str = "") -> bool:
+    if reason == "budget":
         with workspace.store.locked():
             workspace.store.write(BUDGET_FILE, as_json(budget_marker(workspace)))
-    spent = f"Its cost is {workspace.cost:g}, of {budget:g}."
-    workspace.console.say(f"{_REASONS[reason]} {spent}{obstacle}")
+    workspace.console.say(
+        f"{_REASONS[reason]} Its cost is {workspace.cost:g}, of {budget:g}.{obstacle}"
+    )
     return False

@@ -108,8 +108,8 @@ def predict(
         for name in runs.outputs
         for part in ("mean", "sd")
     }
-    for name, mean, variance in zip(outputs, moments.mean.T, moments.variance.T, strict=True):
-        columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, np.sqrt(variance)
+    for name, mean, sd in zip(outputs, moments.mean.T, moments.sd.T, strict=True):
+        columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, sd
     return _beside(table, columns)
 
 

@@ -40,6 +40,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "stale": [
             f"wave {k}: {what}" for k, changed in workspace.stale.items() for what in changed
         ],
+        "suspects": last.suspects if last else [],
         "acceptable": _acceptable(workspace),
         "more_runs": _more_runs(workspace),
         "waves": [public(summary) for summary in workspace.summaries],

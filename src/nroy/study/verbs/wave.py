@@ -22,6 +22,7 @@ def wave(
     workspace: Workspace,
     outputs: Sequence[str] | None = None,
     rules: Sequence[str] | None = None,
+    thorough: bool = True,
 ) -> Summary:
     for rule in rules or ():
         if rule not in get_args(Rule):
@@ -30,6 +31,7 @@ def wave(
         select(outputs, workspace.problem.outputs, option("outputs")) if outputs else None,
         list(rules) if rules else None,
         workspace.summaries[-1].ranges if workspace.summaries else {},
+        thorough,
     )
     history = workspace.history
     last, count = history.last, len(history.waves)
@@ -40,10 +42,7 @@ def wave(
             f"Waves {count - 1} and {count} already used these runs, and a third would only fit "
             f"their noise. Make more runs first, with {command('design')}."
         )
-    if (made := next_wave(history, options)) is None:
-        assert last is not None
-        workspace.console.say("The region is empty, and no new run gives any of it back.")
-        return last
+    made = next_wave(history, options)
     summary = _completed(workspace, made.summary, workspace.ledger.events, refocused)
     replace_waves(workspace.store, workspace.wave_names, count, [(summary, wave_files(made))])
     workspace.console.say(describe_wave(summary))
@@ -97,13 +96,10 @@ def redo(workspace: Workspace) -> list[Summary]:
                     f"{error} Or drop the stale waves: {command('undo', to=kept)}."
                 ) from None
             continue  # too few of that wave's runs are left, but later waves have more
-        if made is not None:
-            history = replace(history, waves=(*history.waves, made))
-            summary = _completed(
-                workspace, made.summary, event, old.refocused and event == old.event
-            )
-            new.append((summary, wave_files(made)))
-            workspace.console.say(describe_wave(summary))
+        history = replace(history, waves=(*history.waves, made))
+        summary = _completed(workspace, made.summary, event, old.refocused and event == old.event)
+        new.append((summary, wave_files(made)))
+        workspace.console.say(describe_wave(summary))
     replace_waves(workspace.store, workspace.wave_names, kept, new)
     archived = listing(f"waves/{name}" for name in workspace.wave_names[kept:])
     workspace.console.say(f"The old waves stay in {archived}.")

@@ -1,0 +1,47 @@
+"""Where runs are wanted besides the whole region: at the likely match, and against its cuts."""
+
+import numpy as np
+
+from nroy.arrays import Array, Rng
+from nroy.design.spread import well_spread
+from nroy.matching.history import History
+from nroy.matching.region import Region
+from nroy.sampling.tempering import tempered
+
+_POPULATION, _STEPS = 256, 6
+_DOUBT = 3.0  # the factor on every emulator's sd, in asking which cuts might be wrong
+_CONTENDERS = 8  # for each challenge
+
+
+def likely_match(history: History, rng: Rng) -> Array:
+    """Distinct points of the region, weighted by the likelihood that the emulators expect."""
+    region, points = history.region, history.found.points[:_POPULATION]
+    *coarse, finest = region.cuts
+    if not finest.rules.cutoffs:
+        return points
+    rest = Region(tuple(coarse), region.domain)
+
+    def log_likelihood(x: Array) -> Array:
+        logs, rows = np.full(len(x), -np.inf), np.flatnonzero(rest.admits(x))
+        found = finest.assess(x[rows])
+        logs[rows] = np.where(found.excess <= 0, found.log_likelihood, -np.inf)
+        return logs
+
+    return rng.permutation(np.unique(tempered(points, log_likelihood, rng, _STEPS), axis=0))
+
+
+def challenges(history: History, count: int, made: Array, rng: Rng) -> Array:
+    """Up to `count` points that are ruled out only if the emulators' sds can be trusted.
+
+    They are drawn from the box and from every earlier region, so that each cut is tested, and
+    kept apart from the points that have been `made`.
+    """
+    region, mapper = history.region, history.context.mapper
+    earlier = (wave.found.points[-256:] for wave in history.waves[:-1])
+    points = np.vstack([region.domain.sample(1024, rng), *earlier])
+    points = points[~region.contains(points, mapper)]
+    doubted = tuple(cut.widened(dict.fromkeys(cut.variances[0], _DOUBT)) for cut in region.cuts)
+    excess = Region(doubted, region.domain).excess(points, mapper)
+    weakest = np.argsort(excess)[: _CONTENDERS * count]
+    points = points[weakest[excess[weakest] <= 0]]
+    return points[well_spread(points, count, made, whiten=False)] if len(points) else points

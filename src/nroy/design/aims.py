@@ -1,0 +1,54 @@
+"""The outputs whose emulators a design is to improve."""
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.design.allocation import Aim
+from nroy.emulators.separate import TYPICAL, SeparateEmulators
+from nroy.matching.budget import variance_budget
+from nroy.matching.cut import Cut
+from nroy.matching.history import History
+
+_MOST_AIMS = 12
+_NEGLIGIBLE = 1e-6  # of a typical output's variance
+
+
+def aims(history: History, references: Array) -> list[Aim]:
+    """Those that hold the cut back most, and a typical one for any with no emulator."""
+    problem, points = history.problem, references[:, history.problem.space.free_columns]
+    typical = Aim(SeparateEmulators.before_any_run(problem, references), TYPICAL, _NEGLIGIBLE)
+    if not history.waves or history.region.cuts[0].explored.contains(points).mean() < 0.9:
+        return [typical]
+    cut = history.region.cuts[-1].main_branch(points)
+    rests = _rests(cut, points) if len(cut.target) else _own_variances(cut, references)
+    ranked = [
+        Aim(cut.emulator, name, rest)
+        for name, rest in rests.items()
+        if not cut.emulator.is_constant(name)
+    ][:_MOST_AIMS]
+    lacking = not ranked or set(problem.observations.outputs) - set(rests)
+    return [*ranked, typical] if lacking else ranked
+
+
+def _rests(cut: Cut, points: Array) -> dict[str, float]:
+    """By output, the neediest first: what no run can remove, on the emulated scale."""
+    budget, observations = variance_budget(cut, points), cut.target.observations
+    rests: dict[str, float] = {}
+    for row in np.argsort(-budget.removable, kind="stable").tolist():
+        for column in cut.target.columns[row]:
+            output, transform = cut.quantities[column].output, cut.transforms[column]
+            sd = np.sqrt(budget.rest[row]) / abs(observations.incidence[row, column])
+            value = np.median(transform.backward(cut.mean(column, points)), keepdims=True)
+            if len(cut.target.columns[row]) == 1:
+                aimed = np.abs(cut.target.nearest(row, value)) + sd
+                value = aimed if transform.takes(aimed).all() else value
+            slope = float(transform.slope(value)[0]) / cut.variance(column).factor
+            rests.setdefault(output, max(float(min(sd * slope, 1e100)) ** 2, 1e-300))
+    return rests
+
+
+def _own_variances(cut: Cut, references: Array) -> dict[str, float]:
+    """With nothing observed, every output counts alike."""
+    valid = (name for name in cut.emulator.outputs if name not in cut.set_aside)
+    predictions = {name: cut.emulator.predict(name, references, cut.level) for name in valid}
+    return {name: float(one.variance.mean()) + 1e-300 for name, one in predictions.items()}

@@ -1,0 +1,51 @@
+"""What `match` does next: how much to spend on a batch, and when to stop."""
+
+import os
+from dataclasses import dataclass
+
+from nroy.design.planner import Batch, Planner, level_costs
+
+_FIRST_SHARE = float(
+    os.environ.get("FS", 0.2)
+)  # of the budget, within these many runs for each input
+_FEWEST, _MOST = 3, 10
+_QUICK, _SLOW = (
+    float(os.environ.get("Q", 0.22)),
+    float(os.environ.get("S", 0.35)),
+)  # a batch's cost as a share of all so far, by how the last wave went
+_PROGRESS = 0.5  # the share of its region that a wave must rule out for the next to come soon
+
+
+@dataclass(frozen=True)
+class Allowance:
+    spent: float
+    left: float
+    waves: int | None = None  # that may still be made
+
+
+def next_batch(planner: Planner, allowance: Allowance, confirmed: bool) -> Batch | None:
+    """None if the last wave's verdict stands. `confirmed` says that its newest runs were a test."""
+    history, costs = planner.history, level_costs(planner.problem)
+    verdicts = [wave.summary.verdict for wave in history.waves[-2:]]
+    if verdicts and verdicts[-1] != "continue" and planner.answers_every_observation:
+        count = min(
+            len(planner.space.names) + 2, int(allowance.left / costs[planner.matched] + 1e-9)
+        )
+        stands = confirmed and len(set(verdicts)) == 1
+        return None if stands or not count else planner.confirming(count)
+    return planner.within(allowance.left, _spending(planner, allowance, costs))
+
+
+def _spending(planner: Planner, allowance: Allowance, costs: dict[int, float]) -> float:
+    """Small batches waste least, since each is aimed with all that the last one taught."""
+    width, spent, left = len(planner.space.names), allowance.spent, allowance.left
+    if spent:
+        volumes = [1.0, 1.0, *(wave.summary.volume for wave in planner.history.waves)]
+        quick = volumes[-1] < _PROGRESS * volumes[-2]
+        share = max((_QUICK if quick else _SLOW) * spent, (width + 2) * costs[0])
+    else:
+        most = (_MOST * width + 2) * (costs[0] if len(costs) == 1 else 2 * costs[0] + costs[1] / 2)
+        share = max(min(_FIRST_SHARE * left, most), (_FEWEST * width + 2) * costs[0])
+    if allowance.waves is not None:
+        share = max(share, left / allowance.waves)
+    return left if share > 0.7 * left else share

@@ -1,0 +1,125 @@
+"""The chance that a point lies in a class, from a latent Gaussian process and a probit link.
+
+Expectation propagation replaces each label with a noisy value of the latent function, so that the
+classifier is fitted, evaluated and stored as an ordinary emulator is.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from nroy.arrays import Array
+from nroy.emulators.gp.adjustment import Adjustment, factorise
+from nroy.emulators.gp.correlations import MATERN
+from nroy.emulators.gp.features import Features, Scaling
+from nroy.emulators.gp.hyperparameters import ZERO, Model, Priors, Product
+from nroy.emulators.gp.kernel import ONE, as_features
+from nroy.emulators.gp.noise import Noise
+from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.stage import Stage
+from nroy.emulators.transforms import Transform
+
+# The mean and sd of each natural logarithm. The link's own noise has variance 1, so a large
+# amplitude means a sharp boundary, and a small one labels that fall at random.
+_AMPLITUDE, _RELEVANCE, _CURVATURE, _RESIDUAL = (4.0, 3.0), (0.0, 1.5), (-2.5, 1.0), (-2.5, 1.0)
+_ROUNDS, _SWEEPS, _DAMPING = 8, 6, 0.7
+_MOST_RUNS = 600
+_CLEARLY = 2.0  # in log probability
+_FLAT = 1e-7  # the least precision of a site
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    latent: OutputEmulator
+
+    @classmethod
+    def fit(cls, x: Array, labels: Array, inputs: Array) -> Self:
+        """`inputs` gives the input of each column of x."""
+        rows = _thinned(x, labels)
+        spread = x.std(axis=0)
+        features = Features(x.mean(axis=0), 0.5 / np.where(spread > 0, spread, 12**-0.5))
+        x, signs = features(x[rows]), np.where(labels[rows], 1.0, -1.0)
+        model = _model(x, inputs)
+        sites = np.full(len(x), _FLAT), np.zeros(len(x))
+        fit = model.mode(model.prior_moments[0], steps=0)
+        for round_ in range(_ROUNDS + 1):
+            kernel = model.kernel(fit.parameters)
+            sites = _propagated(kernel.matrix(model.features, model.features), signs, *sites)
+            values, noise = sites[1] / sites[0], 1 / sites[0]
+            if round_ < _ROUNDS:
+                fit = replace(model, residuals=values, known=noise).mode(fit, steps=3)
+        stage = Stage(None, 0.0, kernel, x, values, noise, Noise(1.0), Noise(0.0))
+        return cls(
+            OutputEmulator(Scaling(features, 0.0, 1.0, False), Transform(), 0, stage, inputs)
+        )
+
+    def is_informative(self, labels: Array, x: Array) -> bool:
+        """Whether it predicts each label from the others clearly better than their share does."""
+        stage = self.latent.top
+        precisions = stage.adjustment.precisions()
+        mean = stage.y - stage.adjustment.solve(stage.y) / precisions
+        variance = np.maximum(1 / precisions - stage.noise, 0.0)
+        labels = labels[_thinned(x, labels)]
+        own = log_ndtr(np.where(labels, mean, -mean) / np.sqrt(1 + variance)).sum()
+        flat = np.log(np.where(labels, labels.mean(), 1 - labels.mean())).sum()
+        return bool(own > flat + _CLEARLY)
+
+    def scores(self, x: Array) -> Array:
+        """The chance of the label True, as a normal quantile."""
+        prediction = self.latent.predict(x, 0)
+        return np.asarray(prediction.mean / np.sqrt(prediction.variance))
+
+
+def _thinned(x: Array, labels: Array) -> Array:
+    """Evenly, and in the classes' own proportions."""
+    if len(x) <= _MOST_RUNS:
+        return np.arange(len(x))
+    return np.unique(
+        np.argsort(labels, kind="stable")[np.linspace(0, len(x) - 1, _MOST_RUNS).astype(int)]
+    )
+
+
+def _model(x: Array, inputs: Array) -> Model:
+    """A plane, bent by squares and a residual. Its values and their noise are filled in later."""
+    priors = Priors()
+    size, curvature, residual = (priors.add(*p) for p in (_AMPLITUDE, _CURVATURE, _RESIDUAL))
+    relevance = {i: priors.add(*_RELEVANCE) for i in np.unique(inputs)}
+    terms: dict[tuple[int, int], Product] = {(ONE, ONE): (1.0, [size])}
+    for column, i in enumerate(inputs):
+        terms[column, ONE] = (1.0, [size, relevance[i]])
+        terms[column, column] = (1.0, [size, curvature, relevance[i]])
+    precisions: list[Product] = [(2 / len(relevance), [relevance[i]]) for i in inputs]
+    return Model(
+        priors,
+        np.array(list(terms)),
+        priors.products(list(terms.values())),
+        priors.products([*precisions, ZERO, ZERO]),
+        priors.products([(1.0, [size, residual])]),
+        MATERN,
+        as_features(x),
+        np.zeros(len(x)),
+        np.ones(len(x)),
+        (),
+    )
+
+
+def _propagated(prior: Array, signs: Array, precision: Array, pull: Array) -> tuple[Array, Array]:
+    """Each site's precision, and that times its mean. All the sites are updated at once."""
+    for _ in range(_SWEEPS):
+        root = np.sqrt(precision)
+        adjustment = Adjustment(factorise(np.eye(len(root)) + root[:, None] * prior * root))
+        whitened = adjustment.whiten(root[:, None] * prior)
+        variance = np.maximum(prior.diagonal() - (whitened**2).sum(axis=0), 1e-12)
+        mean = prior @ pull - (whitened @ pull) @ whitened
+        cavity = 1 / np.maximum(1 / variance - precision, 1e-12)
+        centre = cavity * (mean / variance - pull)
+        z = signs * centre / np.sqrt(1 + cavity)
+        hazard = np.exp(-(z**2) / 2 - np.log(2 * np.pi) / 2 - log_ndtr(z))
+        shrunk = (hazard * (z + hazard)).clip(0, 1) / (1 + cavity)
+        new = np.maximum(shrunk / (1 - cavity * shrunk), _FLAT)
+        moved = centre + signs * cavity * hazard / np.sqrt(1 + cavity)
+        pull = pull + _DAMPING * (moved * (new + 1 / cavity) - centre / cavity - pull)
+        precision = precision + _DAMPING * (new - precision)
+    return precision, pull

@@ -1,0 +1,48 @@
+"""A run that meets the observations is never ruled out, whatever an emulator says."""
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.errors import listing
+from nroy.matching.cut import Cut
+from nroy.matching.runs import compare
+from nroy.matching.target import Target
+from nroy.problem.run_table import RunTable
+
+_ROOM = 1.25  # beyond the least widening that lets a matching run back in
+
+
+def readmitting(cut: Cut, runs: RunTable, target: Target) -> tuple[Cut, list[str]]:
+    """The cut, widened until it keeps every such run, and a note on each widening.
+
+    `target` has all the observations. A run is held only to those made at its own controls.
+    """
+    space, notes = cut.space, []
+    inside = space.free.domain.contains(runs.unit[:, space.free_columns])
+    for compared in compare(runs[inside & (runs.level == cut.level)], target, cut.rules, space):
+        names, matches = cut.target.observations.names, compared.matching
+        own = cut.only(row for row, name in enumerate(names) if name in compared.observations)
+        points = matches.unit[:, space.free_columns]
+        if len(points) and (lost := own.assess(points).excess > 0).any():
+            factors = _widening(own, points[lost])
+            cut, largest = cut.widened(factors), max(factors.values())
+            how = "released" if np.isinf(largest) else f"widened {largest:.2g} times"
+            notes.append(
+                f"The emulator of {listing(factors)} was {how}: it ruled out "
+                f"{listing(matches.ids[lost])}, which met every observation."
+            )
+    return cut, notes
+
+
+def _widening(cut: Cut, points: Array) -> dict[str, float]:
+    """The widening, of the outputs at fault if that is enough, at which all the points pass."""
+    predictions = cut.predictions(points)
+    worst = cut.assess_predictions(points, predictions).implausibilities.max(axis=1)
+    at_fault = np.flatnonzero(worst > min(cut.rules.ranked(0).values(), default=2.0)).tolist()
+    blamed = {name for row in at_fault for name in cut.target.observations.outputs_of(row)}
+    for outputs in (sorted(blamed), list(cut.variances[0])):
+        for factor in 1.1 ** np.arange(1, 150):
+            widened = cut.widened(dict.fromkeys(outputs, factor))
+            if (widened.assess_predictions(points, predictions).excess <= 0).all():
+                return dict.fromkeys(outputs, float(factor * _ROOM))
+    return dict.fromkeys(cut.variances[0], np.inf)
