@@ -131,7 +131,9 @@ def test_looking_ahead_foresees_the_variance_left_by_a_run(four_levels, monkeypa
     noise = top.inactive.at(run, top.locate(run)[1]) / top.tail**2
     covariance = top.adjusted_covariance(four_levels.sites(x, 3))
     removed = covariance[30, :30] ** 2 / (covariance[30, 30] + noise)
-    assert view.gains()[0] == pytest.approx(removed.sum() / covariance.diagonal()[:30].sum(), 1e-3)
+    assert view.gains(np.ones(30))[0] / view.remaining.sum() == pytest.approx(
+        removed.sum() / covariance.diagonal()[:30].sum(), 1e-3
+    )
 
 
 def small_model(family):
@@ -180,8 +182,8 @@ def test_the_compiled_exponential_is_exact_to_rounding():
 
 
 def test_a_log_scale_gives_back_the_moments_of_a_log_normal():
-    mean, variance = TRANSFORMS["log"].moments(np.array([1.0]), np.array([0.5]))
-    np.testing.assert_allclose([*mean, *variance], [np.exp(1.25), np.expm1(0.5) * np.exp(2.5)])
+    mean, sd = TRANSFORMS["log"].moments(np.array([1.0]), np.array([0.5]))
+    np.testing.assert_allclose([*mean, *sd**2], [np.exp(1.25), np.expm1(0.5) * np.exp(2.5)])
 
 
 @seeded

@@ -66,9 +66,10 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_true_judgement_lowers_the_held_out_error(tmp_path, case):
     *problem, judgement = CASES[case]
+    plain = {"transform": "none"} if "transform" in judgement else {}
     without, stated = (
         np.mean([held_out_error(tmp_path / f"{k}{s}", *problem, given, s) for s in range(3)])
-        for k, given in enumerate(({}, judgement))
+        for k, given in enumerate((plain, judgement))
     )
     assert stated < 0.9 * without
 

@@ -28,8 +28,7 @@ def system(lower, upper, error, incidence=None, bars=None, unit=1.0):
     observations = Observations(names, *limits, below, above, error, quantities, incidence)
 
     def predict(_, points):
-        half = np.tile((SD * unit) ** 2 / 2, (len(points), 1))
-        return Moments(points * unit, half, half)
+        return Moments(points * unit, np.tile(SD * unit, (len(points), 1)))
 
     return System(
         quantities, observations, predict, CORRELATION, np.zeros(3), DISCREPANCY * unit**2

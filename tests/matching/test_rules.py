@@ -123,7 +123,7 @@ def test_the_sweep_gives_each_rules_verdict_by_hand(wave, rule):
 def losses(wave):
     """How often in 1,000 each rule, and all together, rule out the true input."""
     rng, truth = np.random.default_rng(3), np.array([[0.5, 0.5]])
-    predictions = [wave.predict(column, truth) for column in range(len(X))]
+    predictions = wave.predictions(truth)
     lost = dict.fromkeys([*RULES, "all"], 0)
     for z in rng.multivariate_normal(np.full(len(X), 0.5), V, 1000):
         observations = replace(wave.target.observations, lower=z, upper=z)

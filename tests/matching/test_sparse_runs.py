@@ -32,7 +32,8 @@ def test_a_constant_is_released_by_a_dear_run_though_cheap_ones_agree(tmp_path):
     study.add(runs(300).assign(level="high", y=0.0), runs(3).assign(level="low", y=0.0))
     assert study.wave().verdict == "empty"
     study.add(runs(1, 1).assign(level="low", y=0.0), runs(1, 2).assign(level="high", y=0.5))
-    assert study.wave().notes[0].startswith("Wave 1 was released")
+    assert study.wave().given_back == 1
+    assert study.region.contains(runs(1, 2)).all()
 
 
 def test_a_stated_link_does_not_bridge_an_unlinked_level_below_it(tmp_path):

@@ -20,6 +20,7 @@ def high(x):
 
 def two_level_study(path, **options):
     values = high(np.full((1, 3), 0.4))[0]
+    options = {"outputs": {f"y{k}": {"transform": "none"} for k in range(3)}} | options
     study = create(path, 3, values, 0.08, levels=["low", "high"], **options)
     study.add(runs_of(lambda x: 0.9 * high(x) + 0.1 * x[:, 1:2], hypercube(30, 3), level="low"))
     study.add(runs_of(high, hypercube(6, 3, seed=1), level="high"))
@@ -45,7 +46,7 @@ def test_every_rule_gives_the_plain_verdicts(tmp_path, rules):
 
 def test_intervals_and_sums_of_outputs_give_the_plain_verdicts(tmp_path):
     seen = {"output": ["y0", "gap"], "min": [1.2, np.nan], "value": [np.nan, 0.1], "sd": 0.05}
-    study = two_level_study(tmp_path, outputs=["y0", "y1", "y2"], observations=pd.DataFrame(seen))
+    study = two_level_study(tmp_path, observations=pd.DataFrame(seen))
     (study.path / "incidence.csv").write_text("observation,y1,y2\ngap,1,-1\n")
     settings = study.path / "study.toml"
     settings.write_text(

@@ -146,7 +146,7 @@ def test_a_matching_run_in_ruled_out_space_gives_it_back_until_undone(tmp_path):
     study, peak = matched(tmp_path, hidden_bump, 2, 15, [0.9]), np.array([[0.1, 0.5]])
     assert not study.region.contains(peak)
     study.add(runs_of(hidden_bump, peak))
-    assert "Wave 1 was widened" in " ".join(study.wave().notes)
+    assert "it gave back" in " ".join(study.wave().notes)
     assert study.region.contains(peak)
     study.undo()
     assert not study.region.contains(peak)
@@ -161,7 +161,7 @@ def test_new_runs_that_show_overconfidence_give_space_back(tmp_path):
     study.wave()
     assert lost(study, function, 0.5) > 0.5
     settle(study, function, study.design(30))
-    assert "overconfident about y0" in " ".join(study.wave().notes)
+    assert study.wave().given_back > 0.5
     assert lost(study, function, 0.5) < 0.1
 
 
@@ -186,7 +186,7 @@ def test_validate_names_active_inputs_and_suggests_a_better_transform(tmp_path):
     def function(x):
         return np.column_stack([np.exp(5 * wavy(x)), 3 + wavy(x)])
 
-    study = create(tmp_path, 3, outputs=["y0", "y1"])
+    study = create(tmp_path, 3, outputs={"y0": {"transform": "none"}, "y1": {}})
     study.add(runs_of(function, hypercube(30, 3)))
     found = study.validate().set_index("output")
     assert found.active["y1"] == "x0; x1"

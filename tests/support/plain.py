@@ -52,15 +52,11 @@ def cutting_moments(cut, output, points):
         points = np.column_stack([points, np.where(beyond < 0, np.exp(-abs(beyond)), 1 + beyond)])
     x = (points - scaling.features.centre) * scaling.features.stretch
     mean, variance = adjusted(stage, x)
-    tested = stage.validation.checked.sum() if stage.validation else 1
-    variance = variance * max(1 + min(0.5, 50 / tested), stage.tail) ** 2
-    variance += stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
-    variance *= stage.inflation * scaling.y_scale**2
-    stated = cut.variances[output]
-    if stated.envelope:
-        height, slope = stated.envelope
-        variance = np.minimum(variance, np.exp(height + slope * ((points - 0.5) ** 2).sum(axis=1)))
-    variance = variance.clip(stated.floor, stated.ceiling) * stated.factor**2
+    variance = variance * stage.tail**2 + stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
+    stated = cut.variances[0][output]
+    variance = (
+        np.maximum(variance * stage.inflation * scaling.y_scale**2, stated.floor) * stated.factor**2
+    )
     return scaling.y_centre + scaling.y_scale * mean, variance
 
 

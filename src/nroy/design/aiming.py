@@ -10,6 +10,7 @@ from nroy.sampling.tempering import tempered
 
 _POPULATION, _STEPS = 256, 6
 _DOUBT = 3.0  # the factor on every emulator's sd, in asking which cuts might be wrong
+_RIM = 1.0  # in sds: a point that doubt lets in by less lies on the region's rim, and tests nothing
 _CONTENDERS = 8  # for each challenge
 
 
@@ -17,7 +18,7 @@ def likely_match(history: History, rng: Rng) -> Array:
     """Distinct points of the region, weighted by the likelihood that the emulators expect."""
     region, points = history.region, history.found.points[:_POPULATION]
     *coarse, finest = region.cuts
-    if not finest.rules.cutoffs:
+    if not finest.rules.cutoffs or not region.cuts[0].explored.contains(points).all():
         return points
     rest = Region(tuple(coarse), region.domain)
 
@@ -40,8 +41,18 @@ def challenges(history: History, count: int, made: Array, rng: Rng) -> Array:
     earlier = (wave.found.points[-256:] for wave in history.waves[:-1])
     points = np.vstack([region.domain.sample(1024, rng), *earlier])
     points = points[~region.contains(points, mapper)]
-    doubted = tuple(cut.widened(dict.fromkeys(cut.variances[0], _DOUBT)) for cut in region.cuts)
-    excess = Region(doubted, region.domain).excess(points, mapper)
+    excess = _doubted(region).excess(points, mapper)
     weakest = np.argsort(excess)[: _CONTENDERS * count]
-    points = points[weakest[excess[weakest] <= 0]]
+    points = points[weakest[excess[weakest] <= -_RIM]]
     return points[well_spread(points, count, made, whiten=False)] if len(points) else points
+
+
+def is_surely_empty(history: History, rng: Rng) -> bool:
+    """Whether nothing would pass even if the emulators' sds were far too small."""
+    points = np.vstack([history.explored.closest, history.region.domain.sample(1024, rng)])
+    return not _doubted(history.region).contains(points, history.context.mapper).any()
+
+
+def _doubted(region: Region) -> Region:
+    cuts = (cut.widened(dict.fromkeys(cut.variances[0], _DOUBT)) for cut in region.cuts)
+    return Region(tuple(cuts), region.domain)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.design.aiming import challenges, likely_match
+from nroy.design.aiming import challenges, is_surely_empty, likely_match
 from nroy.design.aims import aims
 from nroy.design.allocation import REFERENCES, Allocation, Shortlist
 from nroy.design.spread import screening_design, well_spread
@@ -95,6 +95,8 @@ class Planner:
         if not len(self.runs) and self.found.volume == 1:
             return Batch([level] * count, self._hypercube(count))
         if self.found.empty:
+            if is_surely_empty(self.history, self.rng):
+                self.history.require_region()
             return self._closest(count, level)
         if count > _MOST_CHOSEN or level > self.matched:
             return Batch(

@@ -142,6 +142,10 @@ class GroupEmulator(ABC):
         """How many times further than 3 sd its errors have the mass that a normal has there."""
         return 1.0
 
+    def least_variance(self, output: str, level: int) -> float:
+        """The least that a cut may take its variance to be, anywhere."""
+        return 0.0
+
     def input_shares(self, output: str, level: int) -> Array | None:
         """Each input's total effect as a share of the variance, NaN if no run varies it."""
         return None

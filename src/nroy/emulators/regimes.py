@@ -19,6 +19,7 @@ from nroy.problem.inputs import Space
 from nroy.problem.statement import Problem
 
 _MOST_SPLITS = 2  # one after another, so at most four regimes
+_MISSED = 0.3  # of the gap: one emulator that errs by less in all has no need of a split
 _BETTER = 0.4  # the share of the cross-validation error that a split may leave
 
 
@@ -176,4 +177,8 @@ def _helps(split: Split, ensemble: Ensemble) -> bool:
         held = emulator.held_out(split.output, level, own.runs.unit)
         return float(np.sum((held.actual - held.mean) ** 2)) if held else 0.0
 
-    return sum(map(squared_errors, groups)) < _BETTER**2 * squared_errors(np.concatenate(groups))
+    across = squared_errors(np.concatenate(groups))
+    return (
+        across > (_MISSED * split.width) ** 2
+        and sum(map(squared_errors, groups)) < _BETTER**2 * across
+    )

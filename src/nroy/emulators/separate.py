@@ -112,6 +112,9 @@ class SeparateEmulators(GroupEmulator):
     def tail_factor(self, output: str, level: int) -> float:
         return checks.tail_factor(self.fits[output], level)
 
+    def least_variance(self, output: str, level: int) -> float:
+        return checks.least_variance(self.fits[output], level)
+
     def input_shares(self, output: str, level: int) -> Array:
         return self.fits[output].input_shares(level)
 

@@ -19,6 +19,7 @@ _MOST_TRIED = 2
 class Split:
     output: str
     upper: Array  # whether each run lies above the gap; NaN where it lacks the output
+    width: float  # of the gap
     clarity: float
 
 
@@ -38,7 +39,7 @@ def splits(ensemble: Ensemble) -> list[Split]:
             ):
                 if not any(low < least and most < high for least, most in observed.get(name, ())):
                     upper = np.where(np.isfinite(y), y > (low + high) / 2, np.nan)
-                    found.append(Split(name, upper, clarity))
+                    found.append(Split(name, upper, high - low, clarity))
     distinct = {one.upper.tobytes(): one for one in sorted(found, key=lambda one: one.clarity)}
     return sorted(distinct.values(), key=lambda one: -one.clarity)[:_MOST_TRIED]
 

@@ -1,7 +1,7 @@
 """Assembling a cut from the outputs whose emulators pass their checks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,18 +23,33 @@ _PROBES = 256
 _SCREENED = 5  # the best cutters, which are tried for a screen
 
 
+@dataclass(frozen=True)
+class Instruction:
+    """Some outputs, and the rules by which they cut."""
+
+    outputs: frozenset[str]
+    rules: tuple[str, ...]
+
+    def covers(self, other: "Instruction") -> bool:
+        return self.outputs >= other.outputs and self.rules == other.rules
+
+
 def assemble(
     problem: Problem,
     emulator: GroupEmulator,
     runs: RunTable,
     target: Target,
-    rules: Sequence[str],
+    instruction: Instruction,
     points: Array,
     explored: Explored,
 ) -> Cut:
     """`runs` are those that the emulator was given, and `points` sample what it is to cut."""
     level, space, observations = problem.matched_level, problem.space, target.observations
-    reasons = {name: _reason(problem, emulator, name, runs) for name in emulator.outputs}
+    reasons = {
+        name: _reason(problem, emulator, name, runs)
+        for name in emulator.outputs
+        if name in instruction.outputs
+    }
     valid = {name for name, reason in reasons.items() if not reason}
     target = target.only(i for i in range(len(target)) if valid >= set(observations.outputs_of(i)))
     quantities, outputs = target.observations.quantities, target.observations.outputs
@@ -42,7 +57,11 @@ def assemble(
         space=space,
         level=level,
         emulator=emulator,
-        set_aside={**emulator.unfitted, **{name: why for name, why in reasons.items() if why}},
+        set_aside={
+            k: why
+            for k, why in (reasons | dict(emulator.unfitted)).items()
+            if why and k in instruction.outputs
+        },
         runs=tuple(runs.ids),
         target=target,
         rules=Rules({}),
@@ -55,7 +74,7 @@ def assemble(
         screened=0,
         explored=explored,
     )
-    return _with_rules(problem, cut, rules, points[:_PROBES]) if len(target) else cut
+    return _with_rules(problem, cut, instruction.rules, points[:_PROBES]) if len(target) else cut
 
 
 def objection(problem: Problem, emulator: GroupEmulator, output: str, level: int) -> str | None:

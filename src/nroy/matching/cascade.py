@@ -7,6 +7,7 @@ more away. Every wave builds its cascade afresh, so no cut is final.
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -14,16 +15,18 @@ from nroy.arrays import Array, Rng
 from nroy.emulators.protocol import GroupEmulator
 from nroy.errors import StateError
 from nroy.matching.budget import SETTLED, variance_budget
-from nroy.matching.building import assemble, with_screen
+from nroy.matching.building import Instruction, assemble, with_screen
+from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored
 from nroy.matching.history import History, first_unlinked
+from nroy.matching.outliers import without_outliers
 from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
 from nroy.matching.selection import distances, near
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
-_MOST_CUTS = int(os.environ.get("CUTS", 4))
+_MOST_SCALES = int(os.environ.get("CUTS", 4))
 _FINER = float(
     os.environ.get("FINER", 0.8)
 )  # the largest share of a cut's runs with which a finer one is worth fitting
@@ -40,28 +43,35 @@ class Cascade:
 
     history: History
     runs: RunTable
-    rules: Sequence[str]
     ranges: Mapping[str, tuple[float, float]]  # in unit coordinates, before any was widened
     rng: Rng
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         history = self.history
-        self.region, self.distance = history.after(0).region, np.zeros(len(self.runs))
+        self.region, self._distance = history.after(0).region, dict[str, float]()
+        self.outliers: dict[str, str] = {}
         self.simulated = self.runs.typical_values()
         self._samples = [self.region.domain.sample(2048, self.rng)]
         self._samples += [wave.found.points[:512] for wave in history.waves]
 
-    def build(self, outputs: Sequence[str], finest: Sequence[str]) -> Region:
-        """With all of `outputs`, and then with the `finest` alone if those are fewer."""
-        rows = np.ones(len(self.runs), bool)
-        while True:
-            self._cut(outputs, rows)
-            before, rows = rows, self._nearer()
-            if len(self.region.cuts) == _MOST_CUTS or not self._worth_refining(before, rows):
+    def build(self, instructions: Sequence[Instruction]) -> Region:
+        """Each scale has one emulator, and a cut for each of the instructions."""
+        problem, wanted = (
+            self.history.problem,
+            {name for one in instructions for name in one.outputs},
+        )
+        fit = partial(self._fit, [name for name in problem.outputs if name in wanted])
+        target = self.history.target(problem.matched_level, self.simulated)
+        emulator, self.outliers = without_outliers(fit, self.runs, target)
+        _require_an_emulator(problem, emulator)
+        runs = self.runs = self.runs[~np.isin(self.runs.ids, list(self.outliers))]
+        for scale in range(_MOST_SCALES):
+            self._cut(emulator, runs, instructions)
+            before, runs = len(runs), self._nearer(self.region.cuts[-len(instructions) :])
+            if scale + 1 == _MOST_SCALES or not self._worth_refining(len(runs) / before):
                 break
-        if len(finest) < len(outputs):
-            self._cut(finest, rows)
+            emulator = fit(runs)
         return self.region
 
     @property
@@ -70,41 +80,46 @@ class Cascade:
         fullest = max(self._samples, key=len)
         return next((one for one in self._samples if len(one) >= _ENOUGH_PROBES), fullest)
 
-    def _cut(self, outputs: Sequence[str], rows: Array) -> None:
-        history, problem, space = self.history, self.history.problem, self.history.problem.space
-        runs, probes, first = self.runs[rows], self.probes, not self.region.cuts
-        emulator = history.kind.fit(
-            history.ensemble(outputs, runs, self.distance[rows], probes, self.rng)
+    def _distances(self, runs: RunTable) -> Array:
+        return np.array([self._distance.get(run, 0.0) for run in runs.ids])
+
+    def _fit(self, outputs: Sequence[str], runs: RunTable) -> GroupEmulator:
+        return self.history.kind.fit(
+            self.history.ensemble(outputs, runs, self._distances(runs), self.probes, self.rng)
         )
-        if first:
-            _require_an_emulator(problem, emulator)
+
+    def _cut(
+        self, emulator: GroupEmulator, runs: RunTable, instructions: Sequence[Instruction]
+    ) -> None:
+        history, problem, space = self.history, self.history.problem, self.history.problem.space
+        probes = self.probes
         self.simulated |= _emulated_means(problem, emulator, probes[:200])
         target = history.target(problem.matched_level, self.simulated)
         explored = Explored.by(runs.unit[:, space.free_columns], probes, space.free, self.ranges)
-        cut = assemble(problem, emulator, runs, target, self.rules, probes, explored)
-        cut, notes = readmitting(
-            with_screen(cut, probes, self.rng) if first else cut, self.runs, target
-        )
-        self.region, self.notes = self.region.with_cut(cut), self.notes + notes
-        alone = Region((cut,), self.region.domain)
-        left = [one[alone.contains(one, history.context.mapper)] for one in self._samples]
-        self._samples = (
-            left
-            if any(map(len, left))
-            else [probes[np.argsort(alone.excess(probes))[:_ENOUGH_PROBES]]]
-        )
+        for instruction in instructions:
+            cut = assemble(problem, emulator, runs, target, instruction, probes, explored)
+            cut = cut if self.region.cuts else with_screen(cut, probes, self.rng)
+            cut, notes = readmitting(cut, self.runs, target)
+            self.region, self.notes = self.region.with_cut(cut), self.notes + notes
+            alone = Region((cut,), self.region.domain)
+            self._samples = [
+                one[alone.contains(one, history.context.mapper)] for one in self._samples
+            ]
+        if not any(map(len, self._samples)):
+            self._samples = [probes[np.argsort(self.region.excess(probes))[:_ENOUGH_PROBES]]]
 
-    def _nearer(self) -> Array:
-        """The runs for the next cut."""
-        last = self.region.cuts[-1]
-        self.distance = np.maximum(self.distance, distances(last, self.runs))
-        return near(self.runs, self.distance, last)
+    def _nearer(self, cuts: Sequence[Cut]) -> RunTable:
+        """The runs for the next scale, after these cuts."""
+        before = self._distances(self.runs)
+        distance = np.max([before, *(distances(cut, self.runs) for cut in cuts)], axis=0)
+        self._distance = dict(zip(self.runs.ids, distance.tolist(), strict=True))
+        return self.runs[near(self.runs, distance, cuts[-1])]
 
-    def _worth_refining(self, before: Array, after: Array) -> bool:
+    def _worth_refining(self, share_of_runs: float) -> bool:
         cut, probes = self.region.cuts[-1], self.probes[:200]
-        if not cut.rules.cutoffs or after.sum() > _FINER * before.sum():
+        if not (cut.rules.cutoffs or cut.set_aside) or share_of_runs > _FINER:
             return False
-        return bool(cut.set_aside) or variance_budget(cut, probes).removable.max() > SETTLED
+        return bool(cut.set_aside) or variance_budget(cut, probes).removable.max() > SETTLED / 4
 
 
 def _require_an_emulator(problem: Problem, emulator: GroupEmulator) -> None:

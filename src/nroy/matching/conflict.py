@@ -27,11 +27,15 @@ class Conflict:
 
 
 def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:
-    """`closest` holds the points at which the search for the region stalled."""
-    best = minimise(
-        region.excess, _with_fresh(region, closest, region.excess(closest), rng), rng, 0.0
+    """`closest` holds the points at which the search for the region stalled.
+
+    The closest input is judged by the emulators' means. The least implausible one tends to be
+    wherever they know least.
+    """
+    exact = partial(region.excess, emulator_variance=False)
+    best = _polished(
+        region, minimise(exact, _with_fresh(region, closest, exact(closest), rng), rng, 0.0), rng
     )
-    best = _polished(region, best, rng)
     worst = float(Subsets(region, best[None]).implausibilities.max())
     observations = _smallest_set(region, best, closest, rng)
     return Conflict(best, worst, observations, reconciling_sds(region, best[None]))
@@ -39,12 +43,12 @@ def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:
 
 def _polished(region: Region, best: Array, rng: Rng) -> Array:
     """As close, but also meeting whichever observations have no part in the conflict."""
-    reached = float(region.excess(best[None])[0])
+    reached = float(region.excess(best[None], emulator_variance=False)[0])
     if reached <= 0:
         return best
 
     def score(points: Array) -> Array:
-        subsets = Subsets(region, points)
+        subsets = Subsets(region, points, emulator_variance=False)
         beyond = np.maximum(subsets.implausibilities - _COMFORTABLE, 0)
         further = np.maximum(subsets.excess(subsets.names) - 1.002 * reached, 0)
         return np.asarray(beyond.sum(axis=0) + 10 * len(beyond) * further)

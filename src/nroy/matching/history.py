@@ -17,7 +17,8 @@ from nroy.interface import command
 from nroy.matching.prediction import Predictor
 from nroy.matching.region import Region
 from nroy.matching.search import sample
-from nroy.matching.selection import distances, near, usable
+from nroy.matching.selection import distances, near
+from nroy.matching.suspects import usable
 from nroy.matching.target import Target
 from nroy.matching.wave import Summary, Wave
 from nroy.problem.run_table import RunTable
@@ -70,6 +71,10 @@ class History:
     @property
     def found(self) -> RegionSample:
         """As `explored`, for those who need a region that is not empty."""
+        self.require_region()
+        return self.explored
+
+    def require_region(self) -> None:
         if self.last and self.last.conflict:
             raise StateError(
                 "The region is empty: "
@@ -77,7 +82,6 @@ class History:
                 "together. "
                 f"{command('status')} says how much more discrepancy would reconcile them."
             )
-        return self.explored
 
     def sample(self, count: int, rng: Rng) -> Array:
         """Distinct points, uniform over the region."""
@@ -115,13 +119,15 @@ class History:
         return self.runs.typical_values() | (self.last.simulated if self.last else {})
 
     @cached_property
-    def screened(self) -> tuple[RunTable, list[dict[str, str]]]:
+    def screened(self) -> tuple[RunTable, dict[str, str]]:
         return usable(self.completed, self.problem)
 
-    @property
+    @cached_property
     def runs(self) -> RunTable:
-        """Those that emulators can learn from."""
-        return self.screened[0]
+        """Those that emulators can learn from, less any that the last wave found contradicted."""
+        runs, plain = self.screened
+        outliers = {one["run"] for one in (self.last.suspects if self.last else ())} - set(plain)
+        return runs[~np.isin(runs.ids, list(outliers))] if outliers else runs
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -81,12 +81,15 @@ class Region:
             inside[inside] = passes(cut, points[inside], self.slack)
         return inside
 
-    def excess(self, points: Array, mapper: Map = map) -> Array:
+    def excess(self, points: Array, mapper: Map = map, emulator_variance: bool = True) -> Array:
         """The least slack that would put each point in the region: at most 0 for those in it."""
-        return self._mapped(self._excess, points, mapper)
+        return self._mapped(partial(self._excess, emulator_variance), points, mapper)
 
-    def _excess(self, points: Array) -> Array:
-        each = [np.full(len(points), -np.inf), *(cut.assess(points).excess for cut in self.cuts)]
+    def _excess(self, emulator_variance: bool, points: Array) -> Array:
+        each = [
+            np.full(len(points), -np.inf),
+            *(cut.assess(points, emulator_variance).excess for cut in self.cuts),
+        ]
         return np.asarray(np.max(each, axis=0))
 
     def judge(self, points: Array, mapper: Map = map, emulator_variance: bool = True) -> Judgement:

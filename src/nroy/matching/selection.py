@@ -1,75 +1,16 @@
-"""Which runs a wave learns from: those in and near the region, less any that blew up."""
+"""Which runs a finer cut learns from: those in and near the region."""
 
 import os
-from dataclasses import replace
 
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.blow_ups import blown_up, filled
-from nroy.emulators.transforms import TRANSFORMS
-from nroy.errors import InputError, listing
 from nroy.matching.cut import Cut
 from nroy.problem.run_table import RunTable
-from nroy.problem.statement import Problem
 
 NEAR = float(os.environ.get("NEAR", 1.5))
 """Runs this near the region are used: about one and a half times the cutoff."""
 FEWEST_NEAR, RUNS_PER_INPUT = 8, int(os.environ.get("RPI", 4))
-FAR_OUTSIDE = 1.0
-"""A run further than this many ranges outside the box is kept, but not fitted to."""
-
-
-def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, list[dict[str, str]]]:
-    """The runs that emulators can learn from, smoothed as asked, and the suspects."""
-    runs, suspects = runs[~runs.failed], dict[str, str]()
-    fills = filled(runs.y)
-    for row in np.flatnonzero(fills.any(axis=1)):
-        names, value = np.array(runs.outputs)[fills[row]], runs.y[row, fills[row].argmax()]
-        suspects[runs.ids[row]] = (
-            f"{listing(names)} is {value:g}, which looks like a fill value, and is taken as "
-            "missing. If it is one, list it as missing under [runs]."
-        )
-    runs = replace(runs, y=np.where(fills, np.nan, runs.y))
-    runs = runs[~runs.failed]
-    _require_transformable(runs, problem)
-    far = ~problem.space.domain.contains(runs.unit, FAR_OUTSIDE)
-    suspects |= dict.fromkeys(
-        runs.ids[far], "it is far outside the declared ranges. Check its units."
-    )
-    runs = runs[~far]
-    blown = blow_ups(runs, problem)
-    for row in np.flatnonzero(blown.any(axis=1)):
-        column = blown[row].argmax()
-        suspects[runs.ids[row]] = (
-            f"it blew up, with {runs.outputs[column]} = {runs.y[row, column]:.3g}. "
-            "Check it, and withdraw it."
-        )
-    runs = runs[blown.sum(axis=1) == 0].smoothed(problem)
-    _require_transformable(runs, problem, " after smoothing")
-    return runs, [{"run": run, "reason": reason} for run, reason in suspects.items()]
-
-
-def _require_transformable(runs: RunTable, problem: Problem, when: str = "") -> None:
-    for name, spec in problem.outputs.items():
-        values, transform = runs.column(name), TRANSFORMS[spec.transform]
-        for row in np.flatnonzero(np.isfinite(values) & ~transform.takes(values))[:1]:
-            raise InputError(
-                f"Run {runs.ids[row]}: {name} is {values[row]:g}{when}, but its transform "
-                f'"{spec.transform}" needs values {transform.needs}. Change the transform, '
-                "or withdraw the run."
-            )
-
-
-def blow_ups(runs: RunTable, problem: Problem) -> Array:
-    """Which values have blown up. One that lies towards its observation may be the very match."""
-    blown = blown_up(runs.y, runs.level, [problem.outputs[name].transform for name in runs.outputs])
-    observed = problem.observations.direct_values()
-    for row, column in np.argwhere(blown):
-        if (value := observed.get(runs.outputs[column])) is not None:
-            usual = np.nanmedian(runs.y[:, column])
-            blown[row, column] = (value - usual) / (runs.y[row, column] - usual) < 0.01
-    return blown
 
 
 def distances(cut: Cut, runs: RunTable) -> Array:

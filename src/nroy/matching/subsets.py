@@ -19,8 +19,8 @@ class Subsets:
     verdict, and cuts nothing.
     """
 
-    def __init__(self, region: Region, points: Array) -> None:
-        self._points = points
+    def __init__(self, region: Region, points: Array, emulator_variance: bool = True) -> None:
+        self._points, self._emulator_variance = points, emulator_variance
         self._cuts = [cut for cut in region.cuts if cut.rules.cutoffs]
         self._predictions: dict[tuple[int, int], list[Prediction]] = {}
         named = (name for cut in self._cuts for name in cut.target.observations.names)
@@ -64,4 +64,4 @@ class Subsets:
         predictions = list(
             zip(*(self._predictions[index, column] for column in columns), strict=True)
         )
-        return cut.only(rows).assess_predictions(self._points, predictions)
+        return cut.only(rows).assess_predictions(self._points, predictions, self._emulator_variance)

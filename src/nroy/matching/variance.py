@@ -73,7 +73,10 @@ def cutting_variance(
 ) -> CuttingVariance:
     """`runs` are the emulator's own. A cheap level may be constant where a dear one is not."""
     if not emulator.is_constant(output):
-        return CuttingVariance(factor=emulator.tail_factor(output, level))
+        factor = emulator.tail_factor(output, level)
+        return CuttingVariance(
+            factor=factor, floor=emulator.least_variance(output, level) / factor**2
+        )
     agreeing = np.isfinite(runs.column(output)[runs.level == level]).sum()
     return CuttingVariance(factor=1.0 if agreeing >= SAFELY_CONSTANT else np.inf)
 
@@ -83,7 +86,8 @@ def with_ceiling(
 ) -> CuttingVariance:
     """With a bound on the variance `at` any point, which lets a sweep skip most of them."""
     probes = domain.sample(_PROBES, rng)
-    return replace(variance, ceiling=_CEILING * _largest(at, np.vstack([probes, probes.round()])))
+    largest = _largest(at, np.vstack([probes, probes.round()]))
+    return replace(variance, ceiling=_CEILING * max(largest, variance.floor))
 
 
 def _largest(variance_at: Callable[[Array], Array], probes: Array) -> float:

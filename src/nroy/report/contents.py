@@ -54,6 +54,7 @@ def contents(study: Snapshot) -> dict[str, list[Block]]:
             figure("surveys"),
             figure("failures"),
             listings.failures(study),
+            listings.suspects(study),
         ],
         "Waves": [
             figure("volume"),

@@ -136,6 +136,10 @@ def _trusted(study: Snapshot) -> _Answer:
     tested = study.tested(cut)
     errors = [f[name].standardised for f in tested.values() for name in f.keys() - cut.set_aside]
     aside = f"Set aside, and not used to cut: {series(last.set_aside, 3)}." * bool(last.set_aside)
+    if suspects := [one["run"] for one in study.status["suspects"]]:
+        aside = sentences(
+            aside, f"Suspect runs, which they do not learn from: {series(suspects, 3)}."
+        )
     if not errors:
         return "Not known", sentences("None could be cross-validated.", aside), "wary"
     sizes = np.abs(np.concatenate(errors))
@@ -158,7 +162,7 @@ def _trusted(study: Snapshot) -> _Answer:
         f"But {few} could be checked." * (matched < 5),
         aside,
     )
-    if cover < 0.97 or matched < 5:
+    if cover < 0.97 or matched < 5 or suspects:
         return "With caution", detail, "wary"
     return ("Most of them", detail, "wary") if aside else ("Yes", detail, "good")
 

@@ -84,6 +84,12 @@ def notes(study: Snapshot) -> Listing | None:
     return Listing("Notes", caption, ("wave", "note"), rows) if rows else None
 
 
+def suspects(study: Snapshot) -> Listing | None:
+    rows = [(one["run"], one["reason"]) for one in study.status["suspects"]]
+    caption = "The emulators do not learn from these values."
+    return Listing("Suspect runs", caption, ("run", "why"), rows) if rows else None
+
+
 def set_aside(study: Snapshot) -> Listing | None:
     rows = [
         (name, str(summary.number), reason)

@@ -65,6 +65,9 @@ class Status(_Shown):
         if self["waves"]:
             parts += [_waves(self["waves"]), *_remarks(self["waves"][-1])]
         parts += [f"Stale, {change}." for change in self["stale"][:8]]
+        said = " ".join(self["waves"][-1]["notes"]) if self["waves"] else ""
+        suspects = (one for one in self["suspects"][:8] if f"run {one['run']}:" not in said)
+        parts += [f"Run {one['run']} is suspect: {one['reason']}" for one in suspects]
         if drawn := self["acceptable"]:
             parts.append(f"{drawn['matched']} of {drawn['runs']} acceptable runs did match.")
         return [*parts, *filter(None, [self["more_runs"]]), f"Next: {self['next']}"]

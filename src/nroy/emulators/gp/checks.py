@@ -10,6 +10,7 @@ from nroy.emulators.gp.validation import CrossValidation
 
 _MOST_INFLATION = 100.0
 _USUAL_MISSES = 0.03
+_UNRESOLVED = 0.3  # a cross-validation RMSE, as a share of the output's sd
 
 
 def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, CrossValidation]]:
@@ -38,6 +39,31 @@ def tail_factor(emulator: OutputEmulator, level: int) -> float:
         held.student.reach / stage.inflation**0.5 for stage, held in _informative(emulator, level)
     ]
     return max(1.0, max(reaches, default=1.0) / emulator.stages[level].tail)
+
+
+def least_variance(emulator: OutputEmulator, level: int) -> float:
+    """The least variance to allow anywhere, if the runs have not resolved the output's shape.
+
+    A narrow ridge that a few runs hit may pass anywhere between the others, so the worst
+    cross-validation errors must lie within 3 sd. This fades quickly as the errors fall.
+    """
+    stage = emulator.stages[level]
+    held = stage.validation
+    explained = stage.inactive.slopes is not None or stage.stochastic.variance > 0
+    import os
+
+    if (
+        held is None
+        or len(stage.y) < 20
+        or explained
+        or emulator.scaling.anchored
+        or os.environ.get("NOFLOOR")
+    ):
+        return 0.0
+    errors = np.abs(held.errors[held.checked])
+    weight = min(1.0, stage.error**2 / (_UNRESOLVED**2 * stage.y.var() + 1e-300)) ** 2
+    worst = np.quantile(errors, 0.99, method="higher") * emulator.scaling.y_scale
+    return float(weight * (worst / 3) ** 2)
 
 
 def error_correlation(emulators: list[OutputEmulator], runs: int, level: int) -> Array:

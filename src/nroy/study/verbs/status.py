@@ -1,13 +1,15 @@
 """`status`: where the study stands, and what to do next. It reads summaries, never fits."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from nroy.errors import counted, listing
+from nroy.errors import InputError, counted, listing
 from nroy.interface import command
 from nroy.matching.rules import Rules
 from nroy.matching.runs import compare
+from nroy.matching.suspects import usable
 from nroy.matching.target import Target
 from nroy.matching.wave import Summary
 from nroy.problem.settings import UNNAMED
@@ -15,7 +17,7 @@ from nroy.runners.jobs import has_result
 from nroy.study.verbs.runs import live_state
 from nroy.study.workspace import Workspace
 
-_PRIVATE = ("fingerprints", "run_ids", "ranges", "event", "simulated", "emulated")
+_PRIVATE = ("fingerprints", "run_ids", "ranges", "event", "simulated", "emulated", "suspects")
 BUDGET_FILE = "budget.json"
 
 
@@ -40,7 +42,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "stale": [
             f"wave {k}: {what}" for k, changed in workspace.stale.items() for what in changed
         ],
-        "suspects": last.suspects if last else [],
+        "suspects": _suspects(workspace),
         "acceptable": _acceptable(workspace),
         "more_runs": _more_runs(workspace),
         "waves": [public(summary) for summary in workspace.summaries],
@@ -91,6 +93,16 @@ def _more_runs(workspace: Workspace) -> str | None:
             "stochastic = true under [runs]."
         )
     return f"More runs would help: the emulators add {share}."
+
+
+def _suspects(workspace: Workspace) -> list[dict[str, str]]:
+    """Those that the last wave's fits showed, and those that show without one."""
+    last, stored = workspace.summaries[-1:], workspace.ledger.runs
+    found = {one["run"]: one["reason"] for summary in last for one in summary.suspects}
+    with suppress(InputError):  # a run that the statement cannot hold is for a wave to refuse
+        found |= usable(workspace.completed(), workspace.problem)[1]
+    standing = (run for run in found if run in stored and not stored[run].withdrawn)
+    return [{"run": run, "reason": found[run]} for run in standing]
 
 
 def _acceptable(workspace: Workspace) -> dict[str, int] | None:
