@@ -117,6 +117,7 @@ def _output(emulator: Mapping[str, Any]) -> dict[str, Any]:
         "transform": {"kind": emulator["transform_name"], "unit": 1.0},
         "cheapest": emulator["cheapest"],
         "inputs": emulator["inputs"],
+        "unidentified": None,
         "levels": [_level(stage) for stage in _stages(emulator)],
     }
 
