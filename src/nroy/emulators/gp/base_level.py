@@ -15,6 +15,7 @@ from nroy.emulators.gp.correlations import GAUSSIAN, MATERN, ROUGH
 from nroy.emulators.gp.hyperparameters import ZERO, Fit, LogLinear, Model, Priors, Product
 from nroy.emulators.gp.kernel import ONE, as_features
 from nroy.emulators.gp.noise import Noise, noise_predictors, slope_sds
+from nroy.emulators.gp.planes import Planes
 from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import MOST_INTERACTING, Structure
@@ -33,8 +34,10 @@ def refit(model: Model, start: Array | Fit) -> Fit:
     return model.mode(start, tolerance=0.01 + 1e-4 * len(model.residuals))
 
 
-def fit_base_level(runs: Runs, structure: Structure, start: Fit | None = None) -> Stage:
-    """`start` is a fit of the same structure to some of the runs."""
+def fit_base_level(
+    runs: Runs, structure: Structure, start: Fit | None = None, planes: Planes | None = None
+) -> Stage:
+    """`start` is a fit of the same structure to some of the runs, and `planes` are theirs."""
     judgements = structure.judgements
     stochastic = runs.stochastic_noise(Noise(0.0))
     known = runs.noise_of_means(stochastic.at(runs.x, runs.y))
@@ -44,7 +47,11 @@ def fit_base_level(runs: Runs, structure: Structure, start: Fit | None = None) -
         fit = _roughened(fit)
     fit, nugget = _with_varying_nugget(fit, runs)
 
-    validation = CrossValidation.of(fit, runs, len(runs) < 200 + 20 * len(structure.active))
+    few = len(runs) < 200 + 20 * len(structure.active)
+    if planes:
+        validation = CrossValidation.by_planes(fit, runs, few, planes, structure)
+    else:
+        validation = CrossValidation.of(fit, runs, few)
     if judgements.stochastic and not runs.shows_noise:
         nugget, stochastic = Noise(0.0), nugget
     return Stage(
@@ -91,6 +98,10 @@ def _model(runs: Runs, known: Array, structure: Structure, interacting: Collecti
     for column in structure.basis:
         terms[column, ONE] = (1.0, [priors.add(1.0, 2.0)])
 
+    # Runs that share coordinates repeat one another's evidence on shape, so the prior weighs more.
+    priors.sds = [
+        sd / structure.repeats**0.5 if k != nugget else sd for k, sd in enumerate(priors.sds)
+    ]
     return Model(
         priors,
         np.array(list(terms)),

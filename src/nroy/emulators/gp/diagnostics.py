@@ -25,6 +25,16 @@ def structure(emulator: OutputEmulator, level: int) -> dict[str, str | float]:
     }
 
 
+def caveat(emulator: OutputEmulator) -> str | None:
+    if emulator.unidentified is None:
+        return None
+    return (
+        "many runs share coordinates, as on a grid, so whole planes of them are held out where "
+        "the design can spare them. That cannot test what happens between the planes or off the "
+        "axes, where the intervals are widened by a prior. Add scattered runs to test it"
+    )
+
+
 def better_transform(training: Training) -> str | None:
     """The transform that the runs would choose, if it differs from the stated one."""
     learned = choose_transform(

@@ -17,10 +17,12 @@ from nroy.emulators.gp.link_priors import LowerLink
 from nroy.emulators.gp.links import fit_link, unrun_link
 from nroy.emulators.gp.monotone import made_monotone
 from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.planes import Planes
 from nroy.emulators.gp.runs import Runs, pool
 from nroy.emulators.gp.scales import learn_scale, plain
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import Structure
+from nroy.emulators.gp.unidentified import unidentified
 from nroy.emulators.transforms import TRANSFORMS, Transform
 
 FEWEST_RUNS = 3
@@ -48,6 +50,7 @@ class Training:
     distance: Array | None = None  # from the region: at most 1 inside it
     observed: tuple[float, ...] = ()  # values that a learned scale must be able to reach
     rising: tuple[Array, Array] | None = None  # pairs of points between which y cannot fall
+    discrete: tuple[int, ...] = ()  # the inputs that take only declared choices
 
 
 def fit_output(training: Training) -> OutputEmulator:
@@ -65,13 +68,17 @@ def fit_output(training: Training) -> OutputEmulator:
             stage = replace(stage, below=stage)
         return OutputEmulator(scaling, transform, cheapest, stage, inputs)
 
-    stage = fit_base_level(_runs(training, y, variance, scaling, cheapest), structure, start)
+    base = _runs(training, y, variance, scaling, cheapest)
+    planes, structure = _layout(training, base, structure)
+    hidden = unidentified(base.x, base.y, planes, structure) if planes else None
+    stage = fit_base_level(base, structure, start, planes)
     if stage.error > 0.02 and len(edges := _edges(training, y, cheapest)):
         features = scaling.features.with_edges(edges, training.x[np.isfinite(y)])
         wider = replace(scaling, features=features)
         groups = np.append(inputs, inputs.max() + 1 + np.arange(len(edges)))
-        edged = Structure(groups, wider.features.stretch, judgements)
-        rival = fit_base_level(_runs(training, y, variance, wider, cheapest), edged)
+        edged = replace(structure, inputs=groups, stretch=wider.features.stretch)
+        base = _runs(training, y, variance, wider, cheapest)
+        rival = fit_base_level(base, edged, planes=Planes.of(base.x, planes.ranks))
         if rival.error < 0.95 * stage.error:
             scaling, structure, stage = wider, edged, rival
             inputs = np.append(inputs, inputs[edges[:, 0].astype(int)])
@@ -92,7 +99,7 @@ def fit_output(training: Training) -> OutputEmulator:
         else:
             continue
         last = k
-    return OutputEmulator(scaling, transform, cheapest, stage, inputs)
+    return OutputEmulator(scaling, transform, cheapest, stage, inputs, hidden)
 
 
 def prior_output(x: Array, inputs: Array, links: Sequence[Link]) -> OutputEmulator:
@@ -127,7 +134,13 @@ def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
     runs = replace(runs, y=y[runs.source])[
         _spaced(len(runs), max(_RUNS_FOR_A_SCALE, 8 * len(structure.active)))
     ]
+    structure = _layout(training, runs, structure)[1]
     return learn_scale(runs, structure, np.append(y[np.isfinite(y)], training.observed))
+
+
+def _layout(training: Training, runs: Runs, structure: Structure) -> tuple[Planes, Structure]:
+    planes = Planes.of(runs.x, structure.continuous_columns(training.discrete))
+    return planes, replace(structure, repeats=planes.repeats(runs.x))
 
 
 def _spaced(count: int, most: int) -> Array:

@@ -9,6 +9,7 @@ from nroy.arrays import Array
 from nroy.emulators.gp.expansion import evaluate
 from nroy.emulators.gp.features import Scaling
 from nroy.emulators.gp.stage import Sites, Stage
+from nroy.emulators.gp.unidentified import Remainder, Unidentified
 from nroy.emulators.prediction import HeldOut, Prediction
 from nroy.emulators.transforms import Transform
 
@@ -20,6 +21,7 @@ class OutputEmulator:
     cheapest: int  # the first level that has this output
     top: Stage
     inputs: Array  # the input of each column
+    unidentified: Unidentified | None = None  # by the design of the cheapest level
 
     @property
     def constant(self) -> bool:
@@ -28,6 +30,16 @@ class OutputEmulator:
     @cached_property
     def stages(self) -> dict[int, Stage]:
         return dict(enumerate((*self.top.chain, self.top), start=self.cheapest))
+
+    @cached_property
+    def _remainders(self) -> dict[Stage, Remainder]:
+        """For each level, what the runs up to it leave unidentified."""
+        if self.unidentified is None:
+            return {}
+        return {
+            stage: self.unidentified.given(np.vstack([part.x for part in (*stage.chain, stage)]))
+            for stage in self.stages.values()
+        }
 
     def reaches(self, level: int) -> bool:
         """Whether runs or the user's word support a prediction at this level."""
@@ -72,6 +84,8 @@ class OutputEmulator:
     def _prediction(self, x: Array, stage: Stage, mean: Array, variance: Array) -> Prediction:
         offset, factor = self.scaling.y(x)
         scaled, widening = self.scaling.features(x), stage.inflation * factor**2
+        if remainder := self._remainders.get(stage):
+            variance = variance + stage.gains[0] ** 2 * remainder.variance(scaled)
         return Prediction(
             offset + factor * mean,
             variance * widening * stage.tail**2,
@@ -94,18 +108,26 @@ class OutputEmulator:
         columns = rows if other is None else [self._whitened(stage, *other)]
         covariance = np.block(
             [
-                [(a.covariance(b) - wa.T @ wb) * np.outer(fa, fb) for b, wb, fb in columns]
-                for a, wa, fa in rows
+                [
+                    (a.covariance(b) - wa.T @ wb + la @ lb.T) * np.outer(fa, fb)
+                    for b, wb, lb, fb in columns
+                ]
+                for a, wa, la, fa in rows
             ]
         )
         order = np.argsort(np.argsort(levels, kind="stable"))
         return covariance[order] if other else covariance[np.ix_(order, order)]
 
-    def _whitened(self, top: Stage, x: Array, level: int) -> tuple[Sites, Array, Array]:
-        """The sites, their whitened covariance with the runs, and the factor on their sds."""
+    def _whitened(self, top: Stage, x: Array, level: int) -> tuple[Sites, Array, Array, Array]:
+        """The sites, their whitened covariance with the runs, their loadings on what the runs
+        leave unidentified, and the factor on their sds.
+        """
         stage, sites = self.stages[level], self.sites(x, level)
         factor = self.scaling.y(x)[1] * stage.tail * np.sqrt(stage.inflation)
-        return sites, top.whiten(sites), np.broadcast_to(factor, len(x))
+        loadings = np.empty((len(x), 0))
+        if remainder := self._remainders.get(top):
+            loadings = stage.gains[0] * remainder.loadings(self.scaling.features(x))
+        return sites, top.whiten(sites), loadings, np.broadcast_to(factor, len(x))
 
     def held_out(self, level: int, x: Array) -> HeldOut | None:
         """The level's runs in and near the region. `x` is what the emulator was fitted to."""

@@ -9,6 +9,7 @@ from nroy.emulators.gp.kernel import Kernel
 from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.stage import Stage
+from nroy.emulators.gp.unidentified import Unidentified
 from nroy.emulators.gp.validation import CrossValidation
 from nroy.emulators.transforms import KINDS, Transform
 from nroy.records import Fields
@@ -18,6 +19,7 @@ _SCALING = Fields("y_centre", "y_scale", "anchored")
 _KERNEL = Fields("terms", "term_variances", "precisions", "residual_variance")
 _NOISE = Fields("variance", "slopes", "lowest", "highest")
 _VALIDATION = Fields("errors", "variance", "noise", "checked", "source")
+_UNIDENTIFIED = Fields("middle", "half_range", "fixed", "terms", "sds")
 _STAGE = Fields(
     *("gain", "x", "y", "noise", "inflation", "tail", "scale", "origin", "detached"),
     *("pull_x", "pull"),
@@ -31,6 +33,7 @@ def to_record(emulator: OutputEmulator) -> dict[str, Any]:
         "transform": {"kind": KINDS[emulator.transform.kind], "unit": emulator.transform.unit},
         "cheapest": emulator.cheapest,
         "inputs": emulator.inputs,
+        "unidentified": emulator.unidentified and _UNIDENTIFIED.of(emulator.unidentified),
         "levels": [_stage_record(stage) for stage in emulator.stages.values()],
     }
 
@@ -52,7 +55,8 @@ def from_record(record: Mapping[str, Any]) -> OutputEmulator:
     features = Features(**_FEATURES.read(record["features"]))
     scaling = Scaling(features, **_SCALING.read(record["scaling"]))
     transform = Transform(KINDS.index(record["transform"]["kind"]), record["transform"]["unit"])
-    return OutputEmulator(scaling, transform, record["cheapest"], stage, record["inputs"])
+    hidden = record["unidentified"] and Unidentified(**_UNIDENTIFIED.read(record["unidentified"]))
+    return OutputEmulator(scaling, transform, record["cheapest"], stage, record["inputs"], hidden)
 
 
 def _stage(record: Mapping[str, Any], below: Stage | None) -> Stage:

@@ -20,6 +20,7 @@ class Structure:
     inputs: Array  # for each input column, its input; a categorical input has several
     stretch: Array  # for each column, scaled units per unit of x
     judgements: Judgements
+    repeats: float = 1.0  # the runs for each value of an input, in a design that has planes
 
     @property
     def active(self) -> list[int]:
@@ -34,6 +35,11 @@ class Structure:
         """Each active column, with its input."""
         active = self.active
         return ((column, int(i)) for column, i in enumerate(self.inputs) if i in active)
+
+    def continuous_columns(self, discrete: Collection[int]) -> list[int]:
+        """The active ones, but for categories and the `discrete` inputs."""
+        widths = np.bincount(self.inputs)
+        return [column for column, i in self.columns() if widths[i] == 1 and i not in discrete]
 
     def pairs(self, interacting: Collection[int]) -> Iterator[tuple[int, int, int, int]]:
         """The two columns, then the two inputs, of each second-order term."""

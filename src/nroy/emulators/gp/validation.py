@@ -9,11 +9,15 @@ from scipy.special import stdtrit
 from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.hyperparameters import Fit, Model
+from nroy.emulators.gp.planes import Planes
 from nroy.emulators.gp.runs import Runs
+from nroy.emulators.gp.structure import Structure
+from nroy.emulators.gp.unidentified import unidentified
 from nroy.emulators.student import Student
 
 FOLDS = 5
 _STEPS = 6  # of the search in a fold, which starts from the whole fit
+_ENOUGH_SCATTERED = 10  # to judge alone, since only they test what lies between the planes
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,20 @@ class CrossValidation:
     def of(cls, fit: Fit, runs: Runs, refit: bool) -> "CrossValidation":
         found = refitted_folds(fit) if refit else leave_one_out(fit.model, fit.parameters)
         return cls(*found, runs.checked, runs.source)
+
+    @classmethod
+    def by_planes(
+        cls, fit: Fit, runs: Runs, refit: bool, planes: Planes, structure: Structure
+    ) -> "CrossValidation":
+        """With whole planes held out, and the variance of what each fold cannot identify."""
+        found = np.empty((3, len(runs)))
+        for out, scored in planes.folds(runs.x, FOLDS):
+            found[:, scored] = _held_out(fit, out, scored, refit)
+            prior = unidentified(runs.x[~out], runs.y[~out], planes.on(~out), structure)
+            found[1, scored] += prior.given(runs.x[~out]).variance(runs.x[scored])
+        scattered = runs.checked & planes.scattered
+        checked = scattered if scattered.sum() >= _ENOUGH_SCATTERED else runs.checked
+        return cls(found[0], found[1], found[2], checked, runs.source)
 
     @property
     def standardised(self) -> Array:
@@ -60,18 +78,25 @@ def refitted_folds(fit: Fit) -> tuple[Array, Array, Array]:
 
     The runs are sorted by output, so dealing them in turn gives folds that span it evenly.
     """
-    model, count = fit.model, len(fit.model.residuals)
-    errors, variances, noise = np.empty((3, count))
+    count = len(fit.model.residuals)
+    found = np.empty((3, count))
     for fold in range(min(FOLDS, count)):
         out = np.arange(count) % FOLDS == fold
-        refitted = model.on(~out).mode(fit, tolerance=0.1, steps=_STEPS).parameters
-        variance = model.variance(refitted)
-        adjustment = Adjustment(factorise(variance[np.ix_(~out, ~out)]))
-        whitened = adjustment.whiten(variance[np.ix_(~out, out)])
-        errors[out] = model.residuals[out] - adjustment.whiten(model.residuals[~out]) @ whitened
-        noise[out] = model.noise(refitted)[out]
-        variances[out] = variance.diagonal()[out] - (whitened**2).sum(axis=0) - noise[out]
-    return errors, np.maximum(variances, 1e-14), noise
+        found[:, out] = _held_out(fit, out, out, refit=True)
+    return found[0], found[1], found[2]
+
+
+def _held_out(fit: Fit, out: Array, scored: Array, refit: bool) -> Array:
+    """Rows of errors, variances and noise for the `scored` runs, given those that are not `out`."""
+    model, parameters = fit.model, fit.parameters
+    if refit:
+        parameters = model.on(~out).mode(fit, tolerance=0.1, steps=_STEPS).parameters
+    variance, noise = model.variance(parameters), model.noise(parameters)[scored]
+    adjustment = Adjustment(factorise(variance[np.ix_(~out, ~out)]))
+    whitened = adjustment.whiten(variance[np.ix_(~out, scored)])
+    errors = model.residuals[scored] - adjustment.whiten(model.residuals[~out]) @ whitened
+    left = variance.diagonal()[scored] - (whitened**2).sum(axis=0) - noise
+    return np.array([errors, np.maximum(left, 1e-14), noise])
 
 
 def log_score(model: Model, parameters: Array) -> float:
