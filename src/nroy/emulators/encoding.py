@@ -99,6 +99,7 @@ class Encoding:
             distance=ensemble.distance,
             observed=self.problem.observations.direct_centres.get(output, ()),
             rising=self._rising(output, ensemble.points[:_PROBES]),
+            discrete=tuple(np.flatnonzero(~self.problem.space.continuous).tolist()),
         )
 
     def _rising(self, output: str, probes: Array) -> tuple[Array, Array] | None:
