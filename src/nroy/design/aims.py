@@ -1,9 +1,10 @@
 """The outputs whose emulators a design is to improve."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from nroy.arrays import Array
-from nroy.design.allocation import Aim
+from nroy.design.allocation import REFERENCES, Aim
 from nroy.emulators.separate import TYPICAL, SeparateEmulators
 from nroy.matching.budget import variance_budget
 from nroy.matching.cut import Cut
@@ -13,13 +14,19 @@ _MOST_AIMS = 12
 _NEGLIGIBLE = 1e-6  # of a typical output's variance
 
 
-def aims(history: History, references: Array) -> list[Aim]:
-    """Those that hold the cut back most, and a typical one for any with no emulator."""
+def aims(history: History, unit: Array) -> tuple[list[Aim], Array | float]:
+    """Those that hold the cut back most, and a typical one for any with no emulator.
+
+    They are of one regime, and the chance that it holds at each of the points comes with them.
+    """
+    references = unit[:REFERENCES]
     problem, points = history.problem, references[:, history.problem.space.free_columns]
     typical = Aim(SeparateEmulators.before_any_run(problem, references), TYPICAL, _NEGLIGIBLE)
     if not history.waves or history.region.cuts[0].explored.contains(points).mean() < 0.9:
-        return [typical]
-    cut = history.region.cuts[-1].main_branch(points)
+        return [typical], 1.0
+    finest = history.region.cuts[-1]
+    cut = finest.main_branch(points)
+    chance = ndtr(finest.emulator.regime_scores(unit)[finest.branches.index(cut)])
     rests = _rests(cut, points) if len(cut.target) else _own_variances(cut, references)
     ranked = [
         Aim(cut.emulator, name, rest)
@@ -27,7 +34,7 @@ def aims(history: History, references: Array) -> list[Aim]:
         if not cut.emulator.is_constant(name)
     ][:_MOST_AIMS]
     lacking = not ranked or set(problem.observations.outputs) - set(rests)
-    return [*ranked, typical] if lacking else ranked
+    return [*ranked, typical] if lacking else ranked, chance
 
 
 def _rests(cut: Cut, points: Array) -> dict[str, float]:

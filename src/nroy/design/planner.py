@@ -1,9 +1,8 @@
 """Choosing a batch of runs from what the study knows so far."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,10 +23,8 @@ _CANDIDATES, _MOST_MADE = 400, 600
 _MOST_CHOSEN = 300  # at one level; a larger batch is spread evenly instead
 _FOR_A_LINK = 3
 CONFIRMING = "confirmation"
-_CHALLENGING = float(os.environ.get("CH", 0.12))  # the most of a batch that tests what is ruled out
-_LIKELY = float(
-    os.environ.get("LK", 0.5)
-)  # the share of the references, and of the candidates, at the likely match
+_CHALLENGING = 0.12  # the most of a batch that tests what is ruled out
+_LIKELY = 0.5  # the share of the references, and of the candidates, at the likely match
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,7 +262,8 @@ class Planner:
             {int(k): offset + np.flatnonzero(made_levels == k) for k in np.unique(made_levels)},
             np.concatenate([np.ones(REFERENCES), success, np.ones(len(made_levels))]),
         )
-        wanted = aims(self.history, unit[:REFERENCES])
+        wanted, chance = aims(self.history, unit)
+        shortlist = replace(shortlist, success=shortlist.success * chance)
         noisy = any(
             aim.emulator.predict(aim.output, unit[:1], level).stochastic.any()
             for aim in wanted

@@ -1,18 +1,11 @@
 """What `match` does next: how much to spend on a batch, and when to stop."""
 
-import os
 from dataclasses import dataclass
 
 from nroy.design.planner import Batch, Planner, level_costs
 
-_FIRST_SHARE = float(
-    os.environ.get("FS", 0.2)
-)  # of the budget, within these many runs for each input
-_FEWEST, _MOST = 3, 10
-_QUICK, _SLOW = (
-    float(os.environ.get("Q", 0.22)),
-    float(os.environ.get("S", 0.35)),
-)  # a batch's cost as a share of all so far, by how the last wave went
+_FIRST_SHARE, _FEWEST, _MOST = 0.2, 3, 10  # of the budget, within these many runs for each input
+_QUICK, _SLOW = 0.22, 0.35  # a batch's cost as a share of all so far, by how the last wave went
 _PROGRESS = 0.5  # the share of its region that a wave must rule out for the next to come soon
 
 

@@ -6,7 +6,7 @@ cheapest. Means and variances are on the scale that `transform` gives.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,10 +31,6 @@ class Ensemble:
     points: Array  # a sample of where the emulator will be used
     mapper: Map = map
     progress: Progress = silent
-
-    def on(self, rows: Array) -> "Ensemble":
-        """With some of the runs."""
-        return replace(self, runs=self.runs[rows], distance=self.distance[rows])
 
 
 class GroupEmulator(ABC):
@@ -82,9 +78,9 @@ class GroupEmulator(ABC):
         return {}
 
     @property
-    def regimes(self) -> Sequence[tuple["GroupEmulator", Array | slice]]:
-        """If it is a mixture: the emulator of each regime, and that regime's rows of its runs."""
-        return [(self, slice(None))]
+    def regimes(self) -> Sequence[tuple["GroupEmulator", Array]]:
+        """If it is a mixture: the emulator of each regime, and whether each run lies in it."""
+        return [(self, np.array(True))]
 
     def regime_scores(self, points: Array) -> Array:
         """A row for each regime: the chance that it holds at each point, as a normal quantile."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from nroy.emulators.gp import records
 from nroy.emulators.gp.classifier import Classifier
 from nroy.emulators.prediction import HeldOut, Prediction
 from nroy.emulators.protocol import Ensemble, GroupEmulator
+from nroy.emulators.regime import Edge, Regime
 from nroy.emulators.separate import SeparateEmulators
 from nroy.emulators.splits import Split, splits
 from nroy.problem.inputs import Space
@@ -20,40 +21,61 @@ from nroy.problem.statement import Problem
 
 _MOST_SPLITS = 2  # one after another, so at most four regimes
 _MISSED = 0.3  # of the gap: one emulator that errs by less in all has no need of a split
-_BETTER = 0.4  # the share of the cross-validation error that a split may leave
+# The share of an output's cross-validation error that a split may leave: to be made at all, and
+# to be used for one more output.
+_FAR_BETTER, _BETTER = 0.4, 0.7
+_FINITE = -1e150, 1e150  # even when squared
 
 
 @dataclass(frozen=True, eq=False)
 class RegimeEmulators(GroupEmulator):
-    """As a whole it predicts the mixture's mean and variance, in the user's units."""
+    """As a whole it predicts the mixture's mean and variance, in the user's units.
+
+    Only the outputs that jump are emulated apart. Each part sees those of the other's runs as
+    missing, and shares its emulators of the rest.
+    """
 
     kind = "regimes"
 
     space: Space
     parts: tuple[GroupEmulator, GroupEmulator]
-    rows: tuple[Array, Array]  # each part's runs
+    sides: Array  # of each run: -1 in the first part, 1 in the second, and 0 in neither
+    jumping: tuple[str, ...]
     classifier: Classifier  # of the second part against the first
 
     @classmethod
-    def fit(cls, ensemble: Ensemble, depth: int = _MOST_SPLITS) -> GroupEmulator:
+    def fit(cls, ensemble: Ensemble) -> GroupEmulator:
         """Where the runs show one regime, the result is that regime's emulator."""
-        split = next((one for one in splits(ensemble) if depth and _helps(one, ensemble)), None)
-        if split is not None:
-            space, runs = ensemble.problem.space, ensemble.runs
-            lower, upper = (np.flatnonzero(split.upper == side) for side in (0, 1))
-            parts = cls.fit(ensemble.on(lower), depth - 1), cls.fit(ensemble.on(upper), depth - 1)
-            if set(parts[0].outputs) == set(parts[1].outputs):
-                known = np.isfinite(split.upper) & (runs.level == ensemble.problem.matched_level)
-                x, labels = space.features(runs.unit[known]), split.upper[known] == 1
-                return cls(
-                    space, parts, (lower, upper), Classifier.fit(x, labels, space.feature_inputs)
+        return cls._parted(SeparateEmulators.fit(ensemble), ensemble, _MOST_SPLITS)
+
+    @classmethod
+    def _parted(cls, whole: SeparateEmulators, ensemble: Ensemble, depth: int) -> GroupEmulator:
+        for split in splits(ensemble) if depth else ():
+            if _error(whole, split.output, ensemble) < _MISSED * split.width:
+                continue
+            if not _apart(whole, ensemble, split, [split.output], _FAR_BETTER)[0]:
+                continue
+            jumping, halves = _apart(whole, ensemble, split, whole.outputs, _BETTER)
+            lower, upper = (
+                cls._parted(
+                    whole.with_those_of(half, jumping),
+                    _on_side(ensemble, split, side, jumping),
+                    depth - 1,
                 )
-        return SeparateEmulators.fit(ensemble)
+                for half, side in zip(halves, (-1, 1), strict=True)
+            )
+            space, runs = ensemble.problem.space, ensemble.runs
+            known = (split.side != 0) & (runs.level == ensemble.problem.matched_level)
+            x, labels = space.features(runs.unit[known]), split.side[known] > 0
+            classifier = Classifier.fit(x, labels, space.feature_inputs)
+            return cls(space, (lower, upper), split.side, tuple(jumping), classifier)
+        return whole
 
     def to_record(self) -> dict[str, Any]:
         return {
             "parts": [{"kind": part.kind, "fit": part.to_record()} for part in self.parts],
-            "rows": self.rows,
+            "sides": self.sides,
+            "jumping": self.jumping,
             "classifier": records.to_record(self.classifier.latent),
         }
 
@@ -66,19 +88,28 @@ class RegimeEmulators(GroupEmulator):
             for part in record["parts"]
         )
         classifier = Classifier(records.from_record(record["classifier"]))
-        return cls(problem.space, (first, second), tuple(record["rows"]), classifier)
+        return cls(
+            problem.space, (first, second), record["sides"], tuple(record["jumping"]), classifier
+        )
 
     @cached_property
     def _regimes(self) -> list[tuple[GroupEmulator, Array]]:
-        pairs = zip(self.parts, self.rows, strict=True)
-        return [(regime, rows[own]) for part, rows in pairs for regime, own in part.regimes]
+        edges = {side: Edge(self.jumping, partial(self._scores, side)) for side in (-1, 1)}
+        return [
+            (Regime.bounded(regime, edges[side]), (self.sides == side) & own)
+            for part, side in zip(self.parts, (-1, 1), strict=True)
+            for regime, own in part.regimes
+        ]
 
     @property
     def regimes(self) -> Sequence[tuple[GroupEmulator, Array]]:
         return self._regimes
 
+    def _scores(self, side: int, points: Array) -> Array:
+        return side * self.classifier.scores(self.space.features(points))
+
     def regime_scores(self, points: Array) -> Array:
-        scores = self.classifier.scores(self.space.features(points))
+        scores = self._scores(1, points)
         sides = zip(self.parts, (-scores, scores), strict=True)
         return np.vstack([np.minimum(part.regime_scores(points), own) for part, own in sides])
 
@@ -102,7 +133,7 @@ class RegimeEmulators(GroupEmulator):
         moments = np.empty((4, len(self.regimes), len(points)))
         for row, (regime, _) in enumerate(self.regimes):
             own = regime.predict(output, points, level)
-            mean, sd = regime.transform(output).moments(own.mean, own.variance)
+            mean, sd = np.clip(regime.transform(output).moments(own.mean, own.variance), *_FINITE)
             parts = np.array([own.adjusted_variance, own.inactive, own.stochastic])
             moments[:, row] = [mean, *(parts / np.maximum(own.variance, 1e-300) * sd**2)]
         chances = self._chances(points)
@@ -133,17 +164,15 @@ class RegimeEmulators(GroupEmulator):
 
     def held_out(self, output: str, level: int, points: Array) -> HeldOut | None:
         """Each run is predicted within its own regime."""
-        found = (
-            replace(held, rows=rows[held.rows])
-            for regime, rows in self.regimes
-            if (held := regime.held_out(output, level, points[rows]))
-        )
+        if output not in self.jumping:
+            return self.parts[0].held_out(output, level, points)
+        found = filter(None, (part.held_out(output, level, points) for part in self.parts))
         columns = list(zip(*(vars(held).values() for held in found), strict=True))
         return HeldOut(*map(np.concatenate, columns)) if columns else None
 
     @property
     def _largest(self) -> GroupEmulator:
-        return max(self.regimes, key=lambda regime: len(regime[1]))[0]
+        return max(self.regimes, key=lambda regime: regime[1].sum())[0]
 
     def correlation(self, outputs: Sequence[str], level: int) -> Array:
         return self._largest.correlation(outputs, level)
@@ -161,24 +190,33 @@ class RegimeEmulators(GroupEmulator):
         return self._largest.describe(output, level) | {"regimes": len(self.regimes)}
 
 
-def _helps(split: Split, ensemble: Ensemble) -> bool:
-    """Whether the output is predicted far better within the two groups than across them."""
-    one = replace(ensemble, outputs=[split.output], mapper=map, progress=silent)
-    level, groups = (
-        ensemble.problem.matched_level,
-        [np.flatnonzero(split.upper == side) for side in (0, 1)],
+def _on_side(ensemble: Ensemble, split: Split, side: int, outputs: Sequence[str]) -> Ensemble:
+    """With these outputs missing from the runs on any other side."""
+    hidden = np.outer(split.side != side, np.isin(ensemble.runs.outputs, outputs))
+    return replace(
+        ensemble, runs=replace(ensemble.runs, y=np.where(hidden, np.nan, ensemble.runs.y))
     )
 
-    def squared_errors(rows: Array) -> float:
-        own = replace(one.on(rows), distance=np.zeros(len(rows)))
-        emulator = SeparateEmulators.fit(own)
-        if not emulator.reaches(split.output, level):
-            return np.inf
-        held = emulator.held_out(split.output, level, own.runs.unit)
-        return float(np.sum((held.actual - held.mean) ** 2)) if held else 0.0
 
-    across = squared_errors(np.concatenate(groups))
-    return (
-        across > (_MISSED * split.width) ** 2
-        and sum(map(squared_errors, groups)) < _BETTER**2 * across
-    )
+def _apart(
+    whole: GroupEmulator, ensemble: Ensemble, split: Split, outputs: Sequence[str], share: float
+) -> tuple[list[str], list[SeparateEmulators]]:
+    """Those of the outputs whose error a split cuts to this share, and each side's emulators."""
+    chosen = replace(ensemble, outputs=outputs, progress=silent)
+    halves = [SeparateEmulators.fit(_on_side(chosen, split, side, outputs)) for side in (-1, 1)]
+    better = [
+        name
+        for name in outputs
+        if np.hypot(*(_error(half, name, ensemble) for half in halves))
+        < share * _error(whole, name, ensemble)
+    ]
+    return better, halves
+
+
+def _error(emulator: GroupEmulator, output: str, ensemble: Ensemble) -> float:
+    """The root of the sum of the squared cross-validation errors, in the user's units."""
+    level = ensemble.problem.matched_level
+    if not emulator.reaches(output, level):
+        return np.inf
+    held = emulator.held_out(output, level, ensemble.runs.unit)
+    return float(np.hypot.reduce(held.actual - held.mean)) if held else 0.0

@@ -1,7 +1,7 @@
 """A multilevel Bayes linear emulator for each output."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +50,10 @@ class SeparateEmulators(GroupEmulator):
         encoding, space = Encoding(problem), problem.space
         typical = prior_output(space.features(points), space.feature_inputs, encoding.links)
         return cls(encoding, {TYPICAL: typical}, {}, 0)
+
+    def with_those_of(self, other: "SeparateEmulators", outputs: Sequence[str]) -> Self:
+        """With another's emulators of some outputs. Both were given the same table of runs."""
+        return replace(self, fits={**self.fits, **{name: other.fits[name] for name in outputs}})
 
     def to_record(self) -> dict[str, Any]:
         fits = {name: records.to_record(fit) for name, fit in self.fits.items()}

@@ -12,13 +12,14 @@ FEWEST_IN_A_REGIME = 5
 _BESIDE = 4  # values on each side, whose spacing a gap is set against
 _TIMES_THE_SPACING = 8.0
 _OF_THE_RANGE = 0.1
+_MOST_WITHIN = 0.05  # of the runs
 _MOST_TRIED = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     output: str
-    upper: Array  # whether each run lies above the gap; NaN where it lacks the output
+    side: Array  # of each run: -1 below the gap, 1 above it, and 0 within it or with no value
     width: float  # of the gap
     clarity: float
 
@@ -38,18 +39,32 @@ def splits(ensemble: Ensemble) -> list[Split]:
                 y[np.isfinite(y) & (runs.level == problem.matched_level)]
             ):
                 if not any(low < least and most < high for least, most in observed.get(name, ())):
-                    upper = np.where(np.isfinite(y), y > (low + high) / 2, np.nan)
-                    found.append(Split(name, upper, high - low, clarity))
-    distinct = {one.upper.tobytes(): one for one in sorted(found, key=lambda one: one.clarity)}
+                    side = (y >= high).astype(int) - (y <= low)
+                    found.append(Split(name, side, high - low, clarity))
+    distinct = {
+        (one.side * one.side[np.abs(one.side).argmax()]).tobytes(): one
+        for one in sorted(found, key=lambda one: one.clarity)
+    }
     return sorted(distinct.values(), key=lambda one: -one.clarity)[:_MOST_TRIED]
 
 
 def _gaps(y: Array) -> Iterator[tuple[float, float, float]]:
-    """The widest, with its ends and its width in units of the spacing beside it, if it is clear."""
+    """The widest, with its ends and its width in units of the spacing beside it, if it is clear.
+
+    A few runs may lie within it: those that the simulator caught on their way across.
+    """
     y, edge = np.sort(y), FEWEST_IN_A_REGIME
-    if len(y) >= 2 * edge and y[-1] > y[0]:
-        place = edge - 1 + int(np.diff(y)[edge - 1 : len(y) - edge].argmax())
-        width = y[place + 1] - y[place]
-        spacing = (y[place + 1 + _BESIDE] - y[place - _BESIDE] - width) / (2 * _BESIDE)
-        if width > max(_TIMES_THE_SPACING * spacing, _OF_THE_RANGE * (y[-1] - y[0])):
-            yield y[place], y[place + 1], width / (spacing + 1e-3 * width)
+    found = None
+    for within in range(1 + int(_MOST_WITHIN * len(y)) if len(y) else 0):
+        widths = (y[within + 1 :] - y[: -within - 1])[edge - 1 : len(y) - edge - within]
+        if not len(widths):
+            break
+        low, width = edge - 1 + int(widths.argmax()), float(widths.max())
+        high = low + within + 1
+        spacing = (y[high + _BESIDE] - y[low - _BESIDE] - width) / (2 * _BESIDE) + 1e-3 * width
+        clear = width > max(
+            _TIMES_THE_SPACING * (1 + within) * spacing, _OF_THE_RANGE * (y[-1] - y[0])
+        )
+        if clear and (found is None or width > found[1] - found[0] + _TIMES_THE_SPACING * spacing):
+            found = y[low], y[high], width / spacing
+    yield from filter(None, [found])

@@ -67,7 +67,10 @@ def assemble(
         rules=Rules({}),
         correlation=quantity_correlation(emulator, quantities, level, space, points),
         variances=tuple(
-            {name: cutting_variance(regime, name, level, runs[rows]) for name in outputs}
+            {
+                name: cutting_variance(regime, name, level, runs[np.broadcast_to(rows, len(runs))])
+                for name in outputs
+            }
             for regime, rows in emulator.regimes
         ),
         order=np.arange(len(target)),

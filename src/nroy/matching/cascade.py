@@ -4,7 +4,6 @@ Each finer cut is fitted to the runs in and near what the cuts before it leave, 
 more away. Every wave builds its cascade afresh, so no cut is final.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,14 +21,12 @@ from nroy.matching.history import History, first_unlinked
 from nroy.matching.outliers import without_outliers
 from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
-from nroy.matching.selection import distances, near
+from nroy.matching.selection import distances, near, spread_out
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
-_MOST_SCALES = int(os.environ.get("CUTS", 4))
-_FINER = float(
-    os.environ.get("FINER", 0.8)
-)  # the largest share of a cut's runs with which a finer one is worth fitting
+_MOST_SCALES = 4
+_FINER = 0.8  # the largest share of a cut's runs with which a finer one is worth fitting
 _ENOUGH_PROBES = 100
 
 
@@ -63,15 +60,19 @@ class Cascade:
         )
         fit = partial(self._fit, [name for name in problem.outputs if name in wanted])
         target = self.history.target(problem.matched_level, self.simulated)
-        emulator, self.outliers = without_outliers(fit, self.runs, target)
+        emulator, self.outliers = without_outliers(fit, runs := self._thinned(self.runs), target)
         _require_an_emulator(problem, emulator)
-        runs = self.runs = self.runs[~np.isin(self.runs.ids, list(self.outliers))]
-        for scale in range(_MOST_SCALES):
+        self.runs, runs = (one[~np.isin(one.ids, list(self.outliers))] for one in (self.runs, runs))
+        for left in range(_MOST_SCALES - 1, -1, -1):
             self._cut(emulator, runs, instructions)
-            before, runs = len(runs), self._nearer(self.region.cuts[-len(instructions) :])
-            if scale + 1 == _MOST_SCALES or not self._worth_refining(len(runs) / before):
+            nearer = self._nearer(self.region.cuts[-len(instructions) :])
+            if not left or not self._worth_refining():
                 break
-            emulator = fit(runs)
+            options = [self._thinned(nearer)] * (left > 1) + [nearer]
+            finer = next((one for one in options if _differ(one, runs)), None)
+            if finer is None:
+                break
+            emulator = fit(runs := finer)
         return self.region
 
     @property
@@ -79,6 +80,10 @@ class Cascade:
         """Roughly uniform over the region so far: the coarsest sample of which enough is left."""
         fullest = max(self._samples, key=len)
         return next((one for one in self._samples if len(one) >= _ENOUGH_PROBES), fullest)
+
+    def _thinned(self, runs: RunTable) -> RunTable:
+        spread = spread_out(runs, self.probes, self.history.problem.space)
+        return spread if len(spread) < _FINER * len(runs) else runs
 
     def _distances(self, runs: RunTable) -> Array:
         return np.array([self._distance.get(run, 0.0) for run in runs.ids])
@@ -115,11 +120,17 @@ class Cascade:
         self._distance = dict(zip(self.runs.ids, distance.tolist(), strict=True))
         return self.runs[near(self.runs, distance, cuts[-1])]
 
-    def _worth_refining(self, share_of_runs: float) -> bool:
+    def _worth_refining(self) -> bool:
         cut, probes = self.region.cuts[-1], self.probes[:200]
-        if not (cut.rules.cutoffs or cut.set_aside) or share_of_runs > _FINER:
+        if not (cut.rules.cutoffs or cut.set_aside):
             return False
         return bool(cut.set_aside) or variance_budget(cut, probes).removable.max() > SETTLED / 4
+
+
+def _differ(finer: RunTable, runs: RunTable) -> bool:
+    """Whether it has many runs fewer, or many more, or many others."""
+    lost, gained = len(set(runs.ids) - set(finer.ids)), len(set(finer.ids) - set(runs.ids))
+    return max(lost, gained) > (1 - _FINER) * len(runs)
 
 
 def _require_an_emulator(problem: Problem, emulator: GroupEmulator) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from nroy.arrays import Array
 from nroy.emulators.prediction import Prediction
@@ -31,6 +32,7 @@ class Assessment:
     scales: Array  # sqrt(V_ii)
     multivariate: Array | None
     excess: Array  # over the cutoffs: positive where the point is ruled out
+    log_chance: Array | float = 0.0  # of the regime that all this holds for
 
     @property
     def implausibilities(self) -> Array:
@@ -39,7 +41,7 @@ class Assessment:
     @property
     def log_likelihood(self) -> Array:
         """As if the observations' errors were independent, and without its constant."""
-        return np.asarray(-(self.signed**2 / 2 + np.log(self.scales)).sum(axis=0))
+        return np.asarray(self.log_chance - (self.signed**2 / 2 + np.log(self.scales)).sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,10 +107,9 @@ class Cut:
     def branches(self) -> tuple["Cut", ...]:
         if len(self.variances) == 1:
             return (self,)
-        runs = np.array(self.runs, object)
         return tuple(
-            replace(self, emulator=regime, runs=tuple(runs[rows]), variances=(variances,))
-            for (regime, rows), variances in zip(self.emulator.regimes, self.variances, strict=True)
+            replace(self, emulator=regime, variances=(variances,))
+            for (regime, _), variances in zip(self.emulator.regimes, self.variances, strict=True)
         )
 
     def regime_excess(self, points: Array) -> Array:
@@ -267,7 +268,8 @@ class Cut:
         found = [branch._assessed(points, own, emulator_variance) for branch, own in pairs]
         if len(found) == 1 or not self.rules.cutoffs:
             return found[0]
-        excess = np.maximum([one.excess for one in found], self.regime_excess(points))
+        impossible = self.regime_excess(points)
+        excess = np.maximum([one.excess for one in found], impossible)
         best, every = excess.argmin(axis=0), np.arange(len(points))
 
         def picked(parts: list[Any]) -> Array:
@@ -279,6 +281,7 @@ class Cut:
             picked([one.scales for one in found]),
             picked(forms) if forms else None,
             np.where(self.judges(points), excess[best, every], -np.inf),
+            log_ndtr(-impossible[best, every] - POSSIBLE),
         )
 
     def _assessed(

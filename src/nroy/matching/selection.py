@@ -1,16 +1,19 @@
 """Which runs a finer cut learns from: those in and near the region."""
 
-import os
-
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from nroy.arrays import Array
 from nroy.matching.cut import Cut
+from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 
-NEAR = float(os.environ.get("NEAR", 1.5))
+NEAR = 1.5
 """Runs this near the region are used: about one and a half times the cutoff."""
-FEWEST_NEAR, RUNS_PER_INPUT = 8, int(os.environ.get("RPI", 4))
+_CROWDED = 0.5  # of the spacing that as many points would have if they were uniform
+_MOST_THINNED = 2000
+FEWEST_NEAR, RUNS_PER_INPUT = 8, 4
 
 
 def distances(cut: Cut, runs: RunTable) -> Array:
@@ -40,6 +43,35 @@ def near(runs: RunTable, distance: Array, last: Cut | None) -> Array:
     for level in np.unique(runs.level):
         take(runs.level == level, FEWEST_NEAR + RUNS_PER_INPUT * inputs)
     if last is not None and len(last.branches) > 1:
-        for branch in last.branches:
-            take(np.isin(runs.ids, branch.runs) & (runs.level == last.level), FEWEST_NEAR + inputs)
+        for _, own in last.emulator.regimes:
+            take(
+                np.isin(runs.ids, np.array(last.runs)[own]) & (runs.level == last.level),
+                FEWEST_NEAR + inputs,
+            )
     return chosen
+
+
+def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:
+    """Less the runs that crowd an earlier one of their level, at the scale that `probes` sample.
+
+    A tight cluster would set the emulator's lengths and vouch for its variance, though it says
+    little of the rest of the domain.
+    """
+    scale, kept = np.maximum(probes.std(axis=0), 1e-12), np.ones(len(runs), bool)
+    points = runs.unit * 1e3  # runs at different settings of the controls never crowd
+    points[:, space.free_columns] = runs.unit[:, space.free_columns] / scale
+    for level in np.unique(runs.level):
+        rows = np.flatnonzero(runs.level == level)
+        if len(probes) > 2 and 2 < len(rows) <= _MOST_THINNED:
+            apart = cdist(points[rows], points[rows])
+            crowded = (apart < _CROWDED * _spacing(probes / scale, len(rows))) & (apart > 0)
+            for k in np.flatnonzero(np.tril(crowded).any(axis=1)):
+                kept[rows[k]] = not (crowded[k, :k] & kept[rows[:k]]).any()
+    return runs[kept]
+
+
+def _spacing(probes: Array, count: int) -> float:
+    """The median distance to the nearest neighbour among `count` points like these."""
+    even = probes[:count]
+    nearest = np.median(KDTree(even).query(even, 2)[0][:, 1])
+    return float(nearest * (len(even) / count) ** (1 / probes.shape[1]))

@@ -73,10 +73,8 @@ def cutting_variance(
 ) -> CuttingVariance:
     """`runs` are the emulator's own. A cheap level may be constant where a dear one is not."""
     if not emulator.is_constant(output):
-        factor = emulator.tail_factor(output, level)
-        return CuttingVariance(
-            factor=factor, floor=emulator.least_variance(output, level) / factor**2
-        )
+        floor = emulator.least_variance(output, level)
+        return CuttingVariance(factor=emulator.tail_factor(output, level), floor=floor)
     agreeing = np.isfinite(runs.column(output)[runs.level == level]).sum()
     return CuttingVariance(factor=1.0 if agreeing >= SAFELY_CONSTANT else np.inf)
 

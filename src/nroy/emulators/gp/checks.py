@@ -50,15 +50,7 @@ def least_variance(emulator: OutputEmulator, level: int) -> float:
     stage = emulator.stages[level]
     held = stage.validation
     explained = stage.inactive.slopes is not None or stage.stochastic.variance > 0
-    import os
-
-    if (
-        held is None
-        or len(stage.y) < 20
-        or explained
-        or emulator.scaling.anchored
-        or os.environ.get("NOFLOOR")
-    ):
+    if held is None or len(stage.y) < 20 or explained or emulator.scaling.anchored:
         return 0.0
     errors = np.abs(held.errors[held.checked])
     weight = min(1.0, stage.error**2 / (_UNRESOLVED**2 * stage.y.var() + 1e-300)) ** 2
