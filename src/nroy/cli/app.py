@@ -1,9 +1,11 @@
 """The Typer application, and the options that its commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from nroy.errors import InputError
 
@@ -12,7 +14,37 @@ if TYPE_CHECKING:
 
     from nroy.study import Study
 
-app = typer.Typer(
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_WRITTEN = ("out", "covariance", "arviz")
+_READ = ("points", "runs", "candidates", "file")
+
+
+class _Command(TyperCommand):
+    """Refuses a file to write that would lose something, before any work is done."""
+
+    def invoke(self, ctx: Any) -> Any:
+        given = {name: Path(v) for name, v in ctx.params.items() if isinstance(v, str | Path)}
+        for name in (name for name in _WRITTEN if name in given):
+            from nroy.study.overwriting import require_no_loss
+
+            flag = "-o" if name == "out" else f"--{name}"
+            if given[name].is_dir() or not given[name].parent.is_dir():
+                raise InputError(
+                    f"{flag} {given[name]}: that is a folder, or in one that does not exist. "
+                    "Correct it."
+                )
+            workspace = study(given["folder"]).workspace() if "folder" in given else None
+            sources = [given[key] for key in _READ if key in given]
+            require_no_loss(given[name], workspace, sources, str(self.name))
+        return super().invoke(ctx)
+
+
+class _App(typer.Typer):
+    def command(self, *arguments: Any, **options: Any) -> Callable[[_Function], _Function]:
+        return super().command(*arguments, cls=_Command, **options)
+
+
+app = _App(
     help="Emulate a slow simulator, and find every input that could match the observations.",
     no_args_is_help=True,
     add_completion=False,
@@ -20,18 +52,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-
-def _writable(path: Path | None) -> Path | None:
-    """Refuse before any work is done, or any run recorded."""
-    if path is not None and (path.is_dir() or not path.parent.is_dir()):
-        raise InputError(f"-o {path}: that is a folder, or in one that does not exist. Correct it.")
-    return path
-
-
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]
 Out = Annotated[
     Path | None,
-    typer.Option("-o", "--output", help="Write to this file instead.", callback=_writable),
+    typer.Option("-o", "--output", help="Write to this file instead."),
 ]
 Jobs = Annotated[
     int | None,

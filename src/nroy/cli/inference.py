@@ -52,22 +52,20 @@ def calibrate(
 ) -> None:
     """Store and print draws from the inputs' posterior."""
     if arviz is not None:
-        _require_exportable(arviz, perfect)
+        _require_exportable(perfect)
     opened = study(folder, jobs)
     emit(opened.calibrate(n, set_values(settings), perfect, effort, seed), out)
     if arviz is not None:
         opened.to_arviz(arviz)
 
 
-def _require_exportable(path: Path, perfect: bool) -> None:
+def _require_exportable(perfect: bool) -> None:
     from nroy.study.verbs.exporting import import_arviz
 
     if perfect:
         raise InputError(
             "--arviz writes the stored posterior, and --perfect stores none. Drop one."
         )
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--arviz {path}: that is a folder, or in a missing one. Correct it.")
     import_arviz()
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import nroy
-from nroy.cli.app import Folder, Jobs, app
+from nroy.cli.app import Folder, Jobs, app, study
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,3 +55,9 @@ def init(
 ) -> None:
     """Write a commented study.toml from tables."""
     nroy.Study.create(folder, inputs, outputs, observations, levels, if_exists="refuse")
+
+
+@app.command()
+def trust(folder: Folder) -> None:
+    """Allow commands that only read a study to run its Python files."""
+    study(folder).trust()

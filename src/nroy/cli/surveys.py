@@ -44,7 +44,7 @@ def amalgamate(
     out: Out = None,
 ) -> None:
     """Merge several surveys of one curve into observations."""
-    _check_targets(file, out, covariance)
+    _check_targets(out, covariance)
     limits = dict(map(_range, ranges or ()))
     places = None if at is None else _places(at)
     amalgam = nroy.amalgamate(file, places, curve=curve, ranges=limits, study=study)
@@ -56,10 +56,10 @@ def amalgamate(
         print(note, file=sys.stderr)
 
 
-def _check_targets(file: Path, out: Path | None, covariance: Path | None) -> None:
-    paths = [path.resolve() for path in (file, out, covariance) if path is not None]
+def _check_targets(out: Path | None, covariance: Path | None) -> None:
+    paths = [path.resolve() for path in (out, covariance) if path is not None]
     if len(set(paths)) < len(paths):
-        raise InputError("FILE, -o and --covariance name the same file. Give each its own.")
+        raise InputError("-o and --covariance name the same file. Give each its own.")
 
 
 def _places(text: str) -> list[float]:

@@ -11,11 +11,15 @@ from textwrap import fill
 from nroy.errors import InputError, suggestion
 
 EXAMPLES = ("galaxies", "growth", "curve", "curve2", "epidemic")
+_WRITTEN = ("report.html", "reference.csv", "candidates.csv")  # beside a new study's own files
 
 
 def demonstrate(name: str, path: Path, jobs: int | None = None) -> None:
     if name not in EXAMPLES:
         raise InputError(f'There is no example "{name}". {suggestion(name, EXAMPLES)}')
+    for file in (path / one for one in _WRITTEN if not (path / "study.toml").exists()):
+        if file.exists():
+            raise InputError(f"{file} exists, and a demo would replace it. Name another folder.")
     example = import_module(f"nroy.examples.{name}")
     study = example.create(path, jobs=jobs, if_exists="refuse")
     example.play(study)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from nroy.arrays import Array, Rng
 from nroy.errors import InputError, listing, suggestion
@@ -17,6 +17,10 @@ from nroy.problem.section import Section
 from nroy.tables import Table
 
 Value: TypeAlias = int | float | str
+Formerly: TypeAlias = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int | float) else v)
+]
+"""The name, or the names, under which earlier runs were stored."""
 
 
 class Input(Section):
@@ -29,6 +33,7 @@ class Input(Section):
     role: Literal["parameter", "uncertain", "control"] = "parameter"
     observed_at: Value | None = None
     prior: StatedPrior | None = None  # by default, uniform on the declared scale
+    formerly: Formerly = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -36,7 +41,7 @@ class Input(Section):
             self._check_range()
         elif self.min is not None or self.max is not None:
             raise ValueError("it has both choices and a range. Keep one of them")
-        elif len({_label(choice) for choice in self.choices}) < max(2, len(self.choices)):
+        elif len({label(choice) for choice in self.choices}) < max(2, len(self.choices)):
             raise ValueError("choices needs two or more values, all different. Correct the list")
         if (self.role == "control") != (self.observed_at is not None):
             raise ValueError(
@@ -86,10 +91,10 @@ class Input(Section):
         """0 at min and 1 at max, or the middle of a choice's equal share. NaN if impossible."""
         if self.choices is not None:
             middles = {
-                _label(choice): (index + 0.5) / len(self.choices)
+                label(choice): (index + 0.5) / len(self.choices)
                 for index, choice in enumerate(self.choices)
             }
-            return np.array([middles.get(_label(value), np.nan) for value in values], float)
+            return np.array([middles.get(label(value), np.nan) for value in values], float)
         numbers = np.asarray(values)
         if numbers.dtype.kind not in "fiu":
             numbers = pd.to_numeric(pd.Series(list(values), dtype=object), errors="coerce")
@@ -129,7 +134,7 @@ class Input(Section):
         return ((places - places.min()) / np.ptp(places))[self.index(unit), None]  # type: ignore[no-any-return]
 
 
-def _label(value: Any) -> float | str:
+def label(value: Any) -> float | str:
     """A choice as it is compared: 45, 45.0 and "45" are the same."""
     try:
         number = float(value)

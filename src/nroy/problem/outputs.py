@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from nroy.errors import InputError, suggestion
+from nroy.problem.inputs import Formerly
 from nroy.problem.section import Section
 
 
@@ -33,6 +34,7 @@ class Output(Section):
     monotone: dict[str, Literal["increasing", "decreasing"]] = Field(default_factory=dict)
     boundary: Boundary | None = None
     stochastic: bool | None = None
+    formerly: Formerly = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
 from nroy.problem.discrepancy import Discrepancy
-from nroy.problem.inputs import Input
+from nroy.problem.inputs import Formerly, Input, label
 from nroy.problem.outputs import Output
 from nroy.problem.section import Section
 from nroy.problem.simulator import Command, Executor, Resources, Simulator
@@ -38,6 +38,7 @@ class Level(Section):
     link: LinkSettings = LinkSettings()
     resources: Resources | None = None
     command: Command | None = None
+    formerly: Formerly = ()
 
 
 class ObservationFiles(Section):
@@ -93,6 +94,8 @@ class Settings(Section):
                 raise ValueError(f"{name} has more than {MOST_CHOICES:,} choices. Give it a range")
         _distinct("[[levels]]", self.level_names)
         _distinct("[[discrepancy]]", [component.name for component in self.discrepancy])
+        _former_names({**self.inputs, **self.outputs})
+        _former_names({level.name: level for level in self.levels})
         costs = [level.cost for level in self.levels if level.cost is not None]
         if costs != sorted(costs):
             raise ValueError("[[levels]] fall in cost. List the cheapest first")
@@ -129,6 +132,25 @@ class Settings(Section):
     def level_names(self) -> list[str]:
         return [level.name for level in self.all_levels]
 
+    @property
+    def renamed_columns(self) -> dict[str, str]:
+        """Today's name for each that an input, an output or an output's sd had before."""
+        sds = {f"{old}_sd": f"{new}_sd" for old, new in _former_names(self.outputs).items()}
+        return sds | _former_names({**self.inputs, **self.outputs})
+
+    @property
+    def renamed_levels(self) -> dict[str, str]:
+        """Today's name for each that a level had before."""
+        return _former_names({level.name: level for level in self.levels})
+
+    def level_meant(self, typed: str) -> str | None:
+        """The level that a table means: by a former name, in another case, or as 64.0 for 64."""
+        names = self.renamed_levels | {name: name for name in self.level_names}
+        alike = {
+            new for old, new in names.items() if label(old.casefold()) == label(typed.casefold())
+        }
+        return names.get(typed, alike.pop() if len(alike) == 1 else None)
+
     def level_index(self, name: str | None) -> int:
         """By default the matched level."""
         name = name or self.matching.level or self.level_names[-1]
@@ -138,6 +160,18 @@ class Settings(Section):
             known = [level.name for level in self.levels]
             raise InputError(f'study.toml has no level "{name}". {suggestion(name, known)}')
         return self.level_names.index(name)
+
+
+def _former_names(declared: Mapping[str, Input | Output | Level]) -> dict[str, str]:
+    renamed: dict[str, str] = {}
+    for name, spec in declared.items():
+        for old in (old for old in spec.formerly if old != name):
+            if old in declared or renamed.setdefault(old, name) != name:
+                raise ValueError(
+                    f'{name} was formerly "{old}", but that name is in use, so stored runs would '
+                    "be ambiguous. Give the other one a new name too"
+                )
+    return renamed
 
 
 def _distinct(place: str, names: list[str]) -> None:

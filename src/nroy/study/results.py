@@ -33,11 +33,13 @@ def keep(
 def recall(workspace: Workspace, name: str) -> Kept | None:
     if (stored := workspace.store.read_json(f"results/{name}.json")) is None:
         return None
-    then, now = stored["rests_on"], _basis(workspace, name)
-    stale = [f"{what} changed" for what in differing(then, now)]
-    stale += [f"wave {number} is stale" for number in workspace.stale]
-    tables = {key: pd.DataFrame(columns) for key, columns in stored["tables"].items()}
-    return Kept(tables, stored["details"], stale)
+    try:
+        then, details = dict(stored["rests_on"]), dict(stored["details"])
+        tables = {key: pd.DataFrame(columns) for key, columns in stored["tables"].items()}
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise workspace.store.damaged(f"results/{name}.json", repr(error)) from None
+    stale = [f"{what} changed" for what in differing(then, _basis(workspace, name))]
+    return Kept(tables, details, stale + [f"wave {number} is stale" for number in workspace.stale])
 
 
 def _basis(workspace: Workspace, result: str) -> dict[str, str]:

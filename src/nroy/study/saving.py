@@ -1,17 +1,16 @@
 """`save`: a study copied into a folder, without losing anything that the folder holds."""
 
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from nroy.errors import InputError, counted, listing
 from nroy.problem.settings import Settings
-from nroy.records import as_json
 from nroy.study.storage.format_1 import mark_as_format_2
+from nroy.study.storage.series import Series
 from nroy.study.storage.statement import differences, statement_files
 from nroy.study.storage.stores import SETTINGS, FolderStore, MemoryStore, Store
-from nroy.study.storage.waves import STANDING, free_name
+from nroy.study.storage.waves import set_standing, store_wave
 from nroy.study.workspace import Workspace
 
 
@@ -23,6 +22,8 @@ def save(workspace: Workspace, path: Path) -> None:
         _save_memory(workspace, source, target)
     elif not source.is_same(target):
         _copy_folder(source, path)
+    if source.trusted:
+        target.trust()
     workspace.console.say(f"Saved {counted(len(workspace.ledger.runs), 'run')} in {path}.")
 
 
@@ -37,7 +38,10 @@ def _copy_folder(source: Store, path: Path) -> None:
 def _save_memory(workspace: Workspace, source: MemoryStore, target: FolderStore) -> None:
     """Saving again adds what is new. study.toml comes last: it makes the folder a study."""
     settings, exists = workspace.settings, target.read(SETTINGS) is not None
-    programs = {name: source.home / name for name in _programs(settings)}
+    inside = (
+        k for k in programs_of(settings) if not Path(k).is_absolute() and ".." not in Path(k).parts
+    )
+    programs = {name: source.home / name for name in inside}
     programs = {name: file for name, file in programs.items() if file.is_file()}
     tables = {name: source.files[name] for name in statement_files(settings)}
     stated = tables | {name: file.read_bytes() for name, file in programs.items()}
@@ -57,20 +61,18 @@ def _save_memory(workspace: Workspace, source: MemoryStore, target: FolderStore)
                 shutil.copymode(programs[name], target.path / name)
         for name in events:
             target.write(name, source.files[name])
-        if exists:
-            mark_as_format_2(target)
-        target.write(
-            STANDING, as_json([_save_wave(source, target, k) for k in workspace.wave_names])
-        )
         for name, content in source.files.items():
             if name.startswith("results/") or name == "budget.json":
                 target.write(name, content)
-        if not exists:
-            target.write(SETTINGS, source.files[SETTINGS])
+        if exists:
+            mark_as_format_2(target)
+    set_standing(target, [_save_wave(source, target, name) for name in workspace.wave_names])
+    if not exists:
+        target.write(SETTINGS, source.files[SETTINGS])
 
 
-def _programs(settings: Settings) -> Iterator[str]:
-    """The files of code that study.toml names within the study."""
+def programs_of(settings: Settings) -> list[str]:
+    """The files of code that study.toml names."""
     simulator, outputs = settings.simulator, settings.outputs.values()
     functions = [f for o in outputs for f in (*o.basis, o.mean, o.boundary and o.boundary.value)]
     functions.append(simulator.python if simulator else None)
@@ -79,7 +81,7 @@ def _programs(settings: Settings) -> Iterator[str]:
     words = [word for command in commands for word in command or ()]
     names += [word.removeprefix("{study}/") for word in words if word.startswith("{study}/")]
     names += [simulator.template] if simulator and simulator.template else []
-    return (name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts)
+    return names
 
 
 def _new_events(source: Store, target: Store) -> list[str]:
@@ -88,7 +90,8 @@ def _new_events(source: Store, target: Store) -> list[str]:
     def content(store: Store, name: str) -> Any:
         return (store.read_json(name) or {}) | {"provenance": None}
 
-    theirs = [f"events/{name}" for name in target.names("events")]
+    events = Series(target, "events")
+    theirs = [events.name(number) for number in events.numbers()]
     if any(content(target, name) != content(source, name) for name in theirs):
         raise InputError(
             f"{target.place()} holds runs that this study lacks, which saving would lose. Name "
@@ -103,6 +106,7 @@ def _save_wave(source: MemoryStore, target: Store, name: str) -> str:
     files = {k.removeprefix(prefix): v for k, v in source.files.items() if k.startswith(prefix)}
     stored = target.read(f"{prefix}summary.json")
     if stored != files["summary.json"]:
-        name = name if stored is None else free_name(target, int(name.partition("-")[0]))
+        if stored is not None:
+            return store_wave(target, int(name.partition("-")[0]), files)
         target.write(f"waves/{name}", files)
     return name

@@ -6,7 +6,7 @@ Nothing here imports SciPy or numba, so that `status` and `runs` start quickly.
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -26,6 +26,7 @@ from nroy.problem.statement import Problem
 from nroy.runners.functions import load_function
 from nroy.study.console import Console
 from nroy.study.storage.ledger import Ledger, Run
+from nroy.study.storage.renames import require_known_names
 from nroy.study.storage.staleness import changes
 from nroy.study.storage.statement import read_problem
 from nroy.study.storage.stores import Store
@@ -41,8 +42,11 @@ class UserFunctions:
     """The functions that study.toml names. None is loaded until it is called."""
 
     study: Path
+    refusal: str = ""  # why none may be run, if the study is not trusted
 
     def __call__(self, reference: str, inputs: pd.DataFrame) -> Array:
+        if self.refusal:
+            raise StateError(f"{self.study}: this needs {reference}. {self.refusal}")
         function = load_function(reference, self.study)
         try:
             result = function({name: column.to_numpy() for name, column in inputs.items()})
@@ -75,14 +79,31 @@ class Workspace(ExitStack):
         super().__init__()
         self.handle, self.store, self.console = handle, handle.store, handle.console
         self.callback(self.console.close)
+        self._changing = False
+
+    def trusting(self) -> Self:
+        """For a command that is to change the study, and so may run the study's own code."""
+        self._changing = True
+        return self
+
+    @property
+    def trusted(self) -> bool:
+        return self._changing or self.store.trusted
 
     def again(self) -> Self:
         """A fresh view, after the study has changed."""
-        return type(self)(self.handle)
+        fresh = type(self)(self.handle)
+        return fresh.trusting() if self._changing else fresh
 
     @cached_property
     def problem(self) -> Problem:
-        return read_problem(self.store, UserFunctions(self.store.home))
+        refusal = (
+            "You have not changed the study here, so that code may be someone else's. Read it "
+            f"and, if it is safe, allow it with {command('trust')}."
+        )
+        return read_problem(
+            self.store, UserFunctions(self.store.home, "" if self.trusted else refusal)
+        )
 
     @property
     def settings(self) -> Settings:
@@ -94,7 +115,9 @@ class Workspace(ExitStack):
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.store)
+        ledger = Ledger(self.store, self.settings.renamed_columns, self.settings.renamed_levels)
+        require_known_names(ledger, self.problem, self.console.say)
+        return ledger
 
     @cached_property
     def wave_names(self) -> list[str]:
@@ -102,7 +125,18 @@ class Workspace(ExitStack):
 
     @cached_property
     def summaries(self) -> list[Summary]:
-        return [read_summary(self.store, name) for name in self.wave_names]
+        summaries = (read_summary(self.store, name) for name in self.wave_names)
+        return [self._renamed(summary) for summary in summaries]
+
+    def _renamed(self, summary: Summary) -> Summary:
+        """With today's names in what a later wave, or this one redone, takes over."""
+        if not (names := self.settings.renamed_columns):
+            return summary
+        outputs = [names.get(name, name) for name in summary.options["outputs"] or ()]
+        ranges = {names.get(name, name): ends for name, ends in summary.ranges.items()}
+        return replace(
+            summary, ranges=ranges, options=summary.options | {"outputs": outputs or None}
+        )
 
     @cached_property
     def stale(self) -> dict[int, list[str]]:
@@ -145,7 +179,8 @@ class Workspace(ExitStack):
 
         self.enter_context(single_threaded_blas())
         local, console = thread_map(self.handle.jobs), self.console
-        bulk = self._on_the_cluster if self.settings.executor.analysis else local
+        # An executor's shell lines and addresses are the study's own code too.
+        bulk = self._on_the_cluster if self.settings.executor.analysis and self.trusted else local
         return Context(self.settings.seed, local, bulk, console.progress, console.say)
 
     def _on_the_cluster(
@@ -169,10 +204,13 @@ class Workspace(ExitStack):
         if len(self._levels) == 1:  # with none declared, the runs may call their level anything
             self._levels.setdefault(run.level, 0)
         if run.level not in self._levels:
-            raise InputError(
-                f'study.toml has no level "{run.level}", at which run {run.id} was made. '
-                "Declare it under [[levels]]."
-            )
+            if (meant := self.settings.level_meant(run.level)) is None:
+                raise InputError(
+                    f'study.toml has no level "{run.level}", at which run {run.id} was made. '
+                    "Declare it under [[levels]] or, if it was renamed, give that level "
+                    f'formerly = "{run.level}".'
+                )
+            self._levels[run.level] = self._levels[meant]
         return self._levels[run.level]
 
     @property
@@ -213,8 +251,9 @@ class Workspace(ExitStack):
         for row in np.flatnonzero(np.isnan(unit))[:1]:
             if values[row] is None:
                 raise InputError(
-                    f"study.toml, inputs.{name}: run {runs[row].id} was stored without it. "
-                    "Give the value that older runs had, as default = ..."
+                    f"study.toml, inputs.{name}: run {runs[row].id} was stored without it. If it "
+                    'was renamed, give its old name, as formerly = "...". If it is new, give the '
+                    "value that older runs had, as default = ..."
                 )
             raise InputError(
                 f"Run {runs[row].id}: {name} is {values[row]}, {spec.why_not()}, or withdraw it."

@@ -23,7 +23,8 @@ _AMBIGUOUS_COMMA = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _AMBIGUOUS_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_ESCAPED = r"^'('*\s*[=+\-@])"
+_COMMENT = re.compile(r"'*\s*#")
+_ESCAPED = r"^'('*\s*[=+\-@#])"
 
 
 def as_text(value: object) -> str:
@@ -51,9 +52,13 @@ def to_text(cells: Cells) -> list[str]:
     return list(cells.to_pylist())
 
 
-def escape(text: str) -> str:
-    """Text for a CSV file, with an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not re.match(_PLAIN, text) else text
+def escape(text: str, first: bool = False) -> str:
+    """Text for a CSV file, with an apostrophe before what a spreadsheet would run as a formula.
+
+    In the `first` column, what would be read as a comment gets one too.
+    """
+    formula = _FORMULA.match(text) and not re.match(_PLAIN, text)
+    return f"'{text}" if formula or (first and _COMMENT.match(text)) else text
 
 
 def unescape(cells: Cells) -> Cells:
@@ -74,6 +79,8 @@ def shows_decimal_commas(cells: Cells, *, usual: bool) -> bool:
 
 def shows_decimal_points(cells: Cells) -> bool:
     """Whether a cell has a point that cannot be a thousands separator."""
+    if isinstance(cells, np.ndarray):
+        return False
     certain = _matches(cells, r"^[+-]?[\d,]*\.\d+([eEdD][+-]?\d+)?$")
     return bool((certain & ~_matches(cells, _AMBIGUOUS_POINT)).any())
 
@@ -81,6 +88,11 @@ def shows_decimal_points(cells: Cells) -> bool:
 def with_decimal_points(cells: Cells) -> Cells:
     """Numbers with decimal commas rewritten, and other cells as they are."""
     return _rewrite(_rewrite(cells, _DECIMAL_COMMA, r"\.", ""), _DECIMAL_COMMA, ",", ".")
+
+
+def could_group_by_points(cells: Cells) -> Array:
+    """Which cells are like 1.234."""
+    return _matches(_standard_signs(cells), _AMBIGUOUS_POINT)
 
 
 def parse(cells: Cells, *, decimal_commas: bool) -> tuple[Array, Array, Array]:

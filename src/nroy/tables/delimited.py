@@ -6,19 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import charset_normalizer
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from bs4.dammit import UnicodeDammit
 
 from nroy.errors import InputError
+from nroy.tables.asides import without_comments, without_units
 from nroy.tables.cells import Cells, from_values, to_text, unescape
 from nroy.tables.headers import SEARCHED_ROWS, Names, filled_width
 from nroy.tables.table import Table, check_rows
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _COMPARED_ROWS = 20
 _BATCH_CELLS = 250_000
 
@@ -34,20 +33,25 @@ class _Header:
     fit: float  # the share of the next rows that are as wide as this one
 
 
-def read_delimited(content: bytes, source: str, names: Names, most_rows: int | None) -> Table:
-    """The table in the text file `content`."""
-    text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best() or "\0")
+def decoded(content: bytes) -> str:
+    """The text in a user's file."""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_delimited(text: str, source: str, names: Names, most_rows: int | None) -> Table:
+    """The table in `text`."""
     if "\0" in text:
         raise InputError(f"{source} is not readable text. Save it as CSV in UTF-8, or as .xlsx.")
     with io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8") as lines:
-        del text
         header = _find_header(list(islice(lines, SEARCHED_ROWS + _COMPARED_ROWS)), names)
         if header is None:
             raise InputError(f"{source} has no header. Name its columns in the first row.")
         lines.seek(0)
         data, rows = _read_body(islice(lines, header.last_line, None), header, source, most_rows)
     headers = to_text(unescape(from_values(header.cells)))
-    return Table(source, names.assign(source, headers, data), rows, header.delimiter)
+    columns = names.assign(source, headers, list(map(unescape, data)))
+    table = Table(source, columns, rows, header.delimiter, known=names)
+    return without_units(without_comments(table, to_text(data[0]), names))
 
 
 def _split(
@@ -65,11 +69,11 @@ def _find_header(lines: list[str], names: Names) -> _Header | None:
     candidates = [row for mark in _DELIMITERS for row in _candidates(lines, mark, names)]
     if any(row.known for row in candidates):
         return max(candidates, key=lambda row: (row.known, row.fit > 0.5, -row.last_line, row.fit))
-    sample = "".join(lines[:_COMPARED_ROWS])[:20_000]
-    dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS) if candidates else None
-    delimiter = (dialect and dialect.delimiter) or ","
-    split = [row for row in candidates if row.delimiter == delimiter]
-    return max(split, key=lambda row: row.fit > 0.5, default=None)
+    return max(candidates, key=_looks_like_a_header, default=None)
+
+
+def _looks_like_a_header(row: _Header) -> tuple[bool, ...]:
+    return row.fit > 0.5, len(row.cells) > 1, row.delimiter != " "
 
 
 def _candidates(lines: list[str], delimiter: str, names: Names) -> Iterator[_Header]:
@@ -82,14 +86,28 @@ def _candidates(lines: list[str], delimiter: str, names: Names) -> Iterator[_Hea
         pass
     for index, (line, row) in enumerate(rows[:SEARCHED_ROWS]):
         cells = _uncommented(row, delimiter, names)
+        below = rows[index + 1 : index + 1 + _COMPARED_ROWS]
+        below = [(end, one) for end, one in below if not _is_comment(one, len(cells))]
+        if _have_row_names(below, lines, delimiter, cells):
+            cells = ["", *cells]
         width = filled_width(cells)
-        below = [other for _, other in rows[index + 1 : index + 1 + _COMPARED_ROWS]]
-        below = [other for other in below if not _is_comment(other, delimiter, len(cells))]
-        fits = [filled_width(other) <= len(cells) and width <= len(other) for other in below]
+        fits = [filled_width(other) <= len(cells) and width <= len(other) for _, other in below]
         fit = sum(fits) / len(fits) if fits else 0.0
         if width and (delimiter != " " or fit or all(cell in names for cell in cells)):
             known = names.count(cell.removeprefix("'") for cell in cells)
             yield _Header(delimiter, cells, line, known, fit)
+
+
+def _have_row_names(
+    rows: list[tuple[int, list[str]]], lines: list[str], delimiter: str, header: list[str]
+) -> bool:
+    """R gives the column of row names no header. It quotes them, or else they count from 1."""
+    if {len(row) for _, row in rows} != {len(header) + 1} or not any(row[-1] for _, row in rows):
+        return False
+    first = [row[0] for _, row in rows]
+    quoted = all(lines[end - 1].startswith('"') for end, _ in rows) and len(set(first)) == len(rows)
+    counting = delimiter != "," and first == [str(k + 1) for k in range(len(rows))]
+    return counting or quoted
 
 
 def _uncommented(row: list[str], delimiter: str, names: Names) -> list[str]:
@@ -102,10 +120,11 @@ def _uncommented(row: list[str], delimiter: str, names: Names) -> list[str]:
     return rest if delimiter == " " else row
 
 
-def _is_comment(row: list[str], delimiter: str, width: int) -> bool:
+def _is_comment(row: list[str], width: int) -> bool:
+    """One that is as wide as the header is judged later, with the other rows in sight."""
     if not row[0].startswith("#") or row[0].upper() == "#N/A":
         return False
-    return len(row) < width or ((delimiter == " " or width == 1) and row[0][1:2] in "# ")
+    return len(row) != width and (len(row) < width or row[0][1:2] in "# ")
 
 
 def _read_body(
@@ -117,7 +136,7 @@ def _read_body(
     start = header.last_line + 1
     try:
         for end, row in _split(lines, header.delimiter, strict=True):
-            if "".join(row).strip() and not _is_comment(row, header.delimiter, width):
+            if "".join(row).strip() and not _is_comment(row, width):
                 batch += row if len(row) == width else _fitted(row, header, source, start)
                 starts.append(start)
                 check_rows(source, len(starts), most_rows)
@@ -151,5 +170,5 @@ def _fitted(row: list[str], header: _Header, source: str, line: int) -> list[str
 
 
 def _columns(batch: list[str], width: int) -> list[Cells]:
-    cells = unescape(pc.utf8_trim_whitespace(pa.array(batch, pa.string())))
+    cells = pc.utf8_trim_whitespace(pa.array(batch, pa.string()))
     return [cells.take(np.arange(column, len(batch), width)) for column in range(width)]

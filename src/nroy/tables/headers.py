@@ -25,8 +25,8 @@ class Names:
         for name in dict.fromkeys(names):
             self._by_folded.setdefault(folded(name), []).append(name)
 
-    def __contains__(self, header: str) -> bool:
-        return folded(header) in self._by_folded
+    def __contains__(self, header: object) -> bool:
+        return folded(str(header)) in self._by_folded
 
     def count(self, row: Iterable[str]) -> int:
         """How many of the names `row` holds."""

@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from nroy.errors import InputError
 from nroy.tables.cells import Cells, as_text, from_values
-from nroy.tables.delimited import read_delimited
+from nroy.tables.delimited import decoded, read_delimited
 from nroy.tables.headers import Names
+from nroy.tables.records import read_record
 from nroy.tables.table import Table, check_rows
 
 
@@ -37,12 +38,14 @@ def read_table(
     names: Collection[str],
     what: str = "the table",
     most_rows: int | None = None,
+    records: bool = False,
 ) -> Table:
     """The table in a file or a DataFrame, which messages then call `what`.
 
     `names` are all the column names that the caller knows. They show which row is the header,
     and a header that differs from one only in case, spacing or Unicode form is renamed to it.
-    Reading stops, with a refusal, as soon as there are more than `most_rows`.
+    Reading stops, with a refusal, as soon as there are more than `most_rows`. With `records`,
+    the file may instead be JSON, or name each value of a single row beside it.
     """
     known = Names(names)
     if isinstance(source, pd.DataFrame):
@@ -51,12 +54,14 @@ def read_table(
     if not isinstance(source, str | os.PathLike | FileContent):
         raise InputError(f"{what} is a {type(source).__name__}. Give a DataFrame or a file's path.")
     file = source if isinstance(source, FileContent) else read_file(source)
-    path, content = Path(file.name), file.content
+    name, content = file.name, file.content
     if content.startswith(b"PK\x03\x04"):
-        return _from_workbook(content, path.name, known, most_rows)
-    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or path.suffix == ".parquet"):
-        return _from_parquet(content, path.name, known, most_rows)
-    return read_delimited(content, path.name, known, most_rows)
+        return _from_workbook(content, name, known, most_rows)
+    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or name.endswith(".parquet")):
+        return _from_parquet(content, name, known, most_rows)
+    text = decoded(content)
+    record = read_record(text, name, known) if records else None
+    return read_delimited(text, name, known, most_rows) if record is None else record
 
 
 def read_file(source: str | os.PathLike[str]) -> FileContent:
@@ -69,7 +74,7 @@ def read_file(source: str | os.PathLike[str]) -> FileContent:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     _check_size(path.name, len(content))
     if not content:
-        raise InputError(f"{path.name} is empty. It needs a header row, and the data below it.")
+        raise InputError(f"{path} is empty. It needs a header row, and the data below it.")
     return FileContent(path.name, content)
 
 
@@ -122,7 +127,9 @@ def _from_frame(frame: pd.DataFrame, source: str, names: Names) -> Table:
         if (header in names or labelled) and header not in headers:
             headers.insert(0, header)
             data.insert(0, _cells(labels))
-    return Table(source, names.assign(source, headers, data), frame.index, None, frame.copy())
+    return Table(
+        source, names.assign(source, headers, data), frame.index, None, frame.copy(), names
+    )
 
 
 def _cells(column: pd.Series | pd.Index) -> Cells:

@@ -1,7 +1,7 @@
 """A user's table, which answers in its own names and row numbers."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,8 @@ from nroy.arrays import Array
 from nroy.errors import InputError, listing, suggestion
 from nroy.tables.cells import (
     Cells,
+    could_group_by_points,
+    from_values,
     parse,
     shows_decimal_commas,
     shows_decimal_points,
@@ -34,6 +36,8 @@ class Table:
     _rows: Sequence[object] = field(repr=False)
     _delimiter: str | None = None
     _given: pd.DataFrame | None = field(default=None, repr=False)
+    known: Container[str] = field(default=(), repr=False)  # the columns that the caller will use
+    notes: tuple[str, ...] = ()  # on what was passed over
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -49,6 +53,34 @@ class Table:
     def place(self, row: int) -> str:
         """Where the user finds the data row `row`, which is counted from 0."""
         return f"{self.source}, row {self._rows[row]}"
+
+    def head(self, count: int) -> "Table":
+        """The first rows."""
+        return self._only(np.arange(min(count, len(self))))
+
+    def without(self, rows: Sequence[int], reason: str) -> "Table":
+        """With a note, such as "runs.csv, row 2: skipped as a row of units"."""
+        places = listing(self._rows[row] for row in rows)
+        note = f"{self.source}, row{'s' * (len(rows) > 1)} {places}: skipped {reason}."
+        kept = self._only(np.delete(np.arange(len(self)), rows))
+        return replace(kept, notes=(*self.notes, note))
+
+    def _only(self, rows: Array) -> "Table":
+        cells = {name: column.take(rows) for name, column in self._cells.items()}
+        given = None if self._given is None else self._given.iloc[rows]
+        return replace(self, _cells=cells, _rows=[self._rows[row] for row in rows], _given=given)
+
+    def renamed(self, names: Mapping[str, str]) -> "Table":
+        """Each column takes the new name that `names` gives it, unless another has that."""
+        cells: dict[str, Cells] = {}
+        for name, column in self._cells.items():
+            new = names.get(name, name)
+            cells[name if new in self or new in cells else new] = column
+        return replace(self, _cells=cells)
+
+    def with_column(self, name: str, text: str) -> "Table":
+        """With the same text in every row."""
+        return replace(self, _cells={**self._cells, name: from_values([text] * len(self))})
 
     def require(self, columns: Iterable[str]) -> None:
         """Refuse the table unless it has all of `columns`."""
@@ -94,6 +126,11 @@ class Table:
             problem = f"is {shown}, but a finite number is needed. Fill it in, or remove the row."
         raise InputError(f"{self.place(row)}: {column} {problem}")
 
+    def loose_numbers(self, column: str) -> Array:
+        """As `numbers`, with NaN for whatever that would refuse."""
+        values, _, ambiguous = self._parse(column)
+        return np.where(ambiguous, np.nan, values)
+
     def frame(self) -> pd.DataFrame:
         """All columns, numeric where wholly numeric. A DataFrame comes back as it was given."""
         if self._given is not None:
@@ -119,19 +156,42 @@ class Table:
 
     def _parse(self, column: str) -> tuple[Array, Array, Array]:
         cells = self._cells[column]
-        return parse(cells, decimal_commas=self._decimal_commas(cells))
+        commas = self._decimal_commas(cells)
+        values, text, ambiguous = parse(cells, decimal_commas=commas)
+        if not commas and self._stray_commas and not shows_decimal_points(cells):
+            ambiguous = ambiguous | could_group_by_points(cells)
+        return values, text, ambiguous
 
     def _decimal_commas(self, cells: Cells) -> bool:
-        if self._delimiter in (None, ","):
-            return shows_decimal_commas(cells, usual=False)
-        return self._has_decimal_commas
+        """By the column's own cells, or else by the other columns that are used."""
+        if shows_decimal_commas(cells, usual=False):
+            return True
+        return self._delimiter not in (None, ",") and self._has_decimal_commas
+
+    @cached_property
+    def _used(self) -> list[Cells]:
+        """Any other column may hold anything, such as a grid of "64,64"."""
+        return [cells for name, cells in self._cells.items() if name in self.known]
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
-        columns = self._cells.values()
-        if not any(shows_decimal_commas(cells, usual=True) for cells in columns):
+        if any(map(shows_decimal_points, self._used)):
             return False
-        if any(shows_decimal_commas(cells, usual=False) for cells in columns):
+        if any(shows_decimal_commas(cells, usual=False) for cells in self._used):
             return True
-        semicolons = self._delimiter == ";" and len(columns) > 1
-        return semicolons and not any(map(shows_decimal_points, columns))
+        columns = self._cells.values()
+        return (
+            self._delimiter == ";"
+            and len(columns) > 1
+            and any(shows_decimal_commas(cells, usual=True) for cells in columns)
+            and not any(map(shows_decimal_points, columns))
+        )
+
+    @cached_property
+    def _stray_commas(self) -> bool:
+        """Whether some column has decimal commas, and so casts doubt on 1.234 in any other."""
+        return (
+            self._delimiter not in (None, ",")
+            and any(shows_decimal_commas(cells, usual=False) for cells in self._cells.values())
+            and not any(map(shows_decimal_points, self._used))
+        )

@@ -1,11 +1,12 @@
 """Writes tables that spreadsheets show, and nroy reads back, unchanged."""
 
+import errno
 import io
 import os
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,7 +28,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
         return
     target = Path(path)
     try:
-        with _replacing(target) as file:
+        with replacing(target) as file:
             if target.suffix.lower() == ".parquet":
                 _write_parquet(frame, file)
             elif target.suffix.lower() == ".xlsx":
@@ -49,18 +50,28 @@ def as_csv(frame: pd.DataFrame) -> bytes:
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
+def replacing(target: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `target` once it is whole, with the same mode and group."""
     if target.exists() and not target.is_file():  # A device or a pipe must not be replaced.
         with target.open("wb") as file:
             yield file
         return
     target = target.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    old = target.stat() if target.exists() else None
+    if old and not old.st_mode & 0o222:
+        raise PermissionError(errno.EACCES, "It is read-only", str(target))
+    draft = target.with_name(f".draft-{uuid.uuid4().hex}")
     try:
+        draft.touch(0o600 if old else 0o666, exist_ok=False)
         with draft.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if old:
+            with suppress(OSError, AttributeError):  # We may not be in it, and Windows has none.
+                os.chown(draft, -1, old.st_gid)
+            with suppress(OSError):  # FAT has no modes.
+                draft.chmod(old.st_mode & 0o777)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
@@ -70,7 +81,7 @@ def _write_csv(frame: pd.DataFrame, file: IO[Any]) -> None:
     shown = frame.copy(deep=False)
     for position, (_, column) in enumerate(frame.items()):
         if column.dtype.kind not in "iuf":
-            shown.isetitem(position, [escape(as_text(value)) for value in column])
+            shown.isetitem(position, [escape(as_text(value), not position) for value in column])
     shown.columns = [escape(str(header)) for header in frame.columns]
     shown.to_csv(file, index=False, lineterminator="\n")
 

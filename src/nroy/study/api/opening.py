@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 from nroy.errors import InputError
 from nroy.study.console import Console
 from nroy.study.storage.stores import FolderStore, MemoryStore
+from nroy.study.storage.trust import record_trust
 from nroy.study.workspace import Handle, Workspace
 from nroy.tables import TableSource
 
@@ -34,9 +35,13 @@ class StudyBase:
         store = MemoryStore() if self.path is None else FolderStore(self.path)
         self._handle = Handle(store, Console(quiet), jobs, _as_section(simulator), emulator)
 
-    def workspace(self) -> Workspace:
-        """The view that the verbs take. It is not part of the public interface."""
-        return Workspace(self._handle)
+    def workspace(self, changing: bool = False) -> Workspace:
+        """The view that the verbs take. It is not part of the public interface.
+
+        A verb that is `changing` the study may run the study's own code.
+        """
+        workspace = Workspace(self._handle)
+        return workspace.trusting() if changing else workspace
 
     @classmethod
     def open(
@@ -134,6 +139,17 @@ class StudyBase:
         with self.workspace() as workspace:
             save(workspace, folder := Path(path).expanduser().absolute())
         return folder
+
+    def trust(self) -> None:
+        """Allow commands that only read this study to run its Python files.
+
+        Changing a study does the same. It holds for this user and this folder, and not for a copy.
+        """
+        with self.workspace() as workspace:
+            workspace.require_study()
+            if self.path is not None:
+                record_trust(self.path)
+            workspace.console.say(f"{workspace.store.place()} may now run its own code.")
 
 
 def handle_of(study: StudyBase | str | PathLike[str]) -> Handle:

@@ -89,4 +89,5 @@ def _restate(handle: Handle, draft: MemoryStore, if_exists: IfExists) -> None:
         before = {name.replace("/", "_"): old for name in draft.files if (old := store.read(name))}
         store.write(archive, before)
         _write(store, draft.files)
+    store.trust()
     handle.console.say(f"Changed {listing(changed)}. The old files are in {store.place(archive)}.")

@@ -12,6 +12,7 @@ from nroy.problem.outputs import Output
 from nroy.problem.settings import MOST_CHOICES, MOST_INPUTS, MOST_OUTPUTS
 from nroy.problem.validation_errors import validated
 from nroy.tables import Table, TableSource, read_table
+from nroy.tables.asides import without_summaries
 
 Inputs: TypeAlias = TableSource | Mapping[str, Any]
 Outputs: TypeAlias = TableSource | Mapping[str, Any] | Sequence[str] | None
@@ -30,7 +31,7 @@ def declare_inputs(source: Inputs, notes: list[str]) -> dict[str, Any]:
         return {name: _range(name, spec) for name, spec in source.items()}
     table = read_table(source, _INPUT_COLUMNS, "the inputs", MOST_INPUTS)
     table.require(["name"] if "choices" in table else ["name", "min", "max"])
-    inputs = {}
+    table, inputs = without_summaries(table, ("min", "max"), names="name"), {}
     for place, name, entry in _entries(table, _INPUT_COLUMNS, notes):
         inputs[name] = _input(place, entry)
         validated(Input, inputs[name], place)
@@ -104,6 +105,7 @@ def declare_levels(source: Levels) -> list[dict[str, Any]]:
 
 
 def note_ignored(table: Table, known: Sequence[str], notes: list[str]) -> None:
+    notes += table.notes
     if ignored := [name for name in table.columns if name not in known]:
         columns = "column" if len(ignored) == 1 else "columns"
         notes.append(f"{table.source}: ignored the {columns} {listing(ignored, len(ignored))}.")

@@ -15,6 +15,7 @@ from nroy.problem.settings import ObservationFiles, Settings
 from nroy.study.creating.declarations import note_ignored
 from nroy.study.storage.stores import FolderStore, Store
 from nroy.tables import TableSource, as_csv, read_file, read_table
+from nroy.tables.asides import without_summaries
 
 Observed: TypeAlias = TableSource | Mapping[str, Any]
 _OBSERVATIONS = "observations.csv"
@@ -90,6 +91,8 @@ class NamedTables:
         space = Space(settings.inputs)
         known = [*COLUMNS, *space.controls]
         table = read_table(source, known, "the observations")
+        if settings.outputs and set(table.text("output")[-1:]) - settings.outputs.keys():
+            table = without_summaries(table, ["value"], names="output")
         note_ignored(table, known, self._notes)
         if settings.observations == ObservationFiles(file=_OBSERVATIONS):
             self.observed = read_observations(table, space).outputs

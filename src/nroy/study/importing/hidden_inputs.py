@@ -8,9 +8,8 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.errors import InputError
-from nroy.study.importing.recognition import IMPORTED_ID
 from nroy.study.importing.rounding import place_keys
-from nroy.study.storage.ledger import Run
+from nroy.study.storage.ledger import IMPORTED_ID, Run
 from nroy.study.workspace import Workspace
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -16,22 +16,13 @@ from nroy.study.importing.rounding import (
     place_keys,
     rounding_explains,
     same_number,
+    same_result,
 )
-from nroy.study.storage.ledger import Run
+from nroy.study.importing.rows import Row
+from nroy.study.storage.ledger import IMPORTED_ID, Run
 from nroy.study.workspace import Workspace
 
-IMPORTED_ID = "run (as imported)"
-
 Outcome: TypeAlias = Literal["new", "known", "settled", "filled", "awaited"]
-
-
-@dataclass(frozen=True)
-class Row:
-    source: str
-    place: str
-    run: str  # as the table gives it, which need not be one of the study's ids
-    level: str | None  # None, like absent inputs, only where `run` is one of the study's ids
-    values: dict[str, Any]
 
 
 class Recogniser:
@@ -39,61 +30,112 @@ class Recogniser:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.runs = dict(workspace.ledger.runs)
-        self.entries: list[dict[str, Any]] = []
-        self.replicates = 0  # new runs at the inputs of finished ones from another file
         self._inputs, self._outputs = workspace.settings.inputs, workspace.problem.outputs
-        self._designed = Designed(workspace, [run for run in self.runs.values() if run.designed])
 
-    def place(self, rows: Sequence[Row]) -> Iterator[tuple[str, Outcome]]:
-        """Each row's run. A run answers for one row of a file, so equal rows are all stored."""
+    def place(self, files: Sequence[Sequence[Row]]) -> None:
+        """Start from the ledger as it stands, and find each row's run."""
+        self.runs = dict(self.workspace.ledger.runs)
+        self.entries: list[dict[str, Any]] = []
+        self.outcomes: list[tuple[str, Outcome]] = []
+        self.withdrawals: list[str] = []  # runs that the rows mark as withdrawn
+        self.left_out = 0  # the other rows so marked
+        self.replicates = 0  # new runs at the inputs of finished ones from another file
+        files = [[self._resolved(row) for row in rows] for rows in files]
+        self.foreign = [row.run for rows in files for row in rows if row.foreign]
+        keys = [self._keys(rows) for rows in files]
+        unnamed = {
+            (file, index): (row.values, keys[file][index])
+            for file, rows in enumerate(files)
+            for index, row in enumerate(rows)
+            if row.foreign or row.run not in self.runs
+        }
+        designed = Designed(self.workspace, [run for run in self.runs.values() if run.designed])
+        near = dict(zip(unnamed, designed.near(list(unnamed.values())), strict=True))
+        for file, rows in enumerate(files):
+            self._place(rows, keys[file], [near.get((file, k), {}) for k in range(len(rows))])
+        doubted = (run for found in near.values() for run, sure in found.items() if not sure)
+        self.neighbours = [run for run in dict.fromkeys(doubted) if self.runs[run].pending]
+
+    def _keys(self, rows: Sequence[Row]) -> list[Place]:
+        return place_keys(self.workspace, [Run(r.run, self._level(r), r.values) for r in rows])
+
+    def _place(
+        self, rows: Sequence[Row], keys: Sequence[Place], near: Sequence[dict[str, bool]]
+    ) -> None:
+        """A run answers for one row of a file, so equal rows are all stored."""
         stored, at = list(self.runs.values()), defaultdict[Place, dict[str, None]](dict)
         for run, key in zip(stored, place_keys(self.workspace, stored), strict=True):
             at[key][run.id] = None
-        keys = place_keys(self.workspace, [Run(r.run, self._level(r), r.values) for r in rows])
         named = [self._is_named(row, at[key]) for row, key in zip(rows, keys, strict=True)]
         taken = {row.run for row, by_id in zip(rows, named, strict=True) if by_id}
-        for row, key, by_id in zip(rows, keys, named, strict=True):
-            if by_id:
-                yield self._update(self._named(row), row)
-            elif found := self._best(row, self._candidates(row, key, at[key], taken)):
+        for row, key, by_id, close in zip(rows, keys, named, near, strict=True):
+            if row.state == "withdrawn":
+                self.left_out += not by_id
+                if by_id and not self._named(row).withdrawn:
+                    self.withdrawals.append(row.run)
+            elif by_id:
+                self.outcomes.append(self._update(self._named(row), row))
+            elif found := self._best(row, self._candidates(at[key], close, taken)):
                 taken.add(found.id)
                 at[key].pop(found.id, None)
-                yield self._update(found, row)
+                self.outcomes.append(self._update(found, row))
             else:
                 self.replicates += any(self.runs[run].settled for run in at[key])
-                yield self._new(row)
+                self.outcomes.append(self._new(row))
+
+    def _resolved(self, row: Row) -> Row:
+        """The row, marked as foreign if its id is the study's and yet it is some other run."""
+        if (run := self.runs.get(row.run)) is None:
+            return row
+        wrong, shared = (
+            self._contradictions(run, row),
+            self._finite(row.values) & self._finite(run.values),
+        )
+        same = not self._other_outputs(run, row)
+        if wrong:
+            # A table with states lists some study's runs. Is it this one's, with a cell mistyped?
+            mistyped = len(wrong) == 1 and shared and same
+            whole = row.level is not None and row.values.keys() >= self._inputs.keys()
+            return replace(row, foreign=bool(row.state and whole and not mistyped))
+        asked = {name: value for name, value in run.designed.items() if name in self._inputs}
+        inputs = asked | {name: row.values[name] for name in asked if name in row.values}
+        if not same and any(run.values[name] != inputs[name] for name in asked):
+            # A row with other inputs settled the run, and this is the result at the design's own.
+            level = run.level if row.level is None else row.level
+            return replace(row, values=inputs | row.values, level=level, foreign=True)
+        return row
 
     def _level(self, row: Row) -> str:
         return row.level or "" if self.workspace.settings.levels else ""
 
     def _is_named(self, row: Row, here: dict[str, None]) -> bool:
         """Whether its id is the study's own, rather than one that an earlier import brought."""
-        return row.run in self.workspace.ledger.runs and not any(
-            self.runs[run].values.get(IMPORTED_ID) == row.run for run in here
-        )
+        brought = any(self.runs[run].values.get(IMPORTED_ID) == row.run for run in here)
+        return row.run in self.workspace.ledger.runs and not (row.foreign or brought)
 
-    def _best(self, row: Row, candidates: Iterator[Run]) -> Run | None:
+    def _best(self, row: Row, candidates: Iterator[tuple[Run, bool]]) -> Run | None:
         """The run that the row repeats; or else one that is pending; or else one that it fills."""
         finite, pending, lacking = self._finite(row.values), None, None
-        for run in candidates:
+        for run, sure in candidates:
             if not run.settled:
-                pending = pending or (run if run.pending else None)
+                pending = pending or (run if run.pending and sure else None)
             elif self._agrees(run, row):
                 had = self._finite(run.values)
                 was_empty = not had or run.changed > run.settled
-                if had & finite or (not finite and was_empty):
+                if had & finite or (not finite and was_empty and sure):
                     return run
-                if finite and not run.withdrawn:
+                if finite and sure and not run.withdrawn:
                     lacking = lacking or run
         return pending or lacking
 
     def _candidates(
-        self, row: Row, key: Place, here: dict[str, None], taken: set[str]
-    ) -> Iterator[Run]:
-        yield from (self.runs[run] for run in here if run not in taken)
-        near = self._designed.near(row.values, key)
-        yield from (self.runs[run] for run in near if run not in here and run not in taken)
+        self, here: dict[str, None], near: dict[str, bool], taken: set[str]
+    ) -> Iterator[tuple[Run, bool]]:
+        """Each with whether the inputs alone show it to be the row's run."""
+        yield from ((self.runs[run], True) for run in here if run not in taken)
+        for run, sure in near.items():
+            if run not in here and run not in taken:
+                yield self.runs[run], sure
 
     def _finite(self, values: dict[str, Any]) -> set[str]:
         """The outputs that have a value. In a study that declares none, any column may be one."""
@@ -105,25 +147,40 @@ class Recogniser:
         shared = (run.values.keys() & row.values.keys()) - self._inputs.keys()
         return all(same_number(run.values[name], row.values[name]) for name in shared)
 
-    def _named(self, row: Row) -> Run:
-        run, names = self.runs[row.run], self.workspace.settings.level_names
-        level = names[self.workspace.level_of(run)]
+    def _contradictions(self, run: Run, row: Row) -> list[tuple[str, Any, Any]]:
+        """The level and the inputs in which the row differs, each with its value and the run's."""
+        level = self.workspace.settings.level_names[self.workspace.level_of(run)]
         given = {"level": self._level(row)} if row.level is not None else {}
         given |= {name: row.values[name] for name in self._inputs if name in row.values}
-        for name, value in given.items():
-            stored = level if name == "level" else self._input(run, name, value)
-            if not (value == stored or self._is_rounded(name, run, value)):
-                raise InputError(
-                    f"{row.place}: {name} is {value}, but run {run.id} has {stored}. Correct it, "
-                    "or empty the run cell to store the row as a new run."
-                )
-        for name in sorted(self._finite(row.values) & self._finite(run.values)):
-            old, new = run.values[name], row.values[name]
-            if not (same_number(old, new) or math.isclose(old, new, rel_tol=2e-7)):
-                raise InputError(
-                    f"{row.place}: run {run.id} has {name} = {old:g} already, not {new:g}. "
-                    "To replace it, withdraw it and add the row with no id."
-                )
+        stored = {k: level if k == "level" else self._input(run, k, v) for k, v in given.items()}
+        return [
+            (name, value, stored[name])
+            for name, value in given.items()
+            if not (value == stored[name] or self._is_rounded(name, run, value))
+        ]
+
+    def _other_outputs(self, run: Run, row: Row) -> list[tuple[str, float, float]]:
+        shared = sorted(self._finite(row.values) & self._finite(run.values))
+        pairs = ((name, run.values[name], row.values[name]) for name in shared)
+        return [(name, old, new) for name, old, new in pairs if not same_result(old, new)]
+
+    def _named(self, row: Row) -> Run:
+        run = self.runs[row.run]
+        for name, value, stored in self._contradictions(run, row):
+            raise InputError(
+                f"{row.place}: {name} is {value}, but run {run.id} has {stored}. Correct it, "
+                "or empty the run cell to store the row as a new run."
+            )
+        for name, old, new in self._other_outputs(run, row):
+            raise InputError(
+                f"{row.place}: run {run.id} has {name} = {old:g} already, not {new:g}. "
+                "To replace it, withdraw it and add the row with no id."
+            )
+        if row.error and self.workspace.state(run) == "done":
+            raise InputError(
+                f"{row.place} marks run {run.id} as failed, but it is stored as done. To set it "
+                "aside, mark it as withdrawn."
+            )
         return run
 
     def _input(self, run: Run, name: str, otherwise: Any) -> Any:
@@ -150,7 +207,7 @@ class Recogniser:
             if not values:
                 return run.id, "known"
         self.runs[run.id] = replace(run, values=run.values | values, settled=run.settled or -1)
-        self.entries.append({"run": run.id, "values": values, "file": row.source})
+        self._store(row, run=run.id, values=values)
         return run.id, "filled" if run.settled else "settled"
 
     def _new(self, row: Row) -> tuple[str, Outcome]:
@@ -158,5 +215,10 @@ class Recogniser:
         run = ledger.new_id(len(self.runs) - len(ledger.runs))
         values = row.values | ({IMPORTED_ID: row.run} if row.run else {})
         self.runs[run] = Run(run, level, values, settled=-1, changed=-1)
-        self.entries.append({"run": run, "level": level, "values": values, "file": row.source})
+        self._store(row, run=run, level=level, values=values)
         return run, "new"
+
+    def _store(self, row: Row, **entry: Any) -> None:
+        self.entries.append(
+            entry | {"file": row.source} | ({"error": row.error} if row.error else {})
+        )

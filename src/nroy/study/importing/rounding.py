@@ -17,15 +17,29 @@ Place: TypeAlias = tuple[float, ...]
 _FURTHEST = 0.02
 """The mean share of the ranges by which rounding may move a run that has no id."""
 
+_COINCIDENCE = 0.02
+"""Rows are taken for designed runs only if picking by hand would land as near less often."""
+
 
 def _last_digit(shown: float) -> float:
     """The place value of the last digit that is not 0."""
     return 10.0 ** int(Decimal(repr(shown)).normalize().as_tuple().exponent)
 
 
-def rounding_explains(exact: Array, shown: Sequence[float]) -> Array:
+def _steps(shown: Array, own: Array) -> Array:
+    """Each cell's `own` last digit, unless its column shows more: among 0.782s, 0.8 is 0.800."""
+    size = 10.0 ** np.floor(np.log10(np.where(shown == 0, 1, np.abs(shown))))
+    decimals = np.quantile(own, 0.5, axis=0, method="lower")
+    digits = np.quantile(own / size, 0.5, axis=0, method="lower")
+    return np.asarray(np.minimum(own, np.maximum(decimals, digits * size * (shown != 0))))
+
+
+def rounding_explains(
+    exact: Array, shown: Sequence[float] | Array, step: Array | None = None
+) -> Array:
     """For each row of `exact`, whether `shown` is it rounded, cut off, or in single precision."""
-    step = np.array([_last_digit(float(value)) for value in shown])
+    if step is None:
+        step = np.array([_last_digit(float(value)) for value in shown])
     gap, size = np.abs(exact - shown), np.abs(shown)
     cut_off = (np.abs(exact) >= size) & (gap < 0.9999 * step)
     return np.asarray((cut_off | (gap <= np.maximum(0.5001 * step, 2e-7 * size))).all(axis=-1))
@@ -45,6 +59,11 @@ def same_number(one: Any, other: Any) -> bool:
     whole = max(1.0, 1e-5 * abs(one))  # 1200 is a count, not 1203 rounded
     step = min(max(_last_digit(one), _last_digit(other)), whole, 0.01 * abs(one))
     return bool(abs(one - other) <= 0.5001 * step)
+
+
+def same_result(one: float, other: float) -> bool:
+    """As `same_number`, or but for single precision."""
+    return same_number(one, other) or math.isclose(one, other, rel_tol=2e-7)
 
 
 def _places(workspace: Workspace, runs: Sequence[Run], values: Sequence[dict[str, Any]]) -> Array:
@@ -67,20 +86,61 @@ class Designed:
     def __init__(self, workspace: Workspace, runs: Sequence[Run]) -> None:
         ranged = {name: s for name, s in workspace.settings.inputs.items() if not s.choices}
         values = [run.values | run.designed for run in runs]
-        self._ids, self._names = [run.id for run in runs], list(ranged)
+        self._ids, self._ranged = [run.id for run in runs], ranged
+        self._pending = {run.id for run in runs if run.pending}
+        self._open = sum(workspace.state(run) in ("pending", "failed") for run in runs) or len(runs)
         self._places = _places(workspace, runs, values)
         self._continuous = np.array([False, *workspace.space.continuous])
         cells = [[one.get(name, spec.default) for name, spec in ranged.items()] for one in values]
         self._exact = pd.DataFrame(cells).apply(pd.to_numeric, errors="coerce").to_numpy(float)
 
-    def near(self, values: dict[str, Any], place: Place) -> list[str]:
-        """The ids of those at the same level whose inputs round to `values`, nearest first."""
-        if not self._exact.size:
-            return []
-        shown = [values[name] for name in self._names]
-        rows = np.flatnonzero(rounding_explains(self._exact[:, :1], shown[:1]))  # a quick sieve
-        rows = rows[rounding_explains(self._exact[rows], shown)]
+    def near(self, rows: Sequence[tuple[dict[str, Any], Place]]) -> list[dict[str, bool]]:
+        """For each row's values and place, the runs whose inputs round to them, nearest first.
+
+        Each comes with whether that is beyond coincidence. It is for a row with enough digits of
+        its own, and in a table where too many rows lie by designed runs for chance to explain.
+        """
+        if not (self._exact.size and rows):
+            return [{} for _ in rows]
+        shown = np.array([[values[name] for name in self._ranged] for values, _ in rows], float)
+        own = np.array([[_last_digit(value) for value in row] for row in shown.tolist()])
+        places, steps = [place for _, place in rows], _steps(shown, own)
+        loose = list(map(self._rounding_to, shown, own, places))
+        strict = list(map(self._rounding_to, shown, steps, places))
+        alone = self._chance(shown, own, self._open) * len(rows) < _COINCIDENCE
+        alone &= self._widths(shown, own).mean(axis=1) <= 2 * _FURTHEST
+        hits = sum(map(bool, strict))
+        whole = hits == len(rows) >= max(2, len(self._pending))
+        chance = float(self._chance(shown, steps, len(self._ids)).mean())
+        together = whole or (hits > 1 and _tail(hits, len(rows), chance) < _COINCIDENCE)
+        return [
+            {run: bool(sure or (together and run in close)) for run in found}
+            for found, close, sure in zip(loose, strict, alone, strict=True)
+        ]
+
+    def _rounding_to(self, shown: Array, step: Array, place: Place) -> list[str]:
+        rows = np.flatnonzero(rounding_explains(self._exact[:, :1], shown[:1], step[:1]))  # a sieve
+        rows = rows[rounding_explains(self._exact[rows], shown, step)]
         gaps = np.abs(self._places[rows] - place)
         distance = gaps[:, self._continuous].mean(axis=1)
         fitting = (distance <= _FURTHEST) & (gaps[:, ~self._continuous] == 0).all(axis=1)
         return [self._ids[row] for row in rows[fitting][distance[fitting].argsort(kind="stable")]]
+
+    def _widths(self, shown: Array, steps: Array) -> Array:
+        """The share of each range that rounds, or is cut off, to each cell."""
+        columns = zip(self._ranged.values(), shown.T, steps.T, strict=True)
+        shares = [spec.to_unit(x + step) - spec.to_unit(x) for spec, x, step in columns]
+        return np.asarray(np.minimum(1.5 * np.column_stack(shares), 1))
+
+    def _chance(self, shown: Array, steps: Array, runs: int) -> Array:
+        """For each row, that one of so many runs, spread over the box, would round to it."""
+        return np.asarray(np.minimum(runs * self._widths(shown, steps).prod(axis=1), 1))
+
+
+def _tail(hits: int, trials: int, chance: float) -> float:
+    """Chernoff's bound on the probability of so many hits, or more."""
+    share = hits / trials
+    if share <= chance:
+        return 1.0
+    misses = (trials - hits) * math.log((1 - chance) / (1 - share)) if share < 1 else 0.0
+    return math.exp(hits * math.log(max(chance, 1e-300) / share) + misses)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-from zipfile import BadZipFile
 
 from nroy.emulators.protocol import GroupEmulator
 from nroy.errors import InputError, NroyError
+from nroy.interface import command
 from nroy.matching.region import Region
 from nroy.matching.wave import Wave
 from nroy.problem.statement import Problem
@@ -56,18 +56,23 @@ def load_emulator(store: Store, place: str, problem: Problem, kinds: Kinds) -> G
 
 
 def _record(store: Store, place: str, structure: str = _RECORD) -> Any:
-    with _reporting_damage(store, place):
+    # The readers of zip and .npy files answer a changed byte with errors of almost any kind.
+    with _reporting_damage(store, f"{place}/{_ARRAYS}, or {structure} beside it,", (Exception,)):
         return unpack(*(store.read(f"{place}/{name}") or b"" for name in (structure, _ARRAYS)))
 
 
 @contextmanager
-def _reporting_damage(store: Store, place: str) -> Iterator[None]:
+def _reporting_damage(
+    store: Store,
+    place: str,
+    signs: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError),
+) -> Iterator[None]:
     try:
         yield
     except NroyError:
         raise
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+    except signs as error:
         raise InputError(
-            f"{store.place(place)} is damaged ({error}). Restore it from a backup, "
-            "or undo that wave."
+            f"{store.place(place)} is damaged ({error!s:.200}). Restore it from a backup, "
+            f"or drop that wave with {command('undo')}. The runs are not affected."
         ) from None

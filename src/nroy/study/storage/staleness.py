@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -76,8 +77,12 @@ def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
     for function in (*spec.basis, spec.mean, spec.boundary and spec.boundary.value):
         if isinstance(function, str):
             file = ledger.store.home / function.rpartition(":")[0]
-            stated[function] = file.read_bytes().hex() if file.is_file() else ""
+            stated[function] = _as_on_unix(file.read_bytes()).hex() if file.is_file() else ""
     return stated
+
+
+def _as_on_unix(code: bytes) -> bytes:
+    return code.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _observations(problem: Problem, names: Collection[str]) -> Iterator[tuple[str, Any]]:

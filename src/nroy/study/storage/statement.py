@@ -2,9 +2,9 @@
 
 import tomllib
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import pandas as pd
-from charset_normalizer import from_bytes
 
 from nroy.errors import InputError, listing
 from nroy.interface import command
@@ -23,6 +23,7 @@ from nroy.problem.settings import Settings, check_names, parse_settings
 from nroy.problem.statement import Evaluate, Problem
 from nroy.study.storage.stores import SETTINGS, Store
 from nroy.tables import Table, read_table
+from nroy.tables.delimited import decoded
 from nroy.tables.headers import folded
 
 
@@ -37,7 +38,7 @@ def read_text(store: Store) -> str:
             f"{store.place(SETTINGS)} cannot be read: {cause}. "
             f"Name a study's folder, or make one with {command('init')}."
         )
-    return str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
+    return decoded(content) if content else ""
 
 
 def read_settings(store: Store) -> Settings:
@@ -86,11 +87,15 @@ def _observations(store: Store, settings: Settings) -> Observations:
     space = Space(settings.inputs)
     table = read_table(store.table(files.file), [*COLUMNS, *space.controls])
     names = [*LABELS, *observation_names(table, space), *settings.outputs]
+    names += settings.renamed_columns
     covariance, incidence = (
         read_table(store.table(name), names) if name else None
         for name in (files.covariance, files.incidence)
     )
     observations = read_observations(table, space, covariance, incidence)
+    if renamed := settings.renamed_columns:
+        seen = (replace(q, output=renamed.get(q.output, q.output)) for q in observations.quantities)
+        observations = replace(observations, quantities=tuple(seen))
     declared = {folded(name): name for name in settings.outputs}
     for name in observations.outputs:
         if name not in settings.outputs and folded(name) in declared:

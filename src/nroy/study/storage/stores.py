@@ -1,5 +1,6 @@
 """Where a study's files are kept: in a folder, or in memory. Both hold the same bytes."""
 
+import errno
 import json
 import os
 import shutil
@@ -16,14 +17,24 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from nroy.errors import InputError, StateError
+from nroy.study.storage.trust import is_trusted, record_trust
 from nroy.tables import FileContent, TableSource
+from nroy.tables.writing import replacing
 
 SETTINGS = "study.toml"
-_PATIENCE = 120
+PATIENCE = 120
+"""Seconds to wait for another command. NFS may remember a file as absent for 60."""
+
+_PERMANENT = ("events/", "waves/")
+_NO_HARD_LINKS = (errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class OvertakenError(StateError):
     """Another command changed the study while this one worked, so this one stored nothing."""
+
+
+class TakenError(OvertakenError):
+    """The name belongs to something that is never replaced."""
 
 
 class Store(ABC):
@@ -31,6 +42,11 @@ class Store(ABC):
 
     home: Path
     """Where the relative paths of the study's programs start."""
+
+    @property
+    def trusted(self) -> bool:
+        """Whether commands that only read may run the study's own code."""
+        return True
 
     @property
     @abstractmethod
@@ -51,7 +67,10 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, name: str, content: bytes | Mapping[str, bytes]) -> None:
-        """A file, or a new folder of files, which appears whole or not at all."""
+        """A file, or a new folder of files, which appears whole or not at all.
+
+        No folder, and nothing among the events or the waves, is ever replaced: see `TakenError`.
+        """
 
     @abstractmethod
     def locked(self) -> AbstractContextManager[Any]:
@@ -64,6 +83,12 @@ class Store(ABC):
     @abstractmethod
     def run_folder(self, run: str) -> Path:
         """The working folder of a run that another process makes."""
+
+    def trust(self) -> None:  # noqa: B027
+        """This user has changed the study, and so answers for its code."""
+
+    def taken(self, name: str) -> TakenError:
+        return TakenError(f"{self.place(name)} was stored by another command. Try again.")
 
     def is_same(self, other: "Store") -> bool:
         return other is self
@@ -99,14 +124,18 @@ class MemoryStore(Store):
         return self.files.get(name)
 
     def names(self, directory: str) -> list[str]:
-        inside = (name.split("/") for name in list(self.files))
-        return sorted({parts[1] for parts in inside if parts[0] == directory and parts[1:]})
+        inside = (name for name in list(self.files) if name.startswith(f"{directory}/"))
+        return sorted({name[len(directory) + 1 :].partition("/")[0] for name in inside})
 
     def write(self, name: str, content: bytes | Mapping[str, bytes]) -> None:
-        if isinstance(content, bytes):
-            self.files[name] = content
-        else:
+        if not isinstance(content, bytes):
+            if self.names(name):
+                raise self.taken(name)
             self.files |= {f"{name}/{part}": data for part, data in content.items()}
+        elif name.startswith(_PERMANENT) and name in self.files:
+            raise self.taken(name)
+        else:
+            self.files[name] = content
 
     def locked(self) -> AbstractContextManager[Any]:
         return self._lock
@@ -123,6 +152,17 @@ class FolderStore(Store):
 
     def __init__(self, path: Path) -> None:
         self.home = self.path = path
+        self._allowed = False
+
+    @property
+    def trusted(self) -> bool:
+        return self._allowed or is_trusted(self.path)
+
+    def trust(self) -> None:
+        try:
+            record_trust(self.path)
+        except (OSError, RuntimeError):  # With no home folder to write in, it lasts as we do.
+            self._allowed = True
 
     @property
     def name(self) -> str:
@@ -152,11 +192,11 @@ class FolderStore(Store):
     @contextmanager
     def locked(self) -> Iterator[None]:
         try:
-            with FileLock(self.path / ".lock", timeout=_PATIENCE):
+            with FileLock(self.path / ".lock", timeout=PATIENCE):
                 yield
         except Timeout:
             raise StateError(
-                f"{self.path}: another command has held the study for {_PATIENCE} s. "
+                f"{self.path}: another command has held the study for {PATIENCE} s. "
                 "Let it finish, or stop it, and try again."
             ) from None
 
@@ -165,16 +205,22 @@ class FolderStore(Store):
         draft = target.with_name(f".draft-{uuid.uuid4().hex}")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(content, bytes):
-                _write_through(draft, content)
-            else:
+            if not isinstance(content, bytes):
                 draft.mkdir()
                 for part, data in content.items():
                     _write_through(draft / part, data)
                 _sync(draft)
-            draft.replace(target)
+                draft.rename(target)  # which fails if that holds anything
+            elif name.startswith(_PERMANENT):
+                _write_through(draft, content)
+                _link(draft, target)
+            else:
+                with replacing(target) as file:
+                    file.write(content)
             _sync(target.parent)
         except OSError as error:
+            if error.errno in (errno.EEXIST, errno.ENOTEMPTY) and error.filename2:
+                raise self.taken(name) from None
             raise StateError(
                 f"{target} could not be written: {error.strerror}. Nothing stored is harmed. "
                 "Free some space, or check the folder's permissions, and try again."
@@ -182,6 +228,20 @@ class FolderStore(Store):
         finally:
             with suppress(OSError):  # as when it is in place
                 shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+
+
+def _link(draft: Path, target: Path) -> None:
+    """Give the draft its name, unless a file has it. The server decides that, and no cache."""
+    try:
+        os.link(draft, target)
+    except OSError as error:
+        if draft.stat().st_nlink > 1:  # NFS made the link, lost its reply, and tried again.
+            return
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        if target.exists():  # On such disks, as on FAT, only the lock protects.
+            raise FileExistsError(errno.EEXIST, "File exists", draft, None, target) from None
+        draft.rename(target)
 
 
 def _write_through(path: Path, content: bytes) -> None:

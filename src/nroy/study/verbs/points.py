@@ -14,7 +14,7 @@ from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.survival import most_favourable
 from nroy.problem.domain import Domain
-from nroy.study.importing.add import default_notes
+from nroy.study.importing.rows import default_notes
 from nroy.study.wording import require_count
 from nroy.study.workspace import Workspace
 from nroy.tables import Table, TableSource, read_table
@@ -29,11 +29,12 @@ def read_points(
     space, given = workspace.space, source
     if not isinstance(given, pd.DataFrame | str | PathLike):
         given = _as_frame(given, space.free.names)
-    table = read_table(given, space.names, "the points")
+    renamed = {k: v for k, v in workspace.settings.renamed_columns.items() if v in space.inputs}
+    table = read_table(given, [*space.names, *renamed], "the points").renamed(renamed)
     unit = (
         space.read_parameters(table) if may_be_open else space.read(table, controls_optional=True)
     )
-    for note in default_notes(table, space.free):
+    for note in (*table.notes, *default_notes(table, space.free)):
         workspace.console.say(note)
     return table, unit
 

@@ -14,8 +14,10 @@ from nroy.report.charts import rendered
 from nroy.report.findings import findings
 from nroy.report.page import page
 from nroy.report.snapshot import View
+from nroy.study.overwriting import require_no_loss
 from nroy.study.verbs.snapshot import snapshot
 from nroy.study.workspace import Workspace
+from nroy.tables.writing import replacing
 
 _KINDS = (".png", ".pdf", ".svg")
 _MOST_INPUTS, _MOST_OUTPUTS = 16, 60  # in one figure
@@ -23,8 +25,14 @@ _MOST_INPUTS, _MOST_OUTPUTS = 16, 60  # in one figure
 
 def report(workspace: Workspace, path: Path | None = None) -> Path:
     workspace.require_study()
-    path = path or workspace.store.home / "report.html"
-    _require_room(path)
+    if path is None:
+        path = workspace.store.home / "report.html"
+        if path.is_file() and path.stat().st_size and b"nroy" not in path.read_bytes():
+            raise InputError(
+                f"{path} is not a report of nroy's, and would be lost. Move it, or choose another "
+                f"place with {option('path')}."
+            )
+    _require_room(workspace, path)
     _write(workspace, path, page(snapshot(workspace), workspace.console.progress).encode())
     return path
 
@@ -44,7 +52,7 @@ def plot(workspace: Workspace, name: str, view: View, path: Path | None = None) 
     if path is not None:
         if path.suffix.lower() not in _KINDS:
             raise InputError(f"{path}: a figure's file must end in {listing(_KINDS)}. Rename it.")
-        _require_room(path)
+        _require_room(workspace, path)
     figure = entry.chart(snapshot(workspace), view).figure()
     if path is not None:
         _write(workspace, path, rendered(figure, path.suffix.lower()[1:]))
@@ -85,15 +93,17 @@ def _few(names: Collection[str], most: int, what: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _require_room(path: Path) -> None:
+def _require_room(workspace: Workspace, path: Path) -> None:
     """Refuse before the work is done."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"{path} is a folder, or in one that does not exist. Correct it.")
+    require_no_loss(path, workspace)
 
 
 def _write(workspace: Workspace, path: Path, content: bytes) -> None:
     try:
-        path.write_bytes(content)
+        with replacing(path) as file:
+            file.write(content)
     except OSError as error:
         raise InputError(
             f"{path} cannot be written: {error.strerror}. "

@@ -2,21 +2,20 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from typing import Any
 
 import numpy as np
 
 from nroy.errors import InputError, counted
 from nroy.interface import command
 from nroy.numerics.threads import allowed_cores
-from nroy.problem.simulator import Simulator
-from nroy.problem.validation_errors import validated
 from nroy.runners.execute import execute, require_queue
 from nroy.runners.functions import load_function
 from nroy.runners.in_process import InProcess
 from nroy.runners.jobs import Job, Result
 from nroy.runners.preparing import prepare
 from nroy.study.storage.ledger import Run
+from nroy.study.verbs.collecting import collect_overtaken, job_for, store_results
+from nroy.study.versions.current import CurrentSimulator, stated_simulator
 from nroy.study.workspace import Workspace
 
 _FAILURES_SHOWN = 5
@@ -26,22 +25,19 @@ class _Runner:
     """The study's simulator, and where it runs."""
 
     def __init__(self, workspace: Workspace, detach: bool) -> None:
-        settings, given = workspace.settings, dict(workspace.handle.simulator)
-        if not (given or settings.simulator or any(level.command for level in settings.levels)):
-            raise InputError(
-                'study.toml has no [simulator]. Add one, as python = "model.py:simulate" or '
-                'command = ["{study}/model"]; or give a function to Study.open, as simulator; or '
-                f"make the runs yourself and store them with {command('add')}."
-            )
+        self.simulator, self.function = stated_simulator(workspace)
         if detach:
-            require_queue(settings.executor)
+            require_queue(workspace.settings.executor)
         self.workspace, self.detach = workspace, detach
-        stated = settings.simulator.model_dump(exclude_defaults=True) if settings.simulator else {}
-        if given.keys() & {"python", "command"}:
-            stated |= {"python": None, "command": None}
-        self.function = given.pop("python") if callable(given.get("python")) else None
-        self.simulator = validated(Simulator, stated | given, "The simulator")
+        self.outputs = self._output_names()
         self.here = self._in_process()
+
+    def _output_names(self) -> list[str]:
+        """With their former ones, unless a bare number may stand for the only output."""
+        outputs = self.workspace.problem.outputs
+        if len(outputs) == 1 and (self.function or self.simulator.python):
+            return list(outputs)
+        return [*outputs, *(old for spec in outputs.values() for old in spec.formerly)]
 
     def _in_process(self) -> InProcess | None:
         """A function is called here, unless something is asked of it that needs a process."""
@@ -57,9 +53,7 @@ class _Runner:
             function = load_function(simulator.python, workspace.store.home)
         if function is None:
             return None
-        here = InProcess(
-            function, simulator, workspace.space.names, list(workspace.problem.outputs)
-        )
+        here = InProcess(function, simulator, workspace.space.names, self.outputs)
         apart = elsewhere or simulator.timeout or simulator.template
         return here if simulator.vectorised or not apart else None
 
@@ -81,7 +75,7 @@ class _Runner:
                 self.simulator,
                 workspace.settings.executor,
                 workspace.store.home,
-                outputs=list(workspace.problem.outputs),
+                outputs=self.outputs,
                 workers=workspace.handle.jobs or allowed_cores(),
                 detach=self.detach,
                 function=None if self.here else self.function,
@@ -92,34 +86,55 @@ class _Runner:
 
 def require_simulator(workspace: Workspace, detach: bool = False) -> None:
     """Refuse, before any run is designed, a simulator or an executor that could not make it."""
-    runner, settings = _Runner(workspace, detach), workspace.settings
+    runner, settings = _Runner(workspace.trusting(), detach), workspace.settings
+    CurrentSimulator(workspace).require_unchanged()
     (middle,) = workspace.space.frame(np.full((1, len(settings.inputs)), 0.5)).to_dict("records")
     levels = settings.level_names[: workspace.problem.matched_level + 1]
-    runner.try_out([_job(workspace, Run(workspace.ledger.new_id(), k, middle)) for k in levels])
+    runner.try_out([job_for(workspace, Run(workspace.ledger.new_id(), k, middle)) for k in levels])
 
 
-def run(workspace: Workspace, detach: bool = False) -> int:
+def run(workspace: Workspace, detach: bool = False, keep_outdated: bool = False) -> int:
     """How many of the runs that were pending still are."""
     runner, console, ledger = _Runner(workspace, detach), workspace.console, workspace.ledger
+    before = CurrentSimulator(workspace)
+    if not keep_outdated:
+        before.require_unchanged()
+    elif kept := before.outdated():
+        before.stamp([ledger.runs[one] for one in kept])
+        console.say(f"Kept {counted(len(kept), 'run')}, as if today's simulator had made them.")
+    collect_overtaken(workspace, ledger.runs)
     if not (batch := workspace.pending()):
         console.say(f"No run is pending. Propose some with {command('design')}.")
         return 0
     workspace.table(batch)  # refuses a run that lacks an input added since
-    finished = failed = 0
-    console.progress("Running the simulator", 0, len(batch))
-    with closing(runner.results([_job(workspace, pending) for pending in batch])) as calls:
+    made = (one for one in ledger.runs.values() if one.simulated and not one.withdrawn)
+    before.stamp([*batch, *(one for one in made if not one.version)])
+    try:
+        finished, failed = _make(runner, [job_for(workspace, pending) for pending in batch])
+    finally:
+        then, now = before.function_parts, CurrentSimulator(workspace).function_parts
+        before.stamp(batch, varying=[part for part in then if now.get(part) != then[part]])
+    ledger.refresh()
+    waiting = sum(one.pending for one in batch)
+    console.say(_describe(finished, failed, waiting))
+    CurrentSimulator(workspace).require_unchanged()  # It may have been edited meanwhile.
+    return waiting
+
+
+def _make(runner: _Runner, jobs: Sequence[Job]) -> tuple[int, int]:
+    """How many finished, and how many of those failed."""
+    console, finished, failed = runner.workspace.console, 0, 0
+    console.progress("Running the simulator", 0, len(jobs))
+    with closing(runner.results(jobs)) as calls:
         for results in calls:
-            _store(workspace, results)
+            store_results(runner.workspace, results)
             for result in (result for result in results if result.error):
                 failed += 1
                 if failed <= _FAILURES_SHOWN:
                     console.say(f"Run {result.run} failed: {result.error}")
             finished += len(results)
-            console.progress("Running the simulator", finished, len(batch))
-    ledger.refresh()
-    waiting = sum(one.pending for one in batch)
-    console.say(_describe(finished, failed, waiting))
-    return waiting
+            console.progress("Running the simulator", finished, len(jobs))
+    return finished, failed
 
 
 def _describe(finished: int, failed: int, waiting: int) -> str:
@@ -129,32 +144,3 @@ def _describe(finished: int, failed: int, waiting: int) -> str:
     if waiting:
         text += f". {waiting:,} in the queue: repeat this command to collect them"
     return f"{text}."
-
-
-def _job(workspace: Workspace, pending: Run) -> Job:
-    level = workspace.settings.all_levels[workspace.level_of(pending)]
-    specs = workspace.settings.inputs.items()
-    inputs: dict[str, Any] = {name: pending.values.get(name, spec.default) for name, spec in specs}
-    folder = workspace.store.run_folder(pending.id)
-    return Job(
-        pending.id, level.name, inputs, pending.seed or 0, folder, level.command, level.resources
-    )
-
-
-def _store(workspace: Workspace, results: Sequence[Result]) -> None:
-    """The results of one call, as one event."""
-    ledger, inputs = workspace.ledger, workspace.settings.inputs
-    with workspace.store.locked():
-        ledger.refresh()
-        entries = [
-            {
-                "run": result.run,
-                "values": {k: v for k, v in result.outputs.items() if k not in inputs},
-                "error": result.error,
-            }
-            for result in results
-            if not ledger.runs[result.run].settled
-        ]
-        shared = {k: v for k, v in results[0].provenance.items() if k != "seed" or not results[1:]}
-        if entries:
-            ledger.append("result", entries, provenance=shared)

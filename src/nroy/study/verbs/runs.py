@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from nroy.errors import InputError, listing
-from nroy.interface import command
+from nroy.interface import command, option
 from nroy.problem.settings import UNNAMED
 from nroy.runners.jobs import is_running
-from nroy.study.storage.ledger import Kind, Run
+from nroy.study.storage.ledger import Event, Run, event
 from nroy.study.workspace import Workspace
 
 
@@ -48,20 +48,30 @@ def list_runs(workspace: Workspace, details: bool = False) -> pd.DataFrame:
     return pd.concat(parts, axis=1)
 
 
-def withdraw(workspace: Workspace, ids: Sequence[str], restore: bool = False) -> None:
-    workspace.require_study()
-    ledger = workspace.ledger
-    with workspace.store.locked():
-        ledger.refresh()
+def withdraw(
+    workspace: Workspace, ids: Sequence[str], restore: bool = False, outdated: bool = False
+) -> None:
+    """With `outdated`, also the runs that another version of the simulator made."""
+    ledger, changing = workspace.ledger, list[str]()
+    if outdated and restore:
+        raise InputError(
+            f"{option('restore')} needs the runs' ids. Leave out {option('outdated')}."
+        )
+    if outdated:
+        from nroy.study.versions.current import CurrentSimulator
+
+        ids = [*ids, *CurrentSimulator(workspace).outdated()]
+
+    def decide() -> Event | None:
         if unknown := [str(run) for run in ids if run not in ledger.runs]:
             known = f"r0001 to {ledger.new_id(-1)}" if ledger.runs else "none"
             raise InputError(
                 f"There is no run {listing(unknown)}. The study has {known}; see {command('runs')}."
             )
-        changing = [run for run in dict.fromkeys(ids) if ledger.runs[run].withdrawn == restore]
-        if changing:
-            kind: Kind = "restoration" if restore else "withdrawal"
-            ledger.append(kind, [{"run": run} for run in changing])
+        changing[:] = [run for run in dict.fromkeys(ids) if ledger.runs[run].withdrawn == restore]
+        return event("restoration" if restore else "withdrawal", ({"run": run} for run in changing))
+
+    ledger.commit(decide)
     verb = "Restored" if restore else "Withdrew"
     workspace.console.say(f"{verb} {listing(changing) or 'nothing: it was so already'}.")
     for run in ids:  # Also those withdrawn before, whose jobs the queue may have failed to end.

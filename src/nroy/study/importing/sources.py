@@ -1,0 +1,87 @@
+"""Finding and opening the tables of runs that `add` is given."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from nroy.errors import InputError, listing
+from nroy.problem.settings import MOST_RUNS
+from nroy.study.workspace import Workspace
+from nroy.tables import FileContent, Table, TableSource, read_file, read_table
+from nroy.tables.asides import without_summaries
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".json", ".xlsx", ".parquet")
+
+
+def open_tables(
+    workspace: Workspace, sources: Sequence[TableSource], notes: list[str]
+) -> list[tuple[str, Table]]:
+    """Each table, after the name to store for it: its path from the folder that they all share."""
+    tables: list[tuple[Path | None, Table]] = []
+    for source in sources:
+        if not isinstance(source, str | os.PathLike):
+            tables.append((None, read_runs(workspace, source)))
+        elif Path(source).is_dir():
+            tables += _in_folder(workspace, Path(source), notes)
+        else:
+            tables.append((Path(source), _in_file(workspace, Path(source))))
+    folders = [os.path.abspath(path.parent) for path, _ in tables if path]  # noqa: PTH100
+    shared = os.path.commonpath(folders) if folders else ""
+    return [(os.path.relpath(path, shared) if path else t.source, t) for path, t in tables]
+
+
+def _in_file(workspace: Workspace, path: Path) -> Table:
+    """One row with no id and no inputs belongs to the run that its file or folder is named for."""
+    table = read_runs(workspace, FileContent(str(path), read_file(path).content))
+    named = [part for part in (path.stem, path.parent.name) if part in workspace.ledger.runs]
+    bare = not any(name in table for name in ("run", *workspace.space.names))
+    return table.with_column("run", named[0]) if named and bare and len(table) == 1 else table
+
+
+def _in_folder(
+    workspace: Workspace, folder: Path, notes: list[str]
+) -> Iterator[tuple[Path, Table]]:
+    """Every table in or below it, but for files that do not so much as name an output."""
+    outputs = [*workspace.problem.outputs, *workspace.settings.renamed_columns]
+    passed, found = [], False
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+        if hidden or not path.is_file():
+            continue
+        if path.suffix.lower() in _SUFFIXES and _has_results(workspace, path, outputs):
+            found = True
+            yield path, _in_file(workspace, path)
+        else:
+            passed.append(path.relative_to(folder))
+    if not found:
+        raise InputError(f"{folder} holds no table with the study's outputs. Name the files.")
+    if passed:
+        notes.append(f"{folder}: passed over {listing(passed)}, which hold no table of outputs.")
+
+
+def _has_results(workspace: Workspace, path: Path, outputs: list[str]) -> bool:
+    """A log need not be a table, but a file that is named as one must be readable."""
+    try:
+        table = read_table(path, [*workspace.space.names, *outputs], records=True)
+    except InputError:
+        return path.suffix.lower() not in (".txt", ".dat")
+    return not outputs or any(name in table for name in outputs)
+
+
+def read_runs(workspace: Workspace, source: TableSource) -> Table:
+    outputs, renamed = list(workspace.problem.outputs), workspace.settings.renamed_columns
+    names = ["run", "level", "state", *workspace.space.names, *outputs]
+    known = [*names, *(f"{name}_sd" for name in outputs), *renamed]
+    table = read_table(source, known, "the runs", MOST_RUNS, records=True).renamed(renamed)
+    if not len(table):
+        raise InputError(f"{table.source} has a header but no runs. Add a row for each run.")
+    if outputs and not any(name in table for name in outputs):
+        raise InputError(
+            f"{table.source} has none of the study's outputs ({listing(outputs)}), but the columns "
+            f"{listing(table.columns)}. Add theirs, or declare this table's outputs in study.toml."
+        )
+    if not outputs and set(table.columns) <= set(names):
+        raise InputError(f"{table.source} has inputs only. Add a column for each output.")
+    # Beside today's name, a former one is just another column, and must not be stored as the same.
+    table = table.renamed({old: f"{old} (as imported)" for old in renamed})
+    return without_summaries(table, [*workspace.space.names, *outputs])

@@ -1,0 +1,60 @@
+"""Reads a file that names each value beside it, as simulators write one for each run."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from nroy.errors import InputError
+from nroy.tables.cells import from_values, parse
+from nroy.tables.headers import Names
+from nroy.tables.table import Table
+
+_PAIR = re.compile(r"""["']?(.+?)["']?\s*(?:[=:,;\t]|\s(?=\S+$))\s*["']?([^=:;\t]*?)["']?""")
+_MOST_CHARACTERS = 20_000_000
+
+
+def read_record(text: str, source: str, names: Names) -> Table | None:
+    """From JSON, or from lines such as `a = 0.5`. None if `text` is neither."""
+    if len(text) > _MOST_CHARACTERS:
+        return None
+    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return _from_json(text, source, names)
+    pairs = []
+    for line in text.splitlines():
+        if line := re.sub(r"(^|\s)#.*", "", line).strip():
+            pair = _PAIR.fullmatch(line)
+            if not pair or any(part.strip(' "') in names for part in pair[2].split(",")):
+                return None
+            pairs.append((pair[1], pair[2]))
+    values = from_values(value for name, value in pairs if name in names and value)
+    if parse(values, decimal_commas=False)[1].all():  # so a header, if anything
+        return None
+    headers, data = [name for name, _ in pairs], [from_values([value]) for _, value in pairs]
+    return Table(source, names.assign(source, headers, data), [1], "\t", known=names)
+
+
+def _from_json(text: str, source: str, names: Names) -> Table:
+    try:
+        content = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{source} is not valid JSON: {error}. Correct it.") from None
+    rows = [_flat(one, source) for one in (content if isinstance(content, list) else [content])]
+    headers = list(dict.fromkeys(name for row in rows for name in row))
+    data = [from_values(row.get(name) for row in rows) for name in headers]
+    return Table(source, names.assign(source, headers, data), range(1, len(rows) + 1), known=names)
+
+
+def _flat(record: Any, source: str) -> dict[str, Any]:
+    """A group, such as "inputs", gives its own entries."""
+    if not isinstance(record, Mapping):
+        raise InputError(f"{source} lists {record!r:.40}. Give an object for each run.")
+    flat: dict[str, Any] = {}
+    for key, entry in record.items():
+        for name, value in (
+            _flat(entry, source) if isinstance(entry, Mapping) else {key: entry}
+        ).items():
+            if name in flat:
+                raise InputError(f'{source} has "{name}" twice. Rename or remove one of them.')
+            flat[name] = value
+    return flat
