@@ -8,6 +8,7 @@ from nroy.design.planner import Batch, Planner
 from nroy.errors import InputError
 from nroy.interface import option
 from nroy.problem.settings import MOST_RUNS
+from nroy.study.storage.ledger import Event, event
 from nroy.study.storage.stores import OvertakenError
 from nroy.study.verbs.runs import inputs_frame
 from nroy.study.wording import count_by_level, require_budget, require_count
@@ -92,11 +93,13 @@ def record(workspace: Workspace, batch: Batch) -> pd.DataFrame:
         for offset, (level, values) in enumerate(zip(batch.levels, rows, strict=True))
     ]
     known = len(ledger.runs)
-    with workspace.store.locked():
-        ledger.refresh()
+
+    def decide() -> Event | None:
         if len(ledger.runs) != known:
             raise OvertakenError("Another command added runs meanwhile. Design again.")
-        ledger.append("design", entries, purpose=batch.purpose)
+        return event("design", entries, purpose=batch.purpose)
+
+    ledger.commit(decide)
 
     counts = {name: batch.levels.count(level) for level, name in enumerate(names)}
     costs = [workspace.settings.all_levels[level].cost for level in batch.levels]
