@@ -41,18 +41,21 @@ class MatchingVerbs(StudyBase):
         with self.workspace() as workspace:
             return design(workspace, n, level, budget, acceptable, screening)
 
-    def run(self, detach: bool = False) -> int:
+    def run(self, detach: bool = False, keep_outdated: bool = False) -> int:
         """Run the simulator on what is pending, and return how many runs still are.
 
         Parameters
         ----------
         detach : bool
             Whether to submit the runs to Slurm, and return at once.
+        keep_outdated : bool
+            Whether the runs made before the simulator was changed still hold. Without it, such
+            runs make this call refuse.
         """
         from nroy.study.verbs.run import run
 
         with self.workspace() as workspace:
-            return run(workspace, detach)
+            return run(workspace, detach, keep_outdated)
 
     def add(self, runs: TableSource, *more: TableSource) -> list[str]:
         """Store runs that were made elsewhere, and return the id of each row's run.
@@ -60,15 +63,17 @@ class MatchingVerbs(StudyBase):
         Parameters
         ----------
         runs, *more : table or path
-            A row for each run, with its inputs and outputs. If any table is refused, none is
-            stored.
+            A row for each run, with its inputs and outputs. A folder stands for the tables in it.
+            If any table is refused, none is stored.
         """
         from nroy.study.importing.add import add
 
         with self.workspace() as workspace:
             return add(workspace, [runs, *more])
 
-    def withdraw(self, runs: str | Sequence[str], restore: bool = False) -> None:
+    def withdraw(
+        self, runs: str | Sequence[str] = (), restore: bool = False, outdated: bool = False
+    ) -> None:
         """Set aside faulty runs, or cancel pending ones.
 
         Parameters
@@ -77,11 +82,13 @@ class MatchingVerbs(StudyBase):
             Their ids.
         restore : bool
             Whether to take them back instead.
+        outdated : bool
+            Whether to set aside every run that was made before the simulator was changed.
         """
         from nroy.study.verbs.runs import withdraw
 
         with self.workspace() as workspace:
-            withdraw(workspace, [runs] if isinstance(runs, str) else list(runs), restore)
+            withdraw(workspace, [runs] if isinstance(runs, str) else list(runs), restore, outdated)
 
     def runs(self, details: bool = False) -> pd.DataFrame:
         """The stored runs, with their level, state, inputs and outputs.
