@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from nroy.cli.app import Folder, Jobs, Out, app, emit, study
+from nroy.errors import InputError
 
 Detach = Annotated[bool, typer.Option("--detach", help="Submit to the queue, and return at once.")]
 
@@ -31,25 +32,38 @@ def design(
 
 
 @app.command()
-def run(folder: Folder, detach: Detach = False, jobs: Jobs = None) -> None:
+def run(
+    folder: Folder,
+    detach: Detach = False,
+    keep_outdated: Annotated[
+        bool,
+        typer.Option("--keep-outdated", help="Runs of the simulator before its edit still hold."),
+    ] = False,
+    jobs: Jobs = None,
+) -> None:
     """Run the simulator on what is pending."""
-    study(folder, jobs).run(detach)
+    study(folder, jobs).run(detach, keep_outdated)
 
 
 @app.command()
 def add(folder: Folder, files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) -> None:
-    """Store runs that were made elsewhere."""
+    """Store runs that were made elsewhere. A folder stands for the tables in it."""
     study(folder).add(*files)
 
 
 @app.command()
 def withdraw(
     folder: Folder,
-    ids: Annotated[list[str], typer.Argument(metavar="RUN...")],
+    ids: Annotated[list[str] | None, typer.Argument(metavar="RUN...")] = None,
     restore: Annotated[bool, typer.Option("--restore", help="Take them back.")] = False,
+    outdated: Annotated[
+        bool, typer.Option("--outdated", help="Every run of the simulator before its edit.")
+    ] = False,
 ) -> None:
     """Set aside faulty runs, or cancel pending ones."""
-    study(folder).withdraw(ids, restore)
+    if not (ids or outdated):
+        raise InputError("withdraw needs the ids of runs, or --outdated. Give either.")
+    study(folder).withdraw(ids or (), restore, outdated)
 
 
 @app.command()

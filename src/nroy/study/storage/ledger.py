@@ -107,12 +107,6 @@ class Ledger:
         if (stored := self._series.commit(chained)) is not None:
             self._apply(stored)
 
-    def append(self, kind: Kind, runs: Iterable[Mapping[str, Any]], **details: Any) -> None:
-        """The caller holds the lock, and has refreshed the ledger since taking it."""
-        new = event(kind, runs, **details)
-        self.store.write(self._series.name(self.events + 1), json.dumps(new).encode())
-        self.refresh()
-
     def _require_own(self, stored: Event) -> None:
         follows = "after" not in stored or stored["after"] == _digest(self._last)
         if not follows or any("level" in one and one["run"] in self.runs for one in stored["runs"]):
