@@ -160,3 +160,18 @@ def test_a_run_withdrawn_while_it_waits_its_turn_is_never_made(tmp_path):
         finally:
             (tmp_path / "hold").unlink()
     assert (running.result(), calls(study)) == (0, {"r0001": 1, "r0003": 1})
+
+
+def test_a_run_that_a_table_settles_while_it_is_being_made_is_stopped(tmp_path):
+    study = create(tmp_path)
+    sheet = study.design(1).assign(y=5.0)
+    (tmp_path / "hold").touch()
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(study.run)
+        try:
+            until(lambda: calls(study), 120)
+            study.add(sheet)
+            assert running.result(timeout=20) == 0
+        finally:
+            (tmp_path / "hold").unlink()
+    assert study.runs().y.tolist() == [5]

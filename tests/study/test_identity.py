@@ -56,7 +56,7 @@ def test_a_whole_rounded_design_settles_it_even_beside_a_hand_picked_row(line, d
     design, picked = line.runs(), round(near_a_round_number(line).a, 1)
     ids = line.add(pd.DataFrame({"a": [picked, *design.a.round(digits)], "y": range(11)}))
     assert line.status().pending == 0
-    assert ids == ["r0011", *design.run] or picked in design.a.round(digits).tolist()
+    assert ids == ["r0011", *design.run]
 
 
 def test_the_real_result_of_a_run_that_a_rounded_row_settled_is_kept(study):

@@ -142,6 +142,36 @@ def test_comments_docstrings_and_what_a_function_counts_are_no_change(tmp_path):
     assert first.status().runs == {"default": 5}
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [("    y += 1", "        y += 1"), ("start=2", "initial=2")]
+)
+def test_an_edit_to_indentation_or_to_a_keyword_is_a_change(tmp_path, old, new):
+    text = """
+def simulate(x):
+    y = len(dict(start=2))
+    if x["a"] > 0.5:
+        y *= 2
+    y += 1
+    return y
+"""
+    begun(tmp_path, text)
+    with pytest.raises(StateError, match="simulator has changed"):
+        begun(tmp_path, text.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("name", "comment"),
+    [("in.nml", "! note"), ("in.txt", "% note"), ("in.c", "/* note */"), ("in", "{# note #}")],
+)
+def test_a_template_may_gain_a_comment_in_its_own_language(tmp_path, name, comment):
+    (tmp_path / name).write_text("a = {{ a }}\nb = {{ b }}\n")
+    study = made(tmp_path, COMMAND | {"template": name})
+    append(study, comment, name)
+    assert nroy("run", study).code == 0
+    append(study, "c = 1", name)
+    assert name in refusal(study, "run", code=1)
+
+
 def test_a_study_saved_from_memory_remembers_its_simulator(tmp_path):
     begun(None, CELL).save(tmp_path)
     assert Study.open(tmp_path, simulator=cell(CELL), quiet=True).run() == 0

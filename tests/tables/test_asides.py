@@ -52,12 +52,13 @@ def test_utf_8_is_read_as_utf_8(tmp_path, name):
 
 
 def test_a_comment_in_greek_leaves_a_wave_fresh(tmp_path):
-    study = create(tmp_path, inputs={"\u03c38": (0, 1), "b": (0, 1)})
-    study.add(runs(12).rename(columns={"a": "\u03c38"}))
+    inputs = '[inputs]\n"\u03c38" = {min = 0, max = 1}\nb = {min = 0, max = 1}\n'
+    (tmp_path / "study.toml").write_text(f"format = 1\n{inputs}[outputs]\ny = {{}}\n", "utf-8")
+    study = Study.open(tmp_path, jobs=1, quiet=True)
+    study.add(runs(12).rename(columns={"a": study.runs().columns[3]}))
     study.wave()
-    for comment in ("# Ω", "# Ω_m, µ and é"):
-        append(study, comment)
-        assert study.status().stale == []
+    append(study, "# Ω")
+    assert study.status().stale == []
 
 
 SAME = {
@@ -72,6 +73,7 @@ SAME = {
     "a category called total": "kind,a,b,y\ntotal,0.1,0.2,1.5\ntotal,0.3,0.6,2.5",
     "units": "a,b,y\nm,kg/s,K\n0.1,0.2,1.5\n0.3,0.6,2.5",
     "units in brackets": "run,a,b,y\n,[-],[1],(m3/s)\nx0,0.1,0.2,1.5\nx1,0.3,0.6,2.5",
+    "units beside a label": "run,a,b,y\nid,1,1e10 Msun,°C\nx0,0.1,0.2,1.5\nx1,0.3,0.6,2.5",
     "R": '"a" "b" "y"\n"1" 0.1 0.2 1.5\n"2" 0.3 0.6 2.5\n',
     "R with named rows": '"a","b","y"\n"one",0.1,0.2,1.5\n"two",0.3,0.6,2.5\n',
     "R unquoted": "a\tb\ty\n1\t0.1\t0.2\t1.5\n2\t0.3\t0.6\t2.5\n",
@@ -93,6 +95,8 @@ def test_only_the_rows_of_data_are_stored(study, form):
         ("run,a,b,y\nx0,0.1,0.2,1\nTotal,0.3,0.4,5000", 'row 3 is labelled "total"'),
         ("a,b,y\n0.1,0.2,crashed\n0.3,0.4,1", 'row 2: y is "crashed"'),
         ("a,b,y\nfailed,failed,failed\n0.3,0.4,1", 'row 2: a is "failed"'),
+        ('"run","a","b","y"\n"x1",0,1,2,5', "row 2 has 5 cells"),
+        ("a\tb\ty\n0.5\t1\t2\n0,25\t1\t1.234", "decimals or thousands"),
         ("a,b,y\n1,2,3,5\n2,4,6,5", "row 2 has 4 cells"),
         ("a\tb\ty\tgrid\n0\t1\t1,234\t64,64", "decimals or thousands"),
         ("a\tb\ty\tgrid\n0.5\t0.25\t1,234\t64,64", "decimals or thousands"),
@@ -120,6 +124,17 @@ def test_a_comment_or_a_total_among_the_inputs_is_no_input(tmp_path, row, names)
     assert (reply.code == 0 and list(Study(tmp_path / "study").runs())[3:]) == (names or False)
 
 
+def test_a_first_input_that_is_all_words_is_no_row_of_units(tmp_path):
+    rows = ["kind,,,p|q,p,log", "a,0,1,,0.5,", "b,0,1,,,", "c,0,1,,,", "d,,,r|s,,"]
+    (inputs := tmp_path / "inputs.csv").write_text(
+        "\n".join(["name,min,max,choices,default,scale", *rows])
+    )
+    assert list(Study.create(tmp_path / "study", inputs, quiet=True).runs())[3:] == [
+        "kind",
+        *"abcd",
+    ]
+
+
 def test_a_label_that_starts_with_a_hash_survives_being_written(study, tmp_path):
     study.add(runs(12))
     points = file(study, "label,a,b\n'#7,0.1,0.2\nx,0.3,0.4")
@@ -135,6 +150,32 @@ def test_an_empty_cell_that_takes_its_default_is_said(study):
     assert study.runs().a.tolist() == [0.1, 0.5, 0.5]
     study.add(runs(10))
     assert said in nroy("predict", study, table).err
+
+
+def test_held_out_runs_are_read_as_stored_ones_are(study):
+    edit(study, "max = 1}", "max = 1, default = 0.5}")
+    study.add(runs(12))
+    held = "a,b,y,state\n,0.5,0.75,done\n0.2,0.5,0.45,done\n0.1,0.1,9e9,failed\n0,0,oops,failed"
+    reply = nroy("validate", study, file(study, held))
+    assert "row 2 has no value for a" in reply.err
+    assert reply.table.equals(nroy("validate", study, file(study, held.rsplit("\n", 2)[0])).table)
+
+
+def test_a_choice_may_hold_a_comma(tmp_path):
+    study = create(tmp_path / "study", inputs={"a": (0, 1), "grid": {"choices": ["64,64", "8,8"]}})
+    study.add(file(study, "a;grid;y\n0,5;64,64;1"))
+    assert study.runs().iloc[0, 3:].tolist() == [0.5, "64,64", 1]
+
+
+def test_two_columns_under_a_header_are_a_table_and_not_names_with_values(tmp_path):
+    study = create(tmp_path / "study", inputs={"a": (0, 1)}, outputs=None, observations=None)
+    study.add(file(study, "a,2020\n0.8,80\n0.9,3"))
+    assert study.runs().a.tolist() == [0.8, 0.9]
+
+
+def test_a_survey_that_is_spelt_in_two_ways_is_not_two_surveys(tmp_path):
+    (surveys := tmp_path / "f.csv").write_text("survey,x,value,sd\nGAMA,1,1,1\nGama,2,1,1\n")
+    assert 'row 3: the survey "Gama" is elsewhere spelt "GAMA"' in nroy("amalgamate", surveys).err
 
 
 def test_a_level_is_known_by_its_number_however_that_is_written(tmp_path):

@@ -74,6 +74,10 @@ class Input(Section):
                 'or set scale = "linear"'
             )
 
+    def chosen(self, table: Table, column: str) -> list[str]:
+        """A column of choices. Where one is like "64,64", no comma is a decimal mark."""
+        return table.text(column, verbatim=any("," in str(one) for one in self.choices or ()))
+
     def why_not(self) -> str:
         """Why `to_unit` gave NaN, and the remedy."""
         if self.choices is not None:
@@ -252,9 +256,11 @@ class Space:
         for column, (name, spec) in enumerate(self.inputs.items()):
             values: Any = [defaults[name]] * len(table)
             if name in table and defaults[name] is None:
-                values = table.text(name) if spec.choices else table.numbers(name)
+                values = spec.chosen(table, name) if spec.choices else table.numbers(name)
             elif name in table:
-                given = table.text(name) if spec.choices else table.numbers(name, missing=True)
+                given = (
+                    spec.chosen(table, name) if spec.choices else table.numbers(name, missing=True)
+                )
                 values = [v if v != "" and v == v else defaults[name] for v in given]
             unit[:, column] = spec.to_unit(values)
             for row in np.flatnonzero(~np.isfinite(unit[:, column]))[:1]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from nroy.problem.surveys import COLUMNS, Ranges, Survey, read_surveys
 from nroy.study.api.opening import StudyBase, handle_of
 from nroy.study.storage.statement import read_settings
 from nroy.study.storage.stores import Store
-from nroy.tables import TableSource, read_table
+from nroy.tables import Table, TableSource, read_table
+from nroy.tables.headers import folded
 
 MOST_POINTS = 20_000
 _ENOUGH_SURVEYS = 5
@@ -59,8 +61,9 @@ def amalgamate(
         raise InputError(
             f"{option('at')} and {option('study')} both say where the observations lie. Give one."
         )
-    notes: list[str] = []
     table = read_table(surveys, COLUMNS, "the surveys", most_rows=MOST_POINTS)
+    notes = list(table.notes)
+    table = _with_one_spelling(table)
     read = read_surveys(table, ranges or {}, notes)
     stem = Path(surveys).stem if isinstance(surveys, str | PathLike) else "curve"
     if study is not None:
@@ -89,6 +92,19 @@ def amalgamate(
     matrix = pd.DataFrame(covariance, columns=names)
     matrix.insert(0, "output", names)
     return Amalgam(pd.DataFrame(columns), matrix, (*notes, *_remarks(read, places, merged)))
+
+
+def _with_one_spelling(table: Table) -> Table:
+    """Each spelling of a survey's name would count as one more survey."""
+    spellings: dict[str, str] = {}
+    names = [normalize("NFC", name) for name in table.text("survey")]
+    for row, name in enumerate(names):
+        if (first := spellings.setdefault(folded(name).rstrip("."), name)) != name:
+            raise InputError(
+                f'{table.place(row)}: the survey "{name}" is elsewhere spelt "{first}". Spell '
+                "them alike or, if they are two surveys, make their names differ by more."
+            )
+    return table.with_column("survey", names)
 
 
 def _chosen(at: Iterable[float]) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from nroy.errors import InputError, NroyError
 from nroy.interface import command
 from nroy.study.importing.rows import read_states
-from nroy.study.importing.sources import read_runs
+from nroy.study.importing.sources import table_of_runs
 from nroy.study.saving import programs_of
 from nroy.study.storage.statement import read_settings, statement_files
 from nroy.study.storage.stores import SETTINGS, FolderStore, Store
@@ -89,7 +89,7 @@ def _survives(workspace: Workspace, points: Path) -> bool:
 def _holds_new_results(workspace: Workspace, target: Path, verb: str) -> bool:
     """As a design does, once its outputs have been filled in."""
     try:
-        table, outputs = read_runs(workspace, target), workspace.problem.outputs
+        table, outputs = table_of_runs(workspace, target), workspace.problem.outputs
         listed = np.isin(read_states(table, []), ["done", "failed", "withdrawn"])
     except InputError:
         return False

@@ -8,13 +8,14 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.errors import InputError
-from nroy.tables.cells import from_values, parse
+from nroy.tables.cells import are_numbers, last_digit
 from nroy.tables.headers import Names, folded
 from nroy.tables.table import Table
 
 _BRACKETED = re.compile(r"\[.*\]|\(.*\)|-+|units?:?", re.IGNORECASE)
-_QUANTITY = re.compile(r"(?!1$|1/|10\^|10\*\*|1e\d+ )[+-]?[.,]?\d.*|[A-Za-z][.,]\d+")
+_QUANTITY = re.compile(r"(?!1$|1/|10\^|10\*\*|1e\d+ ?[A-Za-z])[+-]?[.,]?\d.*|[A-Za-z][.,]\d+")
 _SAMPLED_ROWS = 20
+_SYMBOL = 4  # the most characters in a unit that is no word
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "somme", "suma")
 _STATISTICS: dict[str, Callable[[Array], Any]] = {
     **dict.fromkeys(_TOTALS, np.sum),
@@ -41,7 +42,7 @@ def without_comments(table: Table, first: Sequence[str], names: Names) -> Table:
     marked = plain if len(marked) == len(first) else marked
     others = [cell for cell in first if cell[:1] != "#"][:_SAMPLED_ROWS] if marked else []
     for row in sorted(set(marked) - set(plain)):
-        if not _are_numbers([first[row][1:], *others]).all():
+        if not are_numbers([first[row][1:], *others]).all():
             raise InputError(
                 f'{table.place(row)} starts with "{first[row][:40]}", which may be a '
                 'comment or data. Put a space after the "#" for a comment, or an apostrophe '
@@ -50,40 +51,39 @@ def without_comments(table: Table, first: Sequence[str], names: Names) -> Table:
     return table.without(marked, "as a comment") if marked else table
 
 
-def _are_numbers(cells: Sequence[str]) -> Array:
-    """What is missing counts too."""
-    return ~parse(from_values(cells), decimal_commas=False)[1]
-
-
 def without_units(table: Table) -> Table:
     """The first row is one of units if it has words wherever the rows below have numbers."""
     if len(table) < 2:
         return table
-    words, others, head = [], [], table.head(1 + _SAMPLED_ROWS)
+    units, labels, ones, gaps, head = [], [], 0, 0, table.head(1 + _SAMPLED_ROWS)
     for first, *below in map(head.text, head.columns):
         if _QUANTITY.fullmatch(first):
             return table
-        if first not in ("", "1", "NA") and _are_numbers(below).mean() > 0.5 and any(below):
-            words.append(first)
-        else:
-            others.append(first)
-    words = [word for word, missing in zip(words, _are_numbers(words), strict=True) if not missing]
-    if not words or not all(
-        cell in ("", "1", "NA") or _BRACKETED.fullmatch(cell) for cell in others
-    ):
+        filled = list(filter(None, below))
+        numeric = 2 * are_numbers(filled).sum() > len(filled)
+        if are_numbers([first])[0]:  # It is missing, or 1: the unit of a pure number.
+            ones, gaps = ones + (first == "1"), gaps + (numeric and first != "1")
+        elif numeric:
+            units.append(first)
+        elif not _BRACKETED.fullmatch(first):
+            labels.append(first)
+    if len(labels) > (0 if gaps else 1):
         return table
-    # One word might be a slip in a row of data. So might the same word throughout, as "failed" is.
-    slip = len(words) <= max(1, others.count("1")) or (len(set(words)) == 1 and len(words[0]) > 4)
-    if slip and not all(map(_BRACKETED.fullmatch, words)):
-        return table
-    return table.without([0], "as a row of units")
+    # A row of data may have a slip in one cell, or a word such as "failed" in all of them.
+    if len(units) == 1:
+        clear = not (labels or ones) and len(head.columns) > 1 and len(units[0]) <= _SYMBOL
+    else:
+        clear = len(units) > ones and (len(set(units)) > 1 or len(units[0]) <= _SYMBOL)
+    if units and (clear or all(map(_BRACKETED.fullmatch, units))):
+        return table.without([0], "as a row of units")
+    return table
 
 
 def without_summaries(table: Table, measures: Collection[str], names: str | None = None) -> Table:
     """Without rows labelled "Total", "Mean" and the like, whose `measures` are just that.
 
     In the column `names`, such a word may be meant. So there, a row is refused if its numbers add
-    up, and is otherwise kept. Elsewhere a "Total" is refused if they do not.
+    up, and is otherwise kept. Elsewhere a final "Total" is refused if they do not.
     """
     labels: dict[int, str] = {}
     # A label may also stand in place of the first number.
@@ -101,7 +101,7 @@ def without_summaries(table: Table, measures: Collection[str], names: str | None
     found = []
     for row, word in labels.items():
         fits = _summarises(_STATISTICS[word], columns, row, data[data < row])
-        if fits if names else (not fits and word in _TOTALS):
+        if fits if names else (not fits and word in _TOTALS and row > data.max(initial=-1)):
             raise InputError(
                 f'{table.place(row)} is labelled "{word}", and seems to sum up other rows. Remove '
                 "it or, if it is data, give it another label."
@@ -122,12 +122,16 @@ def _labels(table: Table, column: str) -> dict[int, str]:
     }
 
 
+def _rounding(value: float) -> float:
+    """How far a spreadsheet's display may have moved it."""
+    return max(5e-3 * abs(value), min(0.501 * last_digit(value), 0.05 * abs(value)))
+
+
 def _summarises(
     statistic: Callable[[Array], Any], columns: Sequence[Array], row: int, above: Array
 ) -> bool:
     shown = [(values[row], values[above]) for values in columns if np.isfinite(values[row])]
     shown = [(value, rest[np.isfinite(rest)]) for value, rest in shown]
     return any(value for value, _ in shown) and all(
-        len(rest) > 1 and np.isclose(value, statistic(rest), rtol=5e-3, atol=0)
-        for value, rest in shown
+        len(rest) > 1 and abs(value - statistic(rest)) <= _rounding(value) for value, rest in shown
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -114,6 +115,16 @@ def parse(cells: Cells, *, decimal_commas: bool) -> tuple[Array, Array, Array]:
     plain = pc.match_substring_regex(cells, _PLAIN)
     text = ~plain.to_numpy(zero_copy_only=False)
     return _floats(pc.if_else(plain, cells, "nan")), text, ambiguous
+
+
+def are_numbers(cells: Iterable[str]) -> Array:
+    """What is missing counts too."""
+    return ~parse(from_values(cells), decimal_commas=False)[1]
+
+
+def last_digit(shown: float) -> float:
+    """The place value of the last digit that is not 0."""
+    return 10.0 ** int(Decimal(repr(float(shown))).normalize().as_tuple().exponent)
 
 
 def _standard_signs(cells: Cells) -> Cells:

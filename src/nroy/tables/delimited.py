@@ -107,7 +107,9 @@ def _have_row_names(
     first = [row[0] for _, row in rows]
     quoted = all(lines[end - 1].startswith('"') for end, _ in rows) and len(set(first)) == len(rows)
     counting = delimiter != "," and first == [str(k + 1) for k in range(len(rows))]
-    return counting or quoted
+    # Between commas, a cell too many may instead be the decimals of a number.
+    points = first[0].isdecimal() or any("." in cell for _, row in rows for cell in row[1:])
+    return counting or (quoted and (delimiter != "," or points))
 
 
 def _uncommented(row: list[str], delimiter: str, names: Names) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nroy.errors import InputError
-from nroy.tables.cells import from_values, parse
+from nroy.tables.cells import are_numbers, from_values
 from nroy.tables.headers import Names
 from nroy.tables.table import Table
 
@@ -27,10 +27,11 @@ def read_record(text: str, source: str, names: Names) -> Table | None:
             if not pair or any(part.strip(' "') in names for part in pair[2].split(",")):
                 return None
             pairs.append((pair[1], pair[2]))
-    values = from_values(value for name, value in pairs if name in names and value)
-    if parse(values, decimal_commas=False)[1].all():  # so a header, if anything
-        return None
     headers, data = [name for name, _ in pairs], [from_values([value]) for _, value in pairs]
+    values = (value for name, value in pairs if name in names and value)
+    others = (name for name in headers if name not in names)
+    if not are_numbers(values).any() or are_numbers(others).any():  # so it is a table's header
+        return None
     return Table(source, names.assign(source, headers, data), [1], "\t", known=names)
 
 

@@ -78,9 +78,9 @@ class Table:
             cells[name if new in self or new in cells else new] = column
         return replace(self, _cells=cells)
 
-    def with_column(self, name: str, text: str) -> "Table":
-        """With the same text in every row."""
-        return replace(self, _cells={**self._cells, name: from_values([text] * len(self))})
+    def with_column(self, name: str, cells: Iterable[str]) -> "Table":
+        """In place of any of that name."""
+        return replace(self, _cells={**self._cells, name: from_values(cells)})
 
     def require(self, columns: Iterable[str]) -> None:
         """Refuse the table unless it has all of `columns`."""
@@ -97,11 +97,11 @@ class Table:
             f"{self.source} has no {noun} {names}. {hint} Add {pronoun}, or correct the header."
         )
 
-    def text(self, column: str) -> list[str]:
-        """The cells of `column`, stripped and with decimal points; "" where one is empty."""
+    def text(self, column: str, *, verbatim: bool = False) -> list[str]:
+        """The cells of `column`, stripped, and with decimal points unless `verbatim`."""
         self.require([column])
         cells = self._cells[column]
-        commas = not isinstance(cells, np.ndarray) and self._decimal_commas(cells)
+        commas = not (verbatim or isinstance(cells, np.ndarray)) and self._decimal_commas(cells)
         return to_text(with_decimal_points(cells) if commas else cells)
 
     def numbers(self, column: str, *, missing: bool = False) -> Array:
@@ -190,8 +190,7 @@ class Table:
     @cached_property
     def _stray_commas(self) -> bool:
         """Whether some column has decimal commas, and so casts doubt on 1.234 in any other."""
-        return (
-            self._delimiter not in (None, ",")
-            and any(shows_decimal_commas(cells, usual=False) for cells in self._cells.values())
-            and not any(map(shows_decimal_points, self._used))
-        )
+        if self._delimiter in (None, ","):
+            return False
+        columns = self._used if any(map(shows_decimal_points, self._used)) else self._cells.values()
+        return any(shows_decimal_commas(cells, usual=False) for cells in columns)

@@ -79,6 +79,7 @@ def declare_outputs(source: Outputs, notes: list[str]) -> dict[str, Any]:
     if isinstance(source, Sequence) and not isinstance(source, str):
         return {name: {} for name in source}
     table, outputs = read_table(source, _OUTPUT_COLUMNS, "the outputs", MOST_OUTPUTS), {}
+    table = without_summaries(table, ["x"], names="name")
     for place, name, entry in _entries(table, _OUTPUT_COLUMNS, notes):
         if "x" in entry:  # smf_0 and smf_1 lie on the curve smf
             entry = {"curve": name.rstrip("0123456789.").rstrip("_- ") or "curve"} | entry

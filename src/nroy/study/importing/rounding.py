@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from nroy.arrays import Array
 from nroy.study.storage.ledger import Run
 from nroy.study.workspace import Workspace
+from nroy.tables.cells import last_digit
 
 Place: TypeAlias = tuple[float, ...]
 
@@ -19,11 +19,6 @@ _FURTHEST = 0.02
 
 _COINCIDENCE = 0.02
 """Rows are taken for designed runs only if picking by hand would land as near less often."""
-
-
-def _last_digit(shown: float) -> float:
-    """The place value of the last digit that is not 0."""
-    return 10.0 ** int(Decimal(repr(shown)).normalize().as_tuple().exponent)
 
 
 def _steps(shown: Array, own: Array) -> Array:
@@ -39,7 +34,7 @@ def rounding_explains(
 ) -> Array:
     """For each row of `exact`, whether `shown` is it rounded, cut off, or in single precision."""
     if step is None:
-        step = np.array([_last_digit(float(value)) for value in shown])
+        step = np.array([last_digit(value) for value in shown])
     gap, size = np.abs(exact - shown), np.abs(shown)
     cut_off = (np.abs(exact) >= size) & (gap < 0.9999 * step)
     return np.asarray((cut_off | (gap <= np.maximum(0.5001 * step, 2e-7 * size))).all(axis=-1))
@@ -57,7 +52,7 @@ def same_number(one: Any, other: Any) -> bool:
     if math.isclose(one, other, rel_tol=1e-12 if abs(one) < 1 else 1e-14):
         return True
     whole = max(1.0, 1e-5 * abs(one))  # 1200 is a count, not 1203 rounded
-    step = min(max(_last_digit(one), _last_digit(other)), whole, 0.01 * abs(one))
+    step = min(max(last_digit(one), last_digit(other)), whole, 0.01 * abs(one))
     return bool(abs(one - other) <= 0.5001 * step)
 
 
@@ -103,7 +98,7 @@ class Designed:
         if not (self._exact.size and rows):
             return [{} for _ in rows]
         shown = np.array([[values[name] for name in self._ranged] for values, _ in rows], float)
-        own = np.array([[_last_digit(value) for value in row] for row in shown.tolist()])
+        own = np.array([[last_digit(value) for value in row] for row in shown.tolist()])
         places, steps = [place for _, place in rows], _steps(shown, own)
         loose = list(map(self._rounding_to, shown, own, places))
         strict = list(map(self._rounding_to, shown, steps, places))

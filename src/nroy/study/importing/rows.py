@@ -81,24 +81,26 @@ def read_states(table: Table, notes: list[str]) -> list[str]:
     return [meant[cell] for cell in typed]
 
 
-def read_outputs(workspace: Workspace, table: Table) -> dict[str, Array]:
-    """The columns of outputs, and of their sds, that the table has."""
-    columns = {}
+def output_columns(workspace: Workspace, table: Table, states: Sequence[str]) -> dict[str, Array]:
+    """The outputs, and their sds, that the table has. Rows that are set aside may hold anything."""
+    aside = [row for row, state in enumerate(states) if state in ("failed", "withdrawn")]
+    standing, columns = table.without(aside, "") if aside else table, {}
     for name, spec in workspace.problem.outputs.items():
         if name in table:
-            values = columns[name] = table.numbers(name, missing=True)
-            transform = TRANSFORMS[spec.transform]
+            values, transform = standing.numbers(name, missing=True), TRANSFORMS[spec.transform]
             results = workspace.settings.runs.is_result(values)
             for row in np.flatnonzero(results & ~transform.takes(values))[:1]:
                 raise InputError(
-                    f"{table.place(row)}: {name} is {values[row]:g}, but its transform "
+                    f"{standing.place(row)}: {name} is {values[row]:g}, but its transform "
                     f'"{spec.transform}" needs values {transform.needs}. Correct the value, '
                     "empty it, or change the transform."
                 )
-        if f"{name}_sd" in table:
-            values = columns[f"{name}_sd"] = table.numbers(f"{name}_sd", missing=True)
+            columns[name] = table.loose_numbers(name) if aside else values
+        if (sd := f"{name}_sd") in table:
+            values = standing.numbers(sd, missing=True)
             for row in np.flatnonzero(values < 0)[:1]:
-                raise InputError(f"{table.place(row)}: {name}_sd is negative. Correct the value.")
+                raise InputError(f"{standing.place(row)}: {sd} is negative. Correct the value.")
+            columns[sd] = table.loose_numbers(sd) if aside else values
     return columns
 
 
@@ -118,7 +120,7 @@ def read_rows(workspace: Workspace, table: Table, source: str, notes: list[str])
         levels = read_levels(workspace, table)
     if "level" in table and not workspace.settings.levels:  # they may be declared later
         levels = ["" if level == UNNAMED else level for level in table.text("level")]
-    outputs = read_outputs(workspace, table)
+    outputs = output_columns(workspace, table, states)
     columns |= {name: values.tolist() for name, values in outputs.items()}
     taken = {*columns, "run", "level", "state"}
     columns |= {name: _kept(table, name) for name in table.columns if name not in taken}

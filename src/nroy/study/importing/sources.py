@@ -20,7 +20,7 @@ def open_tables(
     tables: list[tuple[Path | None, Table]] = []
     for source in sources:
         if not isinstance(source, str | os.PathLike):
-            tables.append((None, read_runs(workspace, source)))
+            tables.append((None, table_of_runs(workspace, source)))
         elif Path(source).is_dir():
             tables += _in_folder(workspace, Path(source), notes)
         else:
@@ -32,10 +32,10 @@ def open_tables(
 
 def _in_file(workspace: Workspace, path: Path) -> Table:
     """One row with no id and no inputs belongs to the run that its file or folder is named for."""
-    table = read_runs(workspace, FileContent(str(path), read_file(path).content))
+    table = table_of_runs(workspace, FileContent(str(path), read_file(path).content))
     named = [part for part in (path.stem, path.parent.name) if part in workspace.ledger.runs]
     bare = not any(name in table for name in ("run", *workspace.space.names))
-    return table.with_column("run", named[0]) if named and bare and len(table) == 1 else table
+    return table.with_column("run", named[:1]) if named and bare and len(table) == 1 else table
 
 
 def _in_folder(
@@ -68,7 +68,7 @@ def _has_results(workspace: Workspace, path: Path, outputs: list[str]) -> bool:
     return not outputs or any(name in table for name in outputs)
 
 
-def read_runs(workspace: Workspace, source: TableSource) -> Table:
+def table_of_runs(workspace: Workspace, source: TableSource) -> Table:
     outputs, renamed = list(workspace.problem.outputs), workspace.settings.renamed_columns
     names = ["run", "level", "state", *workspace.space.names, *outputs]
     known = [*names, *(f"{name}_sd" for name in outputs), *renamed]

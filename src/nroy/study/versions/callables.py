@@ -5,6 +5,7 @@ It is read from the compiled code, since the text of a notebook's cell may be go
 
 import dis
 import sys
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -37,7 +38,7 @@ def function_parts(function: Callable[..., Any]) -> dict[str, str]:
 def _described(value: Any, used: Used, depth: int) -> Any:
     """Plain values that are the same in any session. What it refers to by name joins `used`."""
     inner = partial(_described, used=used, depth=depth - 1)
-    if value is None or isinstance(value, int | float | complex | str | bytes):
+    if value is None or isinstance(value, int | float | complex | str | bytes | range | slice):
         return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, np.ndarray | np.generic | pd.Series | pd.DataFrame):
         array = np.asarray(value)
@@ -57,14 +58,19 @@ def _described(value: Any, used: Used, depth: int) -> Any:
     if isinstance(value, MethodType):
         return [inner(value.__func__), inner(value.__self__)]
     if isinstance(value, CodeType):
-        steps = (one for one in dis.get_instructions(value) if one.opname not in _LAYOUT)
-        return [_step(one, inner) for one in steps]
+        return [(operation, inner(argument)) for operation, argument in _steps(value)]
     return _described_object(value, used, inner)
 
 
-def _step(step: dis.Instruction, inner: Callable[[Any], Any]) -> Any:
-    name = step.opname.replace("LOAD_METHOD", "LOAD_ATTR")
-    return name, None if step.opcode in dis.hasjrel else inner(step.argval)
+def _steps(code: CodeType) -> Iterator[tuple[str, Any]]:
+    """Each operation, with its constant, its name, or the number of the step that it jumps to."""
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _LAYOUT]
+    offsets = [step.offset for step in steps]
+    for step in steps:
+        argument = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
+        if step.opcode in dis.hasjrel:
+            argument = bisect_left(offsets, step.argval)
+        yield step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument
 
 
 def _described_object(value: Any, used: Used, inner: Callable[[Any], Any]) -> Any:

@@ -23,7 +23,7 @@ _LAUNCHERS = re.compile(
     r"|mpiexec|srun|aprun|singularity|apptainer|docker|conda|uv)[\d.]*"
 )
 _SOURCES = re.compile(r"\.(py|sh|r|jl|pl|m|js|jar|ya?ml|toml|ini|cfg|conf|nml|xml)", re.IGNORECASE)
-_HASH_COMMENT = re.compile(r"(^|[ \t])#(?!define|include|if|else|endif|!).*", re.MULTILINE)
+_COMMENT = re.compile(r"(?m)(^|[ \t])(#(?!define|include|if|else|endif|!)|! ).*|^[ \t]*(%|;|//) .*")
 _LONGEST_SOURCE = 2_000_000
 
 
@@ -106,11 +106,11 @@ def _is_remark(node: Any) -> bool:
 
 
 def _without_comments(name: str, text: str) -> str:
-    """By the language that the file's name shows. In any other, a comment starts with "#"."""
+    """By the language that the file's name shows. In any other, by the usual marks."""
     text = "\n".join(re.sub(r"(?s)\{# .*?#\}", "", text).splitlines())  # a template's own
     lexer = find_lexer_class_for_filename(name.removesuffix(".j2").removesuffix(".jinja"), text)
     if lexer is None or lexer.name == "Text only":
-        text = _HASH_COMMENT.sub("", text)
+        text = _COMMENT.sub("", text)
     else:
         meant = (Comment.Preproc, Comment.PreprocFile, Comment.Hashbang)
         tokens = lexer().get_tokens(text)
