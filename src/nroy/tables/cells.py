@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +24,8 @@ _AMBIGUOUS_COMMA = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _AMBIGUOUS_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_ESCAPED = r"^'('*\s*[=+\-@])"
+_COMMENT = re.compile(r"'*\s*#")
+_ESCAPED = r"^'('*\s*[=+\-@#])"
 
 
 def as_text(value: object) -> str:
@@ -51,9 +53,13 @@ def to_text(cells: Cells) -> list[str]:
     return list(cells.to_pylist())
 
 
-def escape(text: str) -> str:
-    """Text for a CSV file, with an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not re.match(_PLAIN, text) else text
+def escape(text: str, first: bool = False) -> str:
+    """Text for a CSV file, with an apostrophe before what a spreadsheet would run as a formula.
+
+    In the `first` column, what would be read as a comment gets one too.
+    """
+    formula = _FORMULA.match(text) and not re.match(_PLAIN, text)
+    return f"'{text}" if formula or (first and _COMMENT.match(text)) else text
 
 
 def unescape(cells: Cells) -> Cells:
@@ -74,6 +80,8 @@ def shows_decimal_commas(cells: Cells, *, usual: bool) -> bool:
 
 def shows_decimal_points(cells: Cells) -> bool:
     """Whether a cell has a point that cannot be a thousands separator."""
+    if isinstance(cells, np.ndarray):
+        return False
     certain = _matches(cells, r"^[+-]?[\d,]*\.\d+([eEdD][+-]?\d+)?$")
     return bool((certain & ~_matches(cells, _AMBIGUOUS_POINT)).any())
 
@@ -81,6 +89,11 @@ def shows_decimal_points(cells: Cells) -> bool:
 def with_decimal_points(cells: Cells) -> Cells:
     """Numbers with decimal commas rewritten, and other cells as they are."""
     return _rewrite(_rewrite(cells, _DECIMAL_COMMA, r"\.", ""), _DECIMAL_COMMA, ",", ".")
+
+
+def could_group_by_points(cells: Cells) -> Array:
+    """Which cells are like 1.234."""
+    return _matches(_standard_signs(cells), _AMBIGUOUS_POINT)
 
 
 def parse(cells: Cells, *, decimal_commas: bool) -> tuple[Array, Array, Array]:
@@ -102,6 +115,16 @@ def parse(cells: Cells, *, decimal_commas: bool) -> tuple[Array, Array, Array]:
     plain = pc.match_substring_regex(cells, _PLAIN)
     text = ~plain.to_numpy(zero_copy_only=False)
     return _floats(pc.if_else(plain, cells, "nan")), text, ambiguous
+
+
+def are_numbers(cells: Iterable[str]) -> Array:
+    """What is missing counts too."""
+    return ~parse(from_values(cells), decimal_commas=False)[1]
+
+
+def last_digit(shown: float) -> float:
+    """The place value of the last digit that is not 0."""
+    return 10.0 ** int(Decimal(repr(float(shown))).normalize().as_tuple().exponent)
 
 
 def _standard_signs(cells: Cells) -> Cells:
