@@ -134,6 +134,10 @@ class GroupEmulator(ABC):
         """Why `output` must not be used to rule inputs out, if it must not."""
         return None
 
+    def caveat(self, output: str, level: int) -> str | None:
+        """What cross-validation cannot test about `output`, if the design hides anything."""
+        return None
+
     def tail_factor(self, output: str, level: int) -> float:
         """How many times further than 3 sd its errors have the mass that a normal has there."""
         return 1.0

@@ -9,7 +9,7 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.encoding import Encoding
 from nroy.emulators.gp import checks, records
-from nroy.emulators.gp.diagnostics import better_transform, structure
+from nroy.emulators.gp.diagnostics import better_transform, caveat, structure
 from nroy.emulators.gp.fitting import TooFewRunsError, Training, fit_output, prior_output
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.prediction import HeldOut, Prediction
@@ -112,6 +112,9 @@ class SeparateEmulators(GroupEmulator):
 
     def objection(self, output: str, level: int) -> str | None:
         return checks.objection(self.fits[output], level)
+
+    def caveat(self, output: str, level: int) -> str | None:
+        return caveat(self.fits[output])
 
     def tail_factor(self, output: str, level: int) -> float:
         return checks.tail_factor(self.fits[output], level)

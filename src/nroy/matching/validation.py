@@ -42,7 +42,7 @@ def validation_table(history: History, held_out: RunTable | None, suggest: bool)
                 | {
                     "suggested_transform": suggestions.get(name),
                     "valid": not reason,
-                    "note": reason,
+                    "note": reason or (None if held_out else emulator.caveat(name, level)),
                 }
             )
     for transform in sorted(set(suggestions.values())):
