@@ -132,3 +132,12 @@ def test_a_match_that_cannot_afford_a_link_says_so(tmp_path, capsys):
     create(tmp_path, levels=LEVELS)
     assert Study.open(tmp_path, jobs=1).match(0.5).verdict == "budget"
     assert 'Nothing links the level "high"' in capsys.readouterr().err
+
+
+def test_a_run_that_meets_the_observations_at_its_own_controls_is_never_ruled_out(tmp_path):
+    observations = {"output": ["y", "y"], "value": 5.0, "sd": 0.01, "c": [0, 1]}
+    study = controlled(tmp_path, RANGE, observations=pd.DataFrame(observations))
+    spike = pd.DataFrame({"a": 0.5, "b": 0.5, "c": [0, 1], "y": 5.0})
+    study.add(runs(200).assign(c=np.arange(200) % 2), spike)
+    study.wave()
+    assert study.region.contains([[0.5, 0.5]])

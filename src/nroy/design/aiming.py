@@ -16,7 +16,7 @@ _CONTENDERS = 8  # for each challenge
 
 def likely_match(history: History, rng: Rng) -> Array:
     """Distinct points of the region, weighted by the likelihood that the emulators expect."""
-    region, points = history.region, history.found.points[:_POPULATION]
+    region, points = history.region, history.failures.viable(history.found.points)[:_POPULATION]
     *coarse, finest = region.cuts
     if not finest.rules.cutoffs or not region.cuts[0].explored.contains(points).all():
         return points
@@ -26,7 +26,8 @@ def likely_match(history: History, rng: Rng) -> Array:
         logs, rows = np.full(len(x), -np.inf), np.flatnonzero(rest.admits(x))
         found = finest.assess(x[rows])
         logs[rows] = np.where(found.excess <= 0, found.log_likelihood, -np.inf)
-        return logs
+        space = history.problem.space
+        return logs + history.failures.log_success(space.complete(x, space.control_setting()))
 
     return rng.permutation(np.unique(tempered(points, log_likelihood, rng, _STEPS), axis=0))
 

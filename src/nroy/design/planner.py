@@ -237,10 +237,10 @@ class Planner:
         self, levels: list[int], first: Mapping[int, Array]
     ) -> tuple[Allocation, Shortlist]:
         """`first` holds runs already chosen for this batch, by level."""
-        uniform = self.found.points[::-1]
+        uniform = self.history.failures.viable(self.found.points[::-1])
         likely = likely_match(self.history, self.rng) if self.history.waves else uniform[:0]
         points, offered = (
-            np.vstack([likely[: int(_LIKELY * size)], uniform])[:size]
+            np.vstack([likely[: int(_LIKELY * size)], uniform, self.found.points])[:size]
             for size in (REFERENCES, _CANDIDATES)
         )
         candidates, success = self._candidates(_CANDIDATES, offered)

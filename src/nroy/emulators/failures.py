@@ -11,7 +11,7 @@ from nroy.emulators.gp.classifier import Classifier
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 
-_FEWEST_FAILURES = 2
+_FEWEST_FAILURES, _ENOUGH_POINTS = 2, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +20,23 @@ class Failures:
 
     space: Space
     classifier: Classifier | None
+    explained: Array  # the runs that failed where runs do
 
     @classmethod
     def among(cls, runs: RunTable, space: Space) -> Self:
         if runs.failed.sum() < _FEWEST_FAILURES or runs.failed.all():
-            return cls(space, None)
+            return cls(space, None, runs.unit[:0])
         x = space.features(runs.unit)
         classifier = Classifier.fit(x, ~runs.failed, space.feature_inputs)
-        return cls(space, classifier if classifier.is_informative(~runs.failed, x) else None)
+        if not classifier.is_informative(~runs.failed, x):
+            return cls(space, None, runs.unit[:0])
+        return cls(space, classifier, runs.unit[runs.failed & (classifier.scores(x) < 0)])
+
+    def viable(self, points: Array) -> Array:
+        """Those of the region's points at which runs should succeed, or all if that is too few."""
+        unit = self.space.complete(points, self.space.control_setting())
+        likely = self.log_success(unit) > np.log(0.5)
+        return points[likely] if likely.sum() >= _ENOUGH_POINTS else points
 
     def log_success(self, unit: Array) -> Array:
         """The log of the chance that a run at each point gives results."""
@@ -53,5 +62,5 @@ class Failures:
             where = f"is {'below' if surplus[row, column] > 0 else 'above'} {limit:.2g}"
         return (
             f"Runs fail in about {failing.mean():.0%} of the box, chiefly where {name} {where}. "
-            "That part is not ruled out, but designs and posteriors keep away from it."
+            "Failing rules nothing out, but designs and posteriors keep away from that part."
         )

@@ -86,6 +86,13 @@ class GroupEmulator(ABC):
         """A row for each regime: the chance that it holds at each point, as a normal quantile."""
         return np.full((1, len(points)), np.inf)
 
+    def with_those_of(self, other: "GroupEmulator", outputs: Sequence[str]) -> Self:
+        """With another's emulators of some outputs, if it can take them.
+
+        Its own table of runs starts with the other's.
+        """
+        return self
+
     def transform(self, output: str) -> Transform:
         """The scale on which `output` is emulated."""
         return TRANSFORMS["none"]

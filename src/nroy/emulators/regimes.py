@@ -207,7 +207,7 @@ def _apart(
     better = [
         name
         for name in outputs
-        if np.hypot(*(_error(half, name, ensemble) for half in halves))
+        if np.hypot.reduce([_error(half, name, ensemble) for half in halves])
         < share * _error(whole, name, ensemble)
     ]
     return better, halves

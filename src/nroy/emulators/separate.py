@@ -51,9 +51,12 @@ class SeparateEmulators(GroupEmulator):
         typical = prior_output(space.features(points), space.feature_inputs, encoding.links)
         return cls(encoding, {TYPICAL: typical}, {}, 0)
 
-    def with_those_of(self, other: "SeparateEmulators", outputs: Sequence[str]) -> Self:
-        """With another's emulators of some outputs. Both were given the same table of runs."""
-        return replace(self, fits={**self.fits, **{name: other.fits[name] for name in outputs}})
+    def with_those_of(self, other: GroupEmulator, outputs: Sequence[str]) -> Self:
+        if not isinstance(other, SeparateEmulators):
+            return self
+        fits = {**self.fits, **{name: other.fits[name] for name in outputs}}
+        reasons = {name: reason for name, reason in self.reasons.items() if name not in fits}
+        return replace(self, fits=fits, reasons=reasons)
 
     def to_record(self) -> dict[str, Any]:
         fits = {name: records.to_record(fit) for name, fit in self.fits.items()}

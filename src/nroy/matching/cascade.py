@@ -22,6 +22,7 @@ from nroy.matching.outliers import without_outliers
 from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
 from nroy.matching.selection import distances, near, spread_out
+from nroy.matching.sharpest import better_known
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
@@ -63,17 +64,34 @@ class Cascade:
         emulator, self.outliers = without_outliers(fit, runs := self._thinned(self.runs), target)
         _require_an_emulator(problem, emulator)
         self.runs, runs = (one[~np.isin(one.ids, list(self.outliers))] for one in (self.runs, runs))
+        self._cut(emulator, runs, runs, instructions)
+        table, tried = runs, [runs]
         for left in range(_MOST_SCALES - 1, -1, -1):
-            self._cut(emulator, runs, instructions)
             nearer = self._nearer(self.region.cuts[-len(instructions) :])
-            if not left or not self._worth_refining():
+            if not self._worth_refining():
                 break
-            options = [self._thinned(nearer)] * (left > 1) + [nearer]
-            finer = next((one for one in options if _differ(one, runs)), None)
-            if finer is None:
+            options = [self._thinned(nearer)] * (left > 1) + [nearer] * (left > 0) + [self.runs]
+            runs = next((one for one in options if all(_differ(one, t) for t in tried)), runs)
+            if runs is tried[-1]:
                 break
-            emulator = fit(runs := finer)
+            tried.append(runs)
+            finer = fit(extended := table.showing(runs))
+            kept = self._better_known(emulator, finer, extended)
+            if set(finer.outputs) - set(kept):
+                emulator, table = finer.with_those_of(emulator, kept), extended
+                self._cut(emulator, self.runs.named(table.ids.tolist()), runs, instructions)
+            if runs is self.runs:
+                break
         return self.region
+
+    def _better_known(
+        self, coarse: GroupEmulator, fine: GroupEmulator, runs: RunTable
+    ) -> list[str]:
+        problem = self.history.problem
+        if len(coarse.regimes) > 1 or len(fine.regimes) > 1:
+            return []
+        probes = problem.space.with_any_controls(self.probes[:_ENOUGH_PROBES], self.rng)
+        return better_known(coarse, fine, runs, problem.matched_level, probes)
 
     @property
     def probes(self) -> Array:
@@ -94,13 +112,19 @@ class Cascade:
         )
 
     def _cut(
-        self, emulator: GroupEmulator, runs: RunTable, instructions: Sequence[Instruction]
+        self,
+        emulator: GroupEmulator,
+        runs: RunTable,
+        own: RunTable,
+        instructions: Sequence[Instruction],
     ) -> None:
+        """`runs` are the emulator's table, of which it has learned from its `own` at least."""
         history, problem, space = self.history, self.history.problem, self.history.problem.space
         probes = self.probes
         self.simulated |= _emulated_means(problem, emulator, probes[:200])
         target = history.target(problem.matched_level, self.simulated)
-        explored = Explored.by(runs.unit[:, space.free_columns], probes, space.free, self.ranges)
+        reached = np.vstack([own.unit, history.failures.explained])[:, space.free_columns]
+        explored = Explored.by(reached, probes, space.free, self.ranges)
         for instruction in instructions:
             cut = assemble(problem, emulator, runs, target, instruction, probes, explored)
             cut = cut if self.region.cuts else with_screen(cut, probes, self.rng)

@@ -66,7 +66,7 @@ def next_wave(history: History, options: WaveOptions) -> Wave:
         suspects=[{"run": run, "reason": reason} for run, reason in suspects.items()],
         given_back=returned,
         regimes=max(len(one.branches) for one in region.cuts),
-        **outcome(problem, region, history.explored, left, context.rng("conflict", number)),
+        **outcome(history, region, left, context.rng("conflict", number)),
     )
     return Wave(summary, lambda: (region, left))
 

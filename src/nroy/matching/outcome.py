@@ -11,8 +11,8 @@ from nroy.errors import listing
 from nroy.matching.budget import SETTLED, variance_budget
 from nroy.matching.conflict import diagnose
 from nroy.matching.cut import Cut
+from nroy.matching.history import History
 from nroy.matching.region import Region
-from nroy.problem.statement import Problem
 from nroy.sampling.splitting import RegionSample
 
 _NOTABLE = 0.02
@@ -49,11 +49,9 @@ def cautions(region: Region, returned: float) -> list[str]:
     return notes
 
 
-def outcome(
-    problem: Problem, region: Region, domain: RegionSample, left: RegionSample, rng: Rng
-) -> dict[str, Any]:
+def outcome(history: History, region: Region, left: RegionSample, rng: Rng) -> dict[str, Any]:
     """The verdict, and the figures behind it."""
-    cut = region.cuts[-1]
+    problem, domain, cut = history.problem, history.explored, region.cuts[-1]
     names = cut.target.observations.names
     if not names:
         return {"verdict": "continue", "cuts": {}, "budget": {}, "removable": {}, "conflict": None}
@@ -61,7 +59,7 @@ def outcome(
     entering = domain.closest if domain.empty else domain.points[:500]
     each = region.implausibilities(entering)
     cuts = np.array([np.mean(each[name] > cutoff) for name in names])
-    points = left.closest if left.empty else left.points[:500]
+    points = left.closest if left.empty else history.failures.viable(left.points)[:500]
     budget = variance_budget(cut, points)
     sources = {"emulator": budget.emulator, "nugget": budget.nugget, "noise": budget.noise}
     sources |= {f"discrepancy: {name}": values for name, values in budget.discrepancy.items()}

@@ -44,6 +44,16 @@ class RunTable:
         rows = {run: row for row, run in enumerate(self.ids)}
         return self[np.array([rows[run] for run in ids], int)]
 
+    def showing(self, shown: "RunTable") -> "RunTable":
+        """These rows, and then any others of `shown`. Only those of `shown` have their outputs."""
+        more = shown[~np.isin(shown.ids, self.ids)]
+        ids, level, unit, y, sd = (
+            np.concatenate([getattr(self, name), getattr(more, name)])
+            for name in ("ids", "level", "unit", "y", "sd")
+        )
+        y[~np.isin(ids, shown.ids)] = np.nan
+        return RunTable(ids, level, unit, y, sd, self.outputs)
+
     def smoothed(self, problem: Problem) -> "RunTable":
         """With each curve that [runs] smooth names smoothed, level by level."""
         y, sd = self.y.copy(), self.sd.copy()

@@ -26,7 +26,7 @@ from nroy.emulators.transforms import Transform
 _AMPLITUDE, _RELEVANCE, _CURVATURE, _RESIDUAL = (4.0, 3.0), (0.0, 1.5), (-2.5, 1.0), (-2.5, 1.0)
 _ROUNDS, _SWEEPS, _DAMPING = 8, 6, 0.7
 _MOST_RUNS = 600
-_CLEARLY = 2.0  # in log probability
+_CLEARLY, _PER_INPUT = 2.0, 0.4  # in log probability; each input is a way to fit by chance
 _FLAT = 1e-7  # the least precision of a site
 
 
@@ -64,7 +64,7 @@ class Classifier:
         labels = labels[_thinned(x, labels)]
         own = log_ndtr(np.where(labels, mean, -mean) / np.sqrt(1 + variance)).sum()
         flat = np.log(np.where(labels, labels.mean(), 1 - labels.mean())).sum()
-        return bool(own > flat + _CLEARLY)
+        return bool(own > flat + _CLEARLY + _PER_INPUT * min(x.shape[1], 10))
 
     def scores(self, x: Array) -> Array:
         """The chance of the label True, as a normal quantile."""

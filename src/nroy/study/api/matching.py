@@ -38,7 +38,7 @@ class MatchingVerbs(StudyBase):
         """
         from nroy.study.verbs.design import design
 
-        with self.workspace() as workspace:
+        with self.workspace(changing=True) as workspace:
             return design(workspace, n, level, budget, acceptable, screening)
 
     def run(self, detach: bool = False, keep_outdated: bool = False) -> int:
@@ -117,7 +117,7 @@ class MatchingVerbs(StudyBase):
         """
         from nroy.study.verbs.wave import wave
 
-        with self.workspace() as workspace:
+        with self.workspace(changing=True) as workspace:
             return WaveResult.of(
                 wave(workspace, outputs, [rules] if isinstance(rules, str) else rules)
             )
@@ -157,7 +157,7 @@ class MatchingVerbs(StudyBase):
         """Refit from the first stale wave, with the stored runs and today's settings."""
         from nroy.study.verbs.wave import redo
 
-        with self.workspace() as workspace:
+        with self.workspace(changing=True) as workspace:
             return [WaveResult.of(summary) for summary in redo(workspace)]
 
     def status(self) -> Status:

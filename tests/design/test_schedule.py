@@ -1,0 +1,61 @@
+"""What `match` spends, and how it tests its own verdicts."""
+
+import numpy as np
+import pytest
+
+import nroy
+from tests.support.studies import create, demanding, refusal
+from tests.support.studies import nroy as command
+
+BOX = {"a": (0, 1), "b": (0, 1)}
+
+
+def cooling(inputs):
+    return {f"T{t}": 20 + inputs["heat"] * 0.5 ** (t / inputs["half_life"]) for t in (5, 30)}
+
+
+def matched(simulator, observations, budget, inputs=BOX, **options):
+    return nroy.match(
+        simulator, inputs=inputs, observations=observations, budget=budget, quiet=True, **options
+    )
+
+
+def purposes(study):
+    with study.workspace() as workspace:
+        return [run.purpose for run in workspace.ledger.runs.values()]
+
+
+def test_waves_caps_the_further_waves_and_the_budget_is_shared_among_them(tmp_path):
+    study = demanding(tmp_path)
+    (study.path / "model.py").write_text(
+        "import math\ndef simulate(inputs): return math.sin(9 * inputs['a'] * inputs['b']) + 0.5"
+    )
+    assert command("match", study, "--budget", 30, "--waves", 2).code == 0
+    assert [sum(wave["runs"].values()) for wave in study.status().waves] == [15, 30]
+    assert len(study.match(45, waves=1).waves) == 3
+
+
+@pytest.mark.parametrize("waves", [0, -1])
+def test_a_cap_of_no_waves_is_refused(tmp_path, waves):
+    assert "1 or more" in refusal(create(tmp_path), "match", "--budget", 9, "--waves", waves)
+
+
+def test_convergence_is_confirmed_with_runs_before_the_match_stops():
+    study = matched(lambda x: {"y": x["a"] + x["b"] ** 2}, {"y": (1, 0.05)}, 200)
+    status = study.status()
+    assert [wave["verdict"] for wave in status.waves[-2:]] == ["converged", "converged"]
+    assert purposes(study)[-1] == "confirmation"
+    assert status.cost < 50
+
+
+def test_an_empty_region_is_confirmed_and_the_closest_input_is_by_the_means():
+    ranges = {"heat": (30, 90), "half_life": (5, 40)}
+    study = matched(cooling, {"T5": (50, 0.5), "T30": (60, 0.5)}, 40, ranges)
+    last = study.status().waves[-1]
+    heat, half_life = np.meshgrid(np.linspace(30, 90, 601), np.linspace(5, 40, 351))
+    y = cooling({"heat": heat, "half_life": half_life})
+    best = np.maximum(np.abs(y["T5"] - 50), np.abs(y["T30"] - 60)).argmin()
+    assert (last["verdict"], purposes(study)[-1]) == ("empty", "confirmation")
+    assert last["conflict"]["closest"] == pytest.approx(
+        {"heat": heat.flat[best], "half_life": half_life.flat[best]}, abs=1
+    )

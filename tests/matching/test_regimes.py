@@ -1,0 +1,64 @@
+"""A simulator that jumps, where the match lies beside the jump."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nroy import Study
+from tests.support.cube import hypercube, matched, rmse
+
+NEAR_THE_EDGE = np.array([[0.5, 0.45, 0.5]])
+
+
+def collapsing(x):
+    a, b, c = x.T
+    standing = a + 0.6 * b < 0.85
+    return np.c_[np.where(standing, 5 + np.sin(2 * a) + b * c, -2 + c), b + c**2]
+
+
+def smooth_but_steep(x):
+    return np.c_[np.exp(4 * x[:, 0]) + x[:, 1], x[:, 1] + x[:, 2] ** 2]
+
+
+def after_one_wave(path, function, seed=0):
+    values = function(NEAR_THE_EDGE)[0]
+    return matched(path, function, 3, 60, values, 0.03, outputs=None, seed=seed)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return after_one_wave(tmp_path_factory.mktemp("regimes"), collapsing)
+
+
+def test_each_regime_is_emulated_apart_and_no_match_is_lost(study):
+    x = hypercube(200_000, 3, 1)
+    matches = (np.abs(collapsing(x) - collapsing(NEAR_THE_EDGE)) < 2 * 0.03).all(axis=1)
+    assert study.status().waves[0]["regimes"] == 2
+    assert study.region.contains(x[matches]).all()
+    assert study.region.volume < 10 * matches.mean()
+
+
+def test_predictions_are_sharp_within_a_regime_and_cover_both_at_the_edge(study):
+    x = hypercube(2000, 3, 1)
+    predicted, beyond = study.predict(x), np.abs(x[:, 0] + 0.6 * x[:, 1] - 0.85)
+    errors = predicted.y0_mean - collapsing(x)[:, 0]
+    assert rmse(errors[beyond > 0.2]) < 0.05
+    assert np.mean(np.abs(errors) < 3 * predicted.y0_sd) > 0.98
+    assert predicted.y0_sd[beyond < 0.01].median() > 1
+
+
+def test_a_study_with_regimes_reopens_and_every_verb_works_on_it(study):
+    opened, x = Study.open(study.path, jobs=1, quiet=True), hypercube(500, 3, 2)
+    np.testing.assert_array_equal(opened.predict(x), study.predict(x))
+    posterior = opened.calibrate(500).to_numpy()
+    misses = np.abs(collapsing(posterior) - collapsing(NEAR_THE_EDGE)).max(axis=1)
+    assert np.mean(misses < 0.1) > 0.8
+    assert len(opened.design(6)) == 6
+    assert opened.validate(suggest=False).output.tolist() == ["y0", "y1"]
+    assert opened.sensitivity().total.notna().all()
+    assert len(opened.experiments(pd.DataFrame({"output": ["y0", "y1"], "sd": 0.005}))) == 2
+    assert "2 regimes" in opened.report().read_text()
+
+
+def test_a_steep_output_is_one_regime(tmp_path):
+    assert after_one_wave(tmp_path, smooth_but_steep).status().waves[0]["regimes"] == 1
