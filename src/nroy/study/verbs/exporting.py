@@ -1,6 +1,7 @@
 """The stored posterior, for ArviZ."""
 
 import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,16 @@ from nroy.interface import command
 from nroy.study.verbs.calibrate import fresh_posterior
 from nroy.study.workspace import Workspace
 
+_NETCDF = ("h5netcdf", "h5py")
+
 
 def import_arviz() -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # its notice of its next version
             import arviz
+        for writer in _NETCDF:  # ArviZ 1 does not bring them, and would fail after the sampling.
+            import_module(writer)
     except ImportError:
         raise InputError("The export needs ArviZ. Run: pip install 'nroy[arviz]'") from None
     return arviz
@@ -31,11 +36,12 @@ def to_arviz(workspace: Workspace, path: Path | None = None) -> Any:
         raise StateError(f"No posterior is stored. Run {command('calibrate')} first.")
     draws = kept.tables["draws"]
     numbers = {key: value for key, value in kept.details.items() if key != "held"}
-    data = arviz.from_dict(
-        posterior=_chains(draws, 2 if len(draws) >= 4 else 1),
-        prior=_chains(kept.tables["prior"], 1),
-        posterior_attrs={"inference_library": "nroy", **numbers},
-    )
+    groups = {
+        "posterior": _chains(draws, 2 if len(draws) >= 4 else 1),
+        "prior": _chains(kept.tables["prior"], 1),
+    }
+    data = arviz.from_dict(**groups) if arviz.__version__[:2] == "0." else arviz.from_dict(groups)
+    data["posterior"].attrs.update(inference_library="nroy", **numbers)
     if path is not None:
         data.to_netcdf(str(path))
     return data
