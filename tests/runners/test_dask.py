@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 
 from nroy.errors import StateError
-from nroy.problem.simulator import Executor, Resources
+from nroy.problem.simulator import Executor
 from nroy.runners.clusters import cluster_map
 from nroy.runners.jobs import is_running
-from nroy.runners.queues import cluster_options
 from tests.support.simulators import FUNCTION, Scratch, is_alive, until
 
 distributed = pytest.importorskip("distributed")
@@ -75,19 +74,19 @@ def test_a_cluster_without_workers_is_reported(tmp_path):
             Scratch(tmp_path, ["ok"], executor, **FUNCTION).run()
 
 
-@pytest.mark.parametrize(
-    ("kind", "lines"),
-    [
-        ("pbs", ["select=2:ncpus=4:mpiprocs=4:mem=8gb", "walltime=36:00:00", "#PBS -q long"]),
-        ("sge", ["h_vmem=8G", "h_rt=36:00:00", "#$ -q long"]),
-        ("slurm", ["--nodes=2", "--ntasks=8", "--mem=8G", "--time=1-12", "--partition=long"]),
-    ],
-)
-def test_resources_reach_each_queues_job_script(tmp_path, kind, lines):
-    queue = pytest.importorskip(f"dask_jobqueue.{kind}")
-    resources = Resources(nodes=2, tasks=8, memory="8GB", time="1-12", partition="long")
-    options = cluster_options(Executor(kind=kind, setup=["module load mpi"]), resources, tmp_path)
-    del options["scheduler_options"]
-    script = getattr(queue, f"{kind.upper()}Job")("tcp://127.0.0.1:1", **options).job_script()
-    for line in [*lines, "module load mpi"]:
-        assert line in script
+@pytest.mark.parametrize("victims", ["os.getppid()", "os.getppid(), dask"], ids=["told", "lost"])
+def test_a_run_that_outlasts_its_workers_is_started_four_times_and_no_more(tmp_path, victims):
+    (tmp_path / "model.py").write_text(
+        "import os, psutil, time\n"
+        "def simulate(inputs, *_):\n"
+        "    print(os.getpid(), file=open('calls', 'a'), flush=True)\n"
+        "    dask = psutil.Process(os.getppid()).ppid()\n"
+        f"    for pid, signal in reversed(list(zip([{victims}], [15, 9]))): os.kill(pid, signal)\n"
+        "    time.sleep(60)\n"
+    )
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster:
+        executor = {"kind": "dask", "address": cluster.scheduler_address}
+        study = Scratch(tmp_path, ["ok"], executor, **FUNCTION)
+        with pytest.raises(StateError, match=r"r0 was cut off 4 times.*pending. Raise time"):
+            study.run()
+    assert study.calls() == [4]

@@ -1,9 +1,11 @@
 """A scratch study whose simulator misbehaves on request, for the tests of running."""
 
+import json
 import os
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 from nroy.problem.simulator import Executor, Simulator
@@ -13,14 +15,17 @@ from nroy.runners.jobs import Job
 MODEL = """
 import ctypes, errno, json, os, pathlib, subprocess, time
 
+SHOWN = ("OMP_NUM_THREADS", "FROM_LOGIN")
+
 def simulate(inputs, level, seed):
     with open("calls", "a") as calls:
         print(os.getpid(), file=calls)
     print("working on", inputs["x"])
+    pathlib.Path("environment.json").write_text(json.dumps({k: os.getenv(k) for k in SHOWN}))
     act = inputs["act"]
     if act == "hang":
         pathlib.Path("child").write_text(str(subprocess.Popen(["sleep", "60"]).pid))
-    while act in ("hang", "wait") and not pathlib.Path("../go").exists():
+    while act in ("hang", "wait") and not (os.path.exists("../go") or os.path.exists("go")):
         time.sleep(0.02)
     if act == "raise" or (act == "flaky" and len(open("calls").readlines()) < 2):
         raise ValueError("diverged")
@@ -39,6 +44,10 @@ if __name__ == "__main__":
 """
 FUNCTION = {"python": "model.py:simulate"}
 COMMAND = {"command": ["{python}", "{study}/model.py"]}
+LOOPBACK = {
+    "scheduler_options": {"host": "127.0.0.1"},
+    "worker_extra_args": ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"],
+}
 
 
 class Scratch:
@@ -62,16 +71,22 @@ class Scratch:
     def run(self, **options):
         return sorted(self.execute(**options), key=lambda result: int(result.run[1:]))
 
-    def spawn(self):
+    def spawn(self, *search_path, **options):
         """Run from a script that has no main guard, in another process."""
-        script = self.path / "script.py"
+        stated = {"executor": self.executor.model_dump(), **self.simulator.model_dump()}
+        script = self.path / f"script_{uuid.uuid4().hex}.py"
         script.write_text(
             "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
             "from tests.support.simulators import Scratch\n"
-            f"Scratch({str(self.path)!r}, {self.acts}, **{self.simulator.model_dump()}).run()"
+            f"results = Scratch({str(self.path)!r}, {self.acts}, **{stated}).run(**{options})\n"
+            f"assert len(results) == {len(self.acts)} or {options.get('detach')}"
         )
-        environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
+        folders = [*search_path, Path(__file__).parents[2], os.environ.get("PYTHONPATH")]
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(str(f) for f in folders if f)}
         return subprocess.Popen([sys.executable, script], env=environment)
+
+    def environment(self, index):
+        return json.loads((self.jobs[index].folder / "environment.json").read_text())
 
     def pids(self, index, file="calls"):
         path = self.jobs[index].folder / file
@@ -82,6 +97,15 @@ class Scratch:
 
     def release(self):
         (self.path / "runs" / "go").touch()
+
+
+def install(folder, monkeypatch, **scripts):
+    """Put shell scripts on the PATH, before any commands of the same names."""
+    folder.mkdir(exist_ok=True)
+    for name, text in scripts.items():
+        (folder / name).write_text(f"#!/bin/bash\n{text}\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
 
 
 def until(condition, seconds=30):

@@ -4,6 +4,7 @@ import errno
 import json
 import select
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, TypeAlias
@@ -80,8 +81,19 @@ class Interpreter:
             stderr=subprocess.DEVNULL,
         )
         order = self._order
+        deadline = time.monotonic() + order.load_timeout
+
+        def watch_the_clock() -> None:
+            watch()
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"{order.function} was still being imported at its time-out of "
+                    f"{order.load_timeout:g} s. Move long work into the function, or set a longer "
+                    "timeout under [simulator]."
+                )
+
         try:
-            reply = self._ask([order.function, order.search_path, order.pickled], watch)
+            reply = self._ask([order.function, order.search_path, order.pickled], watch_the_clock)
         except RunError as error:
             raise InputError(
                 f"Python {error} while loading {self._order.function}. Try importing it by hand."
@@ -94,6 +106,9 @@ class Interpreter:
     def call(self, order: Order, folder: RunFolder, watch: Watch) -> object:
         """What the loaded function returns for this order."""
         reply = self._ask([str(folder.path), order.inputs, order.level, order.seed], watch)
+        if reply["folder"] != str(folder.path):
+            self.close()
+            raise RunError("answered for another run")
         if "error" in reply:
             raise RunError(reply["error"])
         return reply["returned"]

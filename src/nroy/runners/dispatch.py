@@ -7,13 +7,20 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from nroy.errors import NroyError, StateError
 from nroy.problem.simulator import Simulator
-from nroy.runners.folders import RunFolder, read_record
+from nroy.runners.files import read_record
+from nroy.runners.folders import RunFolder
 from nroy.runners.jobs import Job, Result
-from nroy.runners.pools import Pool
-from nroy.runners.submissions import settle_dead_jobs
+from nroy.runners.notices import notify
+from nroy.runners.pacing import Backoff
+from nroy.runners.pools import Pool, WorkersLostError
+from nroy.runners.queue_commands import QueueSilentError
+from nroy.runners.tracking import settle_dead_jobs
+from nroy.runners.worker import cut_off
 
 _POLL_SECONDS = 0.2
-_LONGEST_QUEUE_POLL_SECONDS = 60
+_LONGEST_POLL_SECONDS = 60
+_LONGEST_QUEUE_POLL_SECONDS = 120  # Slurm remembers how a job ended for 300 s, by default.
+_FOLDERS_A_SECOND = 25
 
 
 def stored_result(job: Job) -> Result | None:
@@ -26,6 +33,17 @@ def stored_result(job: Job) -> Result | None:
             "study. Move that folder away, and run again."
         )
     return Result(**record)
+
+
+def settle_if_answered(jobs: Sequence[Job], retries: int, quietly: bool = False) -> bool:
+    """Settle the dead jobs, and return True. If the queue is silent, all are taken to be live."""
+    try:
+        settle_dead_jobs(jobs, retries)
+    except QueueSilentError as error:
+        if not quietly:
+            notify(f"{error} Until the queue answers, its jobs are taken to be alive.")
+        return False
+    return True
 
 
 def all_failed(errors: Mapping[str, str | None]) -> StateError:
@@ -46,11 +64,15 @@ class Dispatch:
         self._batch, self._simulator, self._pool = batch, simulator, pool
         self._ready: dict[str, deque[Job]] = defaultdict(deque)
         self._active: dict[Future[None], tuple[Job, Pool]] = {}
+        self._pools: set[Pool] = set()
         self._elsewhere = list(jobs)
         self._first_runs: dict[str, dict[str, str | None]] = defaultdict(dict)
         self._error: NroyError | None = None
-        self._began = self._queue_polled = time.monotonic()
-        self._looked_elsewhere = -_POLL_SECONDS
+        self._looks = Backoff(_POLL_SECONDS, _LONGEST_POLL_SECONDS)
+        self._queue_polls, self._answered = Backoff(1, _LONGEST_QUEUE_POLL_SECONDS), True
+        self._queue_polls.pause()
+        self._finished = 0
+        self._finished_before: dict[str, int] = {}  # by run, as it went to its pool
 
     def results(self) -> Iterator[Result]:
         """All the results. After an error, the runs under way finish and then it is raised."""
@@ -61,9 +83,8 @@ class Dispatch:
                     self._start_runs()
             except NroyError as error:
                 self._error = error
+            self._tend_pools()
             if self._active:
-                for pool in {pool for _, pool in self._active.values()}:
-                    pool.capacity()  # It raises if its runs can never finish.
                 for future in wait(self._active, _POLL_SECONDS, FIRST_COMPLETED).done:
                     yield from self._finish(future)
             elif self._elsewhere and not self._error:
@@ -71,24 +92,36 @@ class Dispatch:
         if self._error:
             raise self._error
 
+    def _tend_pools(self) -> None:
+        """A pool whose runs can never finish is given up. The other pools' runs go on."""
+        for pool in list(self._pools):
+            try:
+                pool.capacity()
+            except NroyError as error:
+                self._error = self._error or error
+                self._pools.remove(pool)
+                self._active = {k: run for k, run in self._active.items() if run[1] is not pool}
+
     def _look_elsewhere(self) -> Iterator[Result]:
-        now = time.monotonic()
-        if now - self._looked_elsewhere < _POLL_SECONDS:
+        if not (self._elsewhere and self._looks.is_due()):
             return
-        self._looked_elsewhere = now
-        if now - self._queue_polled > min(1 + (now - self._began) / 5, _LONGEST_QUEUE_POLL_SECONDS):
-            settle_dead_jobs(self._elsewhere, self._simulator.retries)
-            self._queue_polled = now
+        if self._queue_polls.is_due():
+            retries = self._simulator.retries
+            self._answered = settle_if_answered(self._elsewhere, retries, not self._answered)
+            self._queue_polls.pause()
         jobs, self._elsewhere = self._elsewhere, []
         for job in jobs:
             folder = RunFolder(job.folder)
-            wanted = folder.order(self._batch).exists()  # First, since a result removes the order.
-            if result := stored_result(job):
+            if result := self._collect(job):
                 yield result
-            elif wanted and (folder.submission.exists() or folder.is_claimed()):
+            elif not folder.order(self._batch).exists():
+                # It was cancelled, unless a job of 0.1.0 has just left its result.
+                yield from filter(None, [self._collect(job)])
+            elif folder.submission.exists() or folder.is_claimed():
                 self._elsewhere.append(job)
-            elif wanted:
+            else:
                 self._ready[job.level].append(job)
+        self._looks.pause(at_least=len(self._elsewhere) / _FOLDERS_A_SECOND)
 
     def _start_runs(self) -> None:
         for level, jobs in self._ready.items():
@@ -96,11 +129,12 @@ class Dispatch:
                 continue
             first_runs = self._first_runs[level]
             self._stop_if_all_failed(first_runs)
-            pool = self._pool(jobs[0])
+            self._pools.add(pool := self._pool(jobs[0]))
             held = sum(other is pool for _, other in self._active.values())
             for _ in range(min(len(jobs), pool.capacity() - held)):
                 job = jobs.popleft()
                 self._active[pool.submit(RunFolder(job.folder).order(self._batch))] = job, pool
+                self._finished_before[job.run] = self._finished
                 if len(first_runs) < self._simulator.stop_after:
                     first_runs[job.run] = None
 
@@ -109,16 +143,27 @@ class Dispatch:
         if errors and len(errors) == self._simulator.stop_after and all(errors.values()):
             raise all_failed(errors)
 
-    def _finish(self, future: Future[None]) -> Iterator[Result]:
-        job, _ = self._active.pop(future)
+    def _collect(self, job: Job) -> Result | None:
         if result := stored_result(job):
+            self._finished += 1
             if job.run in self._first_runs[job.level]:
                 self._first_runs[job.level][job.run] = result.error
+        return result
+
+    def _finish(self, future: Future[None]) -> Iterator[Result]:
+        job, _ = self._active.pop(future)
+        if result := self._collect(job):
             yield result
             return
         try:
             future.result()
             self._elsewhere.append(job)
+        except WorkersLostError:
+            # If those workers finished other runs, this one may only have been waiting its turn.
+            if self._finished > self._finished_before[job.run]:
+                self._elsewhere.append(job)
+            else:
+                self._error = self._error or cut_off(job.run)
         except NroyError as error:
             self._error = self._error or error
         except Exception as error:

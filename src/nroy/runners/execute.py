@@ -12,12 +12,16 @@ from typing import Any
 from nroy.errors import InputError
 from nroy.interface import option
 from nroy.problem.simulator import Executor, Resources, Simulator
-from nroy.runners.dispatch import Dispatch, stored_result
-from nroy.runners.folders import RunFolder, reporting_disk_errors
+from nroy.runners.dispatch import Dispatch, settle_if_answered, stored_result
+from nroy.runners.files import reporting_disk_errors
+from nroy.runners.folders import RunFolder
 from nroy.runners.jobs import Job, Result
+from nroy.runners.notices import UnusableOutputs
 from nroy.runners.pools import LocalPool, Pool
 from nroy.runners.preparing import prepare
-from nroy.runners.submissions import cancel_job, settle_dead_jobs, submit
+from nroy.runners.requests import requested
+from nroy.runners.submissions import submit
+from nroy.runners.tracking import cancel_job
 
 
 def execute(
@@ -42,9 +46,9 @@ def execute(
         require_queue(executor)
     study, batch = study.resolve(), uuid.uuid4().hex[:12]
     with reporting_disk_errors(study):
-        pending = list(jobs)
-        yield from _collect(pending)
-        settle_dead_jobs(pending, simulator.retries)
+        pending, noted = list(jobs), UnusableOutputs().noted
+        yield from map(noted, _collect(pending))
+        settle_if_answered(pending, simulator.retries)
         yield from _collect(pending)
         if not pending:
             return
@@ -62,7 +66,7 @@ def execute(
                 path.parent.mkdir(parents=True, exist_ok=True)
                 stop.callback(path.unlink, missing_ok=True)
                 path.write_text(json.dumps(vars(order)), encoding="utf-8")
-            yield from Dispatch(pending, batch, simulator, pools.for_job).results()
+            yield from map(noted, Dispatch(pending, batch, simulator, pools.for_job).results())
 
 
 def require_queue(executor: Executor) -> None:
@@ -79,7 +83,7 @@ def require_queue(executor: Executor) -> None:
 
 
 def cancel(folder: Path) -> None:
-    """Stop a run that was withdrawn, wherever it is waiting or running."""
+    """Stop a run that is no longer wanted, wherever it is waiting or running."""
     run = RunFolder(folder)
     run.withdraw_orders()
     cancel_job(run)
@@ -114,9 +118,9 @@ class _Pools:
                 stack.callback(pool.close)
 
     def _resources(self, job: Job) -> Resources:
-        if job.resources is None or self._executor.kind in ("local", "dask"):
+        if self._executor.kind in ("local", "dask"):
             return self._executor.resources
-        return job.resources.over(self._executor.resources)
+        return requested(self._executor, job.resources)
 
     def _new(self, resources: Resources) -> Pool:
         if self._executor.kind == "local":

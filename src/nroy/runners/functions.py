@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from nroy.errors import InputError, suggestion
+from nroy.runners.processes import without_forks
 
 
 def load_function(reference: str, study: Path) -> Callable[..., Any]:
@@ -28,7 +29,8 @@ def load_with_module(reference: str, study: Path) -> tuple[Callable[..., Any], M
     if (neighbours := str(file.parent if file else study.absolute())) not in sys.path:
         sys.path.insert(0, neighbours)
     try:
-        module = _import_file(file) if file else importlib.import_module(where)
+        with without_forks():
+            module = _import_file(file) if file else importlib.import_module(where)
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]

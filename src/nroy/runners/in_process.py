@@ -14,7 +14,9 @@ from nroy.runners.arguments import adapted, name_of
 from nroy.runners.calling import RunError
 from nroy.runners.dispatch import all_failed
 from nroy.runners.jobs import Job, Result
-from nroy.runners.outputs import as_plain, checked_outputs
+from nroy.runners.notices import UnusableOutputs
+from nroy.runners.outputs import Outputs, as_plain, checked_outputs
+from nroy.runners.processes import without_forks
 
 
 class InProcess:
@@ -25,9 +27,11 @@ class InProcess:
         inputs: Collection[str],
         outputs: Collection[str],
     ) -> None:
-        self._call, self._name = adapted(function, inputs), simulator.python or name_of(function)
+        self._function = adapted(function, inputs)
+        self._name = simulator.python or name_of(function)
         self._simulator, self._outputs = simulator, outputs
         self._raised: Exception | None = None
+        self._unusable = UnusableOutputs()
 
     def results(self, jobs: Sequence[Job]) -> Generator[list[Result], None, None]:
         """Those of each call. After Ctrl-C, the runs not yet finished stay pending."""
@@ -46,21 +50,22 @@ class InProcess:
                 errors[job.run] = result.error
                 yield [result]
 
+    def _call(self, inputs: Any, level: str, seed: Any) -> Any:
+        with without_forks():
+            return self._function(inputs, level, seed)
+
     def _alone(self, job: Job) -> Result:
         started = datetime.now(UTC), time.monotonic()
         for attempt in range(1, self._simulator.retries + 2):
             try:
                 outputs, error = self._checked(self._call(dict(job.inputs), job.level, job.seed))
             except Exception as raised:
-                outputs, error = (
-                    {},
-                    f"The simulator raised {type(raised).__name__}: {raised!s:.500}",
-                )
-                self._raised = raised
+                outputs, self._raised = Outputs({}), raised
+                error = f"The simulator raised {type(raised).__name__}: {raised!s:.500}"
             provenance = self._provenance(job, *started) | {"attempts": attempt}
             if not error:
                 break
-        return Result(job.run, outputs, error, provenance)
+        return self._result(job, outputs, error, provenance)
 
     def _together(self, jobs: Sequence[Job]) -> list[Result]:
         """An error cannot be laid to any one run, so it leaves them all pending."""
@@ -78,19 +83,18 @@ class InProcess:
             returned = dict.fromkeys(self._outputs, returned)
         rows = self._rows(returned, len(jobs))
         return [
-            Result(job.run, *self._checked(row), self._provenance(job, *started))
+            self._result(job, *self._checked(row), self._provenance(job, *started))
             for job, row in zip(jobs, rows, strict=True)
         ]
 
     def _rows(self, returned: Any, count: int) -> list[dict[str, Any]]:
+        """An output of the wrong shape is unusable in every run. Some output must be right."""
         named = dict(returned.items()) if hasattr(returned, "items") else {}
-        columns = {
-            name: list(values) for name, values in named.items() if np.shape(values) == (count,)
-        }
+        columns = {name: list(one) for name, one in named.items() if _shape(one) == (count,)}
         wrong = [name for name in self._outputs if name in named and name not in columns]
-        if wrong or not columns:
+        if not columns or (wrong and columns.keys().isdisjoint(self._outputs)):
             cause = (
-                f"{wrong[0]} with the shape {np.shape(named[wrong[0]])}"
+                f"{wrong[0]} with the shape {_shape(named[wrong[0]])}"
                 if wrong
                 else f"{returned!r:.60}"
             )
@@ -98,13 +102,20 @@ class InProcess:
                 f"The simulator returned {cause} for {count} runs, which are still pending. A "
                 "vectorised simulator returns a dict of arrays, with a value for each run."
             )
+        columns |= {name: [f"the shape {_shape(named[name])}"] * count for name in wrong}
         return [{name: values[row] for name, values in columns.items()} for row in range(count)]
 
-    def _checked(self, returned: Any) -> tuple[dict[str, float | None], str | None]:
+    def _checked(self, returned: Any) -> tuple[Outputs, str | None]:
         try:
             return checked_outputs(as_plain(returned), self._outputs), None
         except RunError as error:
-            return {}, f"The simulator {error}."
+            return Outputs({}), f"The simulator {error}."
+
+    def _result(
+        self, job: Job, outputs: Outputs, error: str | None, provenance: dict[str, Any]
+    ) -> Result:
+        result = Result(job.run, outputs.values, error, provenance | outputs.provenance)
+        return self._unusable.noted(result)
 
     def _provenance(
         self, job: Job, started: datetime, clock: float
@@ -116,3 +127,8 @@ class InProcess:
             "executor": "in process",
             "simulator": self._name,
         }
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    """A list's entries are judged one by one, so it may be ragged or hold masked values."""
+    return (len(values),) if isinstance(values, list | tuple) else np.shape(values)

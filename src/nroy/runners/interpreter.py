@@ -15,6 +15,7 @@ from nroy.runners.arguments import adapted
 from nroy.runners.folders import RunFolder
 from nroy.runners.functions import file_hash, load_with_module, unpickled
 from nroy.runners.outputs import as_plain
+from nroy.runners.processes import without_forks
 
 
 def main() -> None:
@@ -42,7 +43,7 @@ def _answers(requests: Iterator[Any]) -> Iterator[dict[str, object]]:
         return
     yield {"hash": file_hash(Path(getattr(module, "__file__", None) or os.devnull))}
     for folder, *arguments in requests:
-        yield _call(function, RunFolder(Path(folder)), arguments)
+        yield {"folder": folder, **_call(function, RunFolder(Path(folder)), arguments)}
 
 
 def _call(
@@ -53,7 +54,8 @@ def _call(
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     try:
-        return {"returned": as_plain(function(*arguments))}
+        with without_forks():
+            return {"returned": as_plain(function(*arguments))}
     except (Exception, SystemExit) as error:
         with suppress(OSError):
             traceback.print_exc()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+LOAD_SECONDS = 600.0  # allowed for importing a function that has no time-out
+
 
 @dataclass(frozen=True)
 class Order:
@@ -22,3 +24,4 @@ class Order:
     retries: int
     provenance: dict[str, str]
     pickled: str | None = None  # the function itself, if no file holds it
+    load_timeout: float = LOAD_SECONDS

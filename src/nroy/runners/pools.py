@@ -15,11 +15,15 @@ _MAX_WORKER_DEATHS = 3
 _idle: defaultdict[str, list["subprocess.Popen[bytes]"]] = defaultdict(list)
 
 
+class WorkersLostError(Exception):
+    """Worker after worker was lost while it held an order."""
+
+
 class Pool(Protocol):
     """Somewhere to carry out one batch's orders."""
 
     def capacity(self) -> int:
-        """How many orders it should hold at once."""
+        """How many orders it should hold at once. It is called often, and may raise NroyError."""
 
     def submit(self, order: Path) -> Future[None]:
         """Start `carry_out` on the order."""

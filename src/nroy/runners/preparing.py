@@ -15,10 +15,12 @@ from nroy.runners.arguments import name_of
 from nroy.runners.calling import Interpreter
 from nroy.runners.functions import file_hash, locate_file, pickled
 from nroy.runners.jobs import Job
-from nroy.runners.orders import Order
+from nroy.runners.orders import LOAD_SECONDS, Order
+from nroy.runners.requests import requested
 from nroy.runners.templates import Template
 
 _SCRIPTS = (".py", ".sh", ".r", ".jl", ".pl")
+_LEAST_LOAD_SECONDS = 15.0  # Quick functions, with short time-outs, import slow libraries too.
 
 
 def prepare(
@@ -34,8 +36,10 @@ def prepare(
     """An order for each job. Nothing is written. A `trial` is made only for its refusals."""
     # Where the nodes have an environment of their own, only they can tell what is installed.
     same_environment = executor.kind == "local" or not (executor.setup or executor.address)
+    if executor.kind not in ("local", "dask"):
+        requested(executor)
     hashed = cache(file_hash)
-    template = Template(study / simulator.template) if simulator.template else None
+    template = _parameter_template(study / simulator.template) if simulator.template else None
     search_path = [str(Path(entry).absolute()) for entry in sys.path]
     reference = name_of(function) if function else simulator.python
     sent, orders = pickled(function) if function else None, []
@@ -75,6 +79,7 @@ def prepare(
                 command=command,
                 files=files,
                 timeout=simulator.timeout,
+                load_timeout=max(simulator.timeout or LOAD_SECONDS, _LEAST_LOAD_SECONDS),
                 retries=simulator.retries,
                 provenance=provenance,
             )
@@ -87,6 +92,16 @@ def prepare(
             with closing(Interpreter(calls[0])) as interpreter:
                 interpreter.load(lambda: None)
     return orders
+
+
+def _parameter_template(path: Path) -> Template:
+    template = Template(path)
+    if not template.names - {"study"}:
+        raise InputError(
+            f"The template {path.name} has no placeholder that changes from run to run. Write "
+            "each input as {{ name }}, or remove template from [simulator]."
+        )
+    return template
 
 
 def _filled(argument: str, values: Mapping[str, object]) -> str:

@@ -4,8 +4,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 _GRACE_SECONDS = 5
@@ -39,6 +40,28 @@ class Process:
         self.child.kill()  # It may have left the group.
         with suppress(BrokenPipeError), self.child:
             pass
+
+
+@contextmanager
+def without_forks() -> Iterator[None]:
+    """Only this process leaves the block. A fork that was made within it ends there."""
+    parent, code = os.getpid(), 0
+    try:
+        yield
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
+    except BaseException:
+        code = 1
+        if os.getpid() != parent:
+            traceback.print_exc()
+        raise
+    finally:
+        if os.getpid() != parent:
+            with suppress(Exception):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os._exit(code)
 
 
 def python_module(name: str) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from jinja2 import StrictUndefined, TemplateSyntaxError
+from jinja2 import StrictUndefined, TemplateSyntaxError, meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from nroy.errors import InputError
@@ -16,7 +16,9 @@ class Template:
         self.path = path
         environment = SandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
         try:
-            self._template = environment.from_string(path.read_text(encoding="utf-8-sig"))
+            parsed = environment.parse(path.read_text(encoding="utf-8-sig"))
+            self.names = meta.find_undeclared_variables(parsed)
+            self._template = environment.from_string(parsed)
         except (OSError, UnicodeError) as error:
             raise InputError(
                 f"The template {path} cannot be read: {error}. Check its path and encoding."

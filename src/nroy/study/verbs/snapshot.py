@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from nroy.problem.surveys import COLUMNS, Survey, read_surveys
 from nroy.report.snapshot import Snapshot
+from nroy.runners.paths import without_paths
 from nroy.study.results import recall
 from nroy.study.storage.statement import read_text
 from nroy.study.verbs.status import status
@@ -33,7 +34,7 @@ def snapshot(workspace: Workspace) -> Snapshot:
         summaries=tuple(summaries),
         smoothed=history.runs if problem.settings.runs.smooth and len(runs) else None,
         run_waves={run: wave * (wave <= len(events)) for run, wave in first_waves.items()},
-        errors={run.id: run.error for run in stored.values() if run.error},
+        errors={run.id: without_paths(run.error, run.id) for run in stored.values() if run.error},
         surveys=_surveys(workspace),
         results={name: kept for name, kept in results.items() if kept is not None},
         versions={name: version(name) for name in _LIBRARIES}

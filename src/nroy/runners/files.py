@@ -1,0 +1,104 @@
+"""Small files that survive a crash whole or not at all, on disks that several hosts share."""
+
+import errno
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nroy.errors import StateError
+
+_NO_LINKS = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+
+
+class Draft:
+    """A file under a name of its own, which is then given its real one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def write(self, value: object) -> None:
+        """Write a line of JSON, into the space that the draft already has."""
+        with self.path.open("r+b") as file:
+            file.write(json.dumps(value).encode() + b"\n")
+            file.truncate()
+            os.fsync(file.fileno())
+
+    def publish(self, target: Path) -> bool:
+        """False if `target` exists. The file server decides, so no cached look-up can mislead."""
+        try:
+            os.link(self.path, target)
+        except FileExistsError:
+            if self.path.stat().st_nlink == 1:  # Otherwise NFS sent our own request twice.
+                return False
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            try:
+                target.touch(exist_ok=False)
+            except FileExistsError:
+                return False
+            self.path.replace(target)
+        _sync(target.parent)
+        return True
+
+
+@contextmanager
+def draft_in(folder: Path, reserve: int = 0) -> Iterator[Draft]:
+    """A new draft, which takes `reserve` bytes of the disk at once."""
+    path = folder / f"{uuid.uuid4().hex}.draft"
+    try:
+        path.write_bytes(b" " * reserve)
+        yield Draft(path)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def read_record(path: Path) -> Any:
+    """The JSON in a file, or None if there is no such file."""
+    try:
+        return json.loads(path.read_bytes() or b"null")  # It is empty while it is being published.
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        raise StateError(
+            f"{path} is damaged. Restore it, or delete {path.parent} to run again."
+        ) from None
+
+
+def write_record(path: Path, value: object) -> None:
+    """Write JSON, in place of any that is there."""
+    with draft_in(path.parent) as draft:
+        draft.write(value)
+        draft.path.replace(path)
+    _sync(path.parent)
+
+
+def publish_record(path: Path, value: object) -> bool:
+    """Write JSON, unless the file exists. Whether it was written."""
+    with draft_in(path.parent) as draft:
+        draft.write(value)
+        return draft.publish(path)
+
+
+def _sync(folder: Path) -> None:
+    directory = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+@contextmanager
+def reporting_disk_errors(place: Path) -> Iterator[None]:
+    """Turn a full or failing disk into a message. It is never the fault of a run."""
+    try:
+        yield
+    except OSError as error:
+        raise StateError(
+            f"{error.filename or place}: {error.strerror or error}. Unfinished runs are still "
+            "pending. Free some space or correct the fault, then run them again."
+        ) from error
