@@ -25,10 +25,10 @@ def test_the_first_design_is_an_optimised_latin_hypercube(tmp_path):
     assert qmc.discrepancy(x) < min(qmc.discrepancy(hypercube(20, 3, seed)) for seed in range(20))
 
 
-def test_later_designs_lie_in_the_region_and_away_from_pending_runs(tmp_path):
+def test_later_designs_lie_in_the_region_but_for_a_challenge_and_away_from_pending_runs(tmp_path):
     study = matched(tmp_path, wavy, 3, 30, [0.8])
     first, second = points(study.design(10)), points(study.design(10))
-    assert study.region.contains(np.vstack([first, second])).all()
+    assert min(study.region.contains(batch).sum() for batch in (first, second)) >= 9
     at_random = study.sample(200).to_numpy().reshape(10, 2, 10, 3)
     usual = np.mean([cdist(*batches).min(axis=1) for batches in at_random])
     assert cdist(first, second).min(axis=1).mean() > 1.15 * usual

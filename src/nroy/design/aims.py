@@ -22,7 +22,7 @@ def aims(history: History, unit: Array) -> tuple[list[Aim], Array | float]:
     references = unit[:REFERENCES]
     problem, points = history.problem, references[:, history.problem.space.free_columns]
     typical = Aim(SeparateEmulators.before_any_run(problem, references), TYPICAL, _NEGLIGIBLE)
-    if not history.waves or history.region.cuts[0].explored.contains(points).mean() < 0.9:
+    if not history.waves or is_unexplored(history, points):
         return [typical], 1.0
     finest = history.region.cuts[-1]
     cut = finest.main_branch(points)
@@ -35,6 +35,10 @@ def aims(history: History, unit: Array) -> tuple[list[Aim], Array | float]:
     ][:_MOST_AIMS]
     lacking = not ranked or set(problem.observations.outputs) - set(rests)
     return [*ranked, typical] if lacking else ranked, chance
+
+
+def is_unexplored(history: History, points: Array) -> bool:
+    return bool(history.region.cuts[0].explored.contains(points).mean() < 0.9)
 
 
 def _rests(cut: Cut, points: Array) -> dict[str, float]:

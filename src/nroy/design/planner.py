@@ -8,7 +8,7 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.design.aiming import challenges, is_surely_empty, likely_match
-from nroy.design.aims import aims
+from nroy.design.aims import aims, is_unexplored
 from nroy.design.allocation import REFERENCES, Allocation, Shortlist
 from nroy.design.spread import screening_design, well_spread
 from nroy.emulators.encoding import Encoding
@@ -65,6 +65,11 @@ class Planner:
             last and (last.conflict or len(last.observations) >= len(self.problem.observations))
         )
 
+    @property
+    def _is_unexplored(self) -> bool:
+        """Whether much of the region is there only because no run has reached it."""
+        return bool(self.history.waves) and is_unexplored(self.history, self.found.points)
+
     def screening(self, level: int) -> Batch:
         if self.found.volume < 1:
             raise StateError(
@@ -95,7 +100,7 @@ class Planner:
             if is_surely_empty(self.history, self.rng):
                 self.history.require_region()
             return self._closest(count, level)
-        if count > _MOST_CHOSEN or level > self.matched:
+        if count > _MOST_CHOSEN or level > self.matched or self._is_unexplored:
             return Batch(
                 [level] * count, self._spread(count, self.runs.unit[self.runs.level == level])
             )

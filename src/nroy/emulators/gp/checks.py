@@ -45,7 +45,7 @@ def least_variance(emulator: OutputEmulator, level: int) -> float:
     """The least variance to allow anywhere, if the runs have not resolved the output's shape.
 
     A narrow ridge that a few runs hit may pass anywhere between the others, so the worst
-    cross-validation errors must lie within 3 sd. This fades quickly as the errors fall.
+    cross-validation error must lie within 3 sd. This fades quickly as the errors fall.
     """
     stage = emulator.stages[level]
     held = stage.validation
@@ -54,7 +54,7 @@ def least_variance(emulator: OutputEmulator, level: int) -> float:
         return 0.0
     errors = np.abs(held.errors[held.checked])
     weight = min(1.0, stage.error**2 / (_UNRESOLVED**2 * stage.y.var() + 1e-300)) ** 2
-    worst = np.quantile(errors, 0.99, method="higher") * emulator.scaling.y_scale
+    worst = errors.max() * emulator.scaling.y_scale
     return float(weight * (worst / 3) ** 2)
 
 

@@ -142,5 +142,8 @@ def _describe(finished: int, failed: int, waiting: int) -> str:
     if failed:
         text += f", of which {failed:,} failed (see {command('runs', details=True)})"
     if waiting:
-        text += f". {waiting:,} in the queue: repeat this command to collect them"
+        text += (
+            f". {waiting:,} in the queue, or waiting to join it: "
+            "repeat this command to collect them"
+        )
     return f"{text}."
