@@ -14,6 +14,7 @@ from nroy.emulators.gp.hyperparameters import Fit
 from nroy.emulators.gp.judgements import Judgements, Link
 from nroy.emulators.gp.link_model import Step
 from nroy.emulators.gp.link_priors import LowerLink
+from nroy.emulators.gp.link_scales import suiting_link
 from nroy.emulators.gp.links import fit_link, unrun_link
 from nroy.emulators.gp.monotone import made_monotone
 from nroy.emulators.gp.output import OutputEmulator
@@ -135,7 +136,11 @@ def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
         _spaced(len(runs), max(_RUNS_FOR_A_SCALE, 8 * len(structure.active)))
     ]
     structure = _layout(training, runs, structure)[1]
-    return learn_scale(runs, structure, np.append(y[np.isfinite(y)], training.observed))
+    learned, fit = learn_scale(runs, structure, np.append(y[np.isfinite(y)], training.observed))
+    top = np.isfinite(y) & (training.level == training.level[np.isfinite(y)].max())
+    if fit is None or learned == own or top[rows].any():
+        return learned, fit
+    return suiting_link(learned, fit, own, runs, scaling.features(training.x[top]), y[top])
 
 
 def _layout(training: Training, runs: Runs, structure: Structure) -> tuple[Planes, Structure]:
