@@ -1,7 +1,7 @@
 """What is believed about the change between two levels, before the upper one's runs.
 
 Every part of the change is a share of one overall variance, so a few runs that nearly agree with
-the level below make all the parts small together.
+the level below make all the parts small together. The shares depend on the kind of change.
 """
 
 from dataclasses import dataclass, field
@@ -32,6 +32,47 @@ SHAPES = {
     "precision": (0.0, 1.5),
     "precision below": (-1.0, 2.0),
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A kind of change: its prior probability, and where its priors differ from those above."""
+
+    chance: float
+    priors: dict[str, tuple[float, float]]
+
+
+# Any mixture of the parts, most likely a small one.
+SMOOTH = Kind(0.5, {})
+# An offset, a scale and linear terms, which may be as large as the output, and little else.
+LINEAR = Kind(
+    0.25,
+    {
+        "change": (-1.5, 2.0),
+        "scale": (0.0, 1.0),
+        "b": (1.0, 1.0),
+        "a": (-10.0, 2.0),
+        "residual": (-10.0, 2.0),
+        "curvature": (-12.0, 1.5),
+    },
+)
+# Mostly a residual, as large as that. Its lengths are about a quarter of the smooth kind's, and are
+# held there, since a few runs can look smooth in some direction by chance.
+WIGGLY = Kind(
+    0.25,
+    {
+        "change": (-1.5, 2.0),
+        "offset": (0.5, 2.0),
+        "scale": (-3.0, 1.0),
+        "a": (-4.0, 1.0),
+        "b": (-3.0, 1.0),
+        "residual": (0.0, 1.0),
+        "roughness": (4.0, 0.5),
+        "precision": (0.0, 0.5),
+    },
+)
+KINDS = SMOOTH, LINEAR, WIGGLY
+
 _HALF_TRUSTED = 3  # runs at the level below, for its link to count as much as these priors
 _REPEATS = 0.45  # the factor on a prior's sd where the link below is fully known
 
@@ -55,17 +96,38 @@ class LinkPriors:
     def __init__(self, lower_link: LowerLink) -> None:
         self.priors, self.lower_link = Priors(), lower_link
         self.indices: dict[tuple[str, int], int] = {}
+        self._times: dict[tuple[str, int], float] = {}
 
     def add(self, name: str, times: float = 1.0, of: int = 0) -> int:
         """`times` multiplies the default. `of` tells apart those that each input has."""
-        mean, sd = (AMPLITUDES | SHAPES)[name]
-        mean += np.log(times)
+        self._times[name, of] = times
+        self.indices[name, of] = self.priors.add(*self._prior(name, of, SMOOTH))
+        return self.indices[name, of]
+
+    def _prior(self, name: str, of: int, kind: Kind) -> tuple[float, float]:
+        mean, sd = kind.priors.get(name) or AMPLITUDES.get(name) or SHAPES[name]
+        mean += np.log(self._times[name, of])
         if (name, of) in self.lower_link.values and name != "revision":
             trust = self.lower_link.runs / (self.lower_link.runs + _HALF_TRUSTED)
             sd *= 1 - trust * (1 - _REPEATS)
             mean += trust * (self.lower_link.values[name, of] - _excess(name, sd) - mean)
-        self.indices[name, of] = self.priors.add(mean, sd)
-        return self.indices[name, of]
+        return mean, sd
+
+    def of_kind(self, kind: Kind) -> Priors:
+        """The same parameters, as they would be if the change were of this kind."""
+        means, sds = [*self.priors.means], [*self.priors.sds]
+        for name, of in self._times:
+            if name in kind.priors:
+                index = self.indices[name, of]
+                means[index], sds[index] = self._prior(name, of, kind)
+        return Priors(means, sds)
+
+    def with_linear_part(self, parameters: Array, times: float) -> Array:
+        """With the variances of the offset, the scale and the linear terms multiplied."""
+        parameters = parameters.copy()
+        parameters[[self.indices[name, 0] for name in ("offset", "scale", "b")]] += np.log(times)
+        parameters[self.indices["curvature", 0]] -= np.log(times)  # it is a share of b
+        return parameters
 
     def stated(self, name: str, variance: float, sd: float) -> int:
         """One whose prior average the user's judgements give."""

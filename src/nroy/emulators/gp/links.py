@@ -6,10 +6,11 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import Adjustment, factorise
-from nroy.emulators.gp.amplitudes import averaged, before_any_run
+from nroy.emulators.gp.amplitudes import before_any_run
 from nroy.emulators.gp.detaching import detached_if_better
 from nroy.emulators.gp.hyperparameters import Fit, Model
 from nroy.emulators.gp.kernel import BELOW
+from nroy.emulators.gp.link_kinds import averaged
 from nroy.emulators.gp.link_model import Below, Step, inherit, kept_nugget, link_model
 from nroy.emulators.gp.link_priors import LinkPriors, LowerLink
 from nroy.emulators.gp.noise import Noise
@@ -26,13 +27,19 @@ class _LinkFit:
     covariance: Array
     named: LinkPriors
     scale: float
+    nonlinear: bool
 
 
 def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
     runs, link, shrink = step.runs, step.link, step.shrink
     stochastic = runs.stochastic_noise(below.stochastic.times(shrink))
-    fit = _best_fit(inherit(below, runs, stochastic), step)
-    parameters = averaged(fit.model, fit.parameters, fit.named.amplitudes)
+    inherited = inherit(below, runs, stochastic)
+    fit = _best_fit(inherited, step)
+    found = averaged(fit.model, fit.parameters, fit.named, inherited, step, fit.scale)
+    parameters = found.parameters
+    if found.unshrunk is not None:
+        parameters, scale = found.unshrunk, _slope(fit.model, found.unshrunk)
+        fit = replace(fit, model=link_model(inherited, step, scale, fit.nonlinear)[0], scale=scale)
     validation = None
     if len(runs) >= 3:
         refit = 15 <= len(runs) < 200
@@ -40,7 +47,7 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
             Fit(fit.model, parameters, 0.0, fit.covariance), runs, refit
         )
 
-    lower_link = fit.named.fitted(parameters, len(runs))
+    lower_link = fit.named.fitted(found.parameters, len(runs))
     revision, nugget = (np.exp(lower_link.values[name, 0]) for name in ("revision", "nugget"))
     inactive = below.inactive.times(revision * kept_nugget(fit.scale))
     if not runs.shows_noise:
@@ -50,7 +57,8 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
             shown = min(1.0, shrink * (1 - revision) / (1 - shrink) / revision)
             stochastic, inactive = inactive.times(shown), inactive.times(1 - shown)
     shape = replace(inactive, variance=1.0).at(runs.x, runs.y).mean()
-    own_tail = 1.0 if all(link.stated) else tail_factor(len(runs) + step.lower_link.degrees)
+    inflation = max(1.0, validation.mean_square) if validation else 1.0
+    tail = max(tail_factor(len(runs) + step.lower_link.degrees), found.widening / inflation**0.5)
     stage = Stage(
         below=below,
         gain=abs(fit.scale) * np.sqrt(below.inflation),
@@ -61,8 +69,8 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
         inactive=replace(inactive, variance=inactive.variance + nugget / shape),
         stochastic=stochastic,
         validation=validation,
-        inflation=max(1.0, validation.mean_square) if validation else 1.0,
-        tail=own_tail,
+        inflation=inflation,
+        tail=1.0 if all(link.stated) else tail,
         scale=fit.scale,
     )
     stage = detached_if_better(stage, step)
@@ -115,7 +123,7 @@ def _fit(below: Below, step: Step, nonlinear: bool) -> _LinkFit:
             break
     model, named = link_model(below, step, scale, nonlinear)
     assert found is not None
-    return _LinkFit(model, found.parameters, found.covariance, named, scale)
+    return _LinkFit(model, found.parameters, found.covariance, named, scale, nonlinear)
 
 
 def _slope(model: Model, parameters: Array) -> float:
