@@ -6,6 +6,7 @@ It adjusts one level after another, where nroy adjusts them jointly, and compute
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
+from scipy.special import eval_legendre
 
 
 def covariance(kernel, rows, columns):
@@ -20,7 +21,10 @@ def covariance(kernel, rows, columns):
 
 
 def terms(kernel, features):
-    return features[:, kernel.terms[:, 0]] * features[:, kernel.terms[:, 1]]
+    """A second index below -2 is minus the degree of a Legendre polynomial in the first."""
+    first, second = features[:, kernel.terms[:, 0]], kernel.terms[:, 1]
+    higher = eval_legendre(np.abs(second), first / 0.75**0.5)
+    return np.where(second < -2, higher, first * features[:, np.maximum(second, -2)])
 
 
 def adjusted(top, x):

@@ -12,7 +12,8 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.correlations import GAUSSIAN, MATERN, ROUGH
-from nroy.emulators.gp.hyperparameters import ZERO, Fit, LogLinear, Model, Priors, Product
+from nroy.emulators.gp.higher_terms import CLEAR_GAIN, with_higher_terms
+from nroy.emulators.gp.hyperparameters import ZERO, Fit, Model, Priors, Product
 from nroy.emulators.gp.kernel import ONE, as_features
 from nroy.emulators.gp.noise import Noise, noise_predictors, slope_sds
 from nroy.emulators.gp.planes import Planes
@@ -23,11 +24,14 @@ from nroy.emulators.gp.validation import CrossValidation, leave_one_out, log_sco
 
 # The mean and sd of each natural logarithm, for inputs of sd 0.5 and an output of sd 1.
 CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (0.0, 2.5), (-9.0, 4.0)
-RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 3.0), (0.0, 1.75), (0.0, 2.0)
+# The precision is loosely tied to the relevance, since an input may matter much and be linear.
+RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 2.3), (0.0, 2.5), (0.0, 2.0)
 STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stochastic
 _CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
 _FEW_RUNS, _SEARCHED_RUNS, _MANY_RUNS = 60, 250, 500
 _LARGE_NUGGET = 0.005
+_TEMPERING = 0.6  # 0.5 counts each value of an input once, which still leaves some sds vast
+_ROUGHER_START = 0.5  # in the log, since a precision near zero has no gradient by which to return
 
 
 def refit(model: Model, start: Array | Fit) -> Fit:
@@ -42,6 +46,9 @@ def fit_base_level(
     stochastic = runs.stochastic_noise(Noise(0.0))
     known = runs.noise_of_means(stochastic.at(runs.x, runs.y))
     fit = _first_fit(runs, known, structure, start)
+    if not planes and (promising := with_higher_terms(fit)):
+        rival = refit(promising.model, promising)
+        fit = rival if rival.misfit < fit.misfit - CLEAR_GAIN else fit
     # Under many runs and much noise, the family costs time to choose and makes no difference.
     if judgements.correlation is None and (len(runs) < _MANY_RUNS or _noise_share(fit) < 0.75):
         fit = _roughened(fit)
@@ -100,7 +107,7 @@ def _model(runs: Runs, known: Array, structure: Structure, interacting: Collecti
 
     # Runs that share coordinates repeat one another's evidence on shape, so the prior weighs more.
     priors.sds = [
-        sd / structure.repeats**0.5 if k != nugget else sd for k, sd in enumerate(priors.sds)
+        sd / structure.repeats**_TEMPERING if k != nugget else sd for k, sd in enumerate(priors.sds)
     ]
     return Model(
         priors,
@@ -130,8 +137,9 @@ def quick_fit(runs: Runs, known: Array, structure: Structure) -> Fit:
 
 
 def _start(model: Model) -> Array:
+    """Begin with little noise: a bend that is once taken for noise is seldom found again."""
     start = np.array(model.priors.means)
-    start[_NUGGET] = -5.0
+    start[_ROUGHNESS] += _ROUGHER_START
     return start
 
 
@@ -193,20 +201,8 @@ def _with_varying_nugget(fit: Fit, runs: Runs) -> tuple[Fit, Noise]:
 
     predictors = noise_predictors(runs.x, runs.y - errors)
     sds = slope_sds(runs.x.shape[1])
-    priors = Priors([*model.priors.means, *np.zeros(len(sds))], [*model.priors.sds, *sds])
-
-    def widened(values: LogLinear, exponents: Array | float = 0.0) -> LogLinear:
-        extra = np.broadcast_to(exponents, (len(values.constants), len(sds)))
-        return LogLinear(values.constants, np.hstack([values.exponents, extra]))
-
-    varying = replace(
-        model,
-        priors=priors,
-        term_variances=widened(model.term_variances),
-        precisions=widened(model.precisions),
-        residual_variance=widened(model.residual_variance),
-        nuggets=(widened(model.nuggets[0], predictors),),
-    )
+    varying = model.with_parameters([0.0] * len(sds), sds.tolist())
+    varying.nuggets[0].exponents[:, len(parameters) :] = predictors
     rival = refit(varying, np.append(parameters, np.zeros(len(sds))))
     if rival.misfit > fit.misfit - 3 - len(sds):
         return fit, constant

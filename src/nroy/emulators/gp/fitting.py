@@ -73,7 +73,7 @@ def fit_output(training: Training) -> OutputEmulator:
     planes, structure = _layout(training, base, structure)
     hidden = unidentified(base.x, base.y, planes, structure) if planes else None
     stage = fit_base_level(base, structure, start, planes)
-    if stage.error > 0.02 and len(edges := _edges(training, y, cheapest)):
+    if stage.error > 0.02 and len(edges := _edges(training, base)):
         features = scaling.features.with_edges(edges, training.x[np.isfinite(y)])
         wider = replace(scaling, features=features)
         groups = np.append(inputs, inputs.max() + 1 + np.arange(len(edges)))
@@ -201,14 +201,12 @@ def _scaling(training: Training, y: Array, cheapest: int) -> Scaling:
     )
 
 
-def _edges(training: Training, y: Array, cheapest: int) -> Array:
+def _edges(training: Training, runs: Runs) -> Array:
     """None are sought where the user has said what shape the output has."""
     stated = training.judgements
     if stated != Judgements(stated.transform, stated.correlation, stochastic=stated.stochastic):
         return np.empty((0, 3))
-    rows = np.isfinite(y) & (training.level == cheapest)
-    distinct = np.unique(np.column_stack([training.x[rows], y[rows]]), axis=0)
-    return find_edges(distinct[:, :-1], distinct[:, -1])
+    return find_edges(training.x[runs.source], runs.y)
 
 
 def _runs(training: Training, y: Array, variance: Array, scaling: Scaling, level: int) -> Runs:

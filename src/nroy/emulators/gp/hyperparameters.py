@@ -92,6 +92,21 @@ class Model:
         variance += np.diag(self.noise(parameters))
         return variance if self.inherited is None else variance + self.inherited
 
+    def with_parameters(self, means: Sequence[float], sds: Sequence[float]) -> "Model":
+        """With further parameters, on which nothing depends yet."""
+
+        def widened(values: LogLinear) -> LogLinear:
+            return LogLinear(values.constants, np.pad(values.exponents, ((0, 0), (0, len(sds)))))
+
+        return replace(
+            self,
+            priors=Priors([*self.priors.means, *means], [*self.priors.sds, *sds]),
+            term_variances=widened(self.term_variances),
+            precisions=widened(self.precisions),
+            residual_variance=widened(self.residual_variance),
+            nuggets=tuple(map(widened, self.nuggets)),
+        )
+
     def on(self, rows: Array) -> "Model":
         return replace(
             self,

@@ -15,12 +15,15 @@ from nroy.numerics.compiling import compiled
 BELOW, ONE = -2, -1
 """The last two features: half the mean of the level below, and a constant."""
 
+CUBIC, QUARTIC = -3, -4
+"""In place of a term's second feature: the term is this Legendre polynomial of its first."""
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """k(x, x') = sum_t v_t g_t(x) g_t(x') + sigma^2 r(sum_i precision_i (x_i - x'_i)^2).
 
-    Each term g_t is the product of two features.
+    Each term g_t is the product of two features, or a cubic or a quartic in one.
     """
 
     terms: Array
@@ -80,9 +83,21 @@ def covariance(weighted: Array, values: Array, correlations: Array, residual: fl
 @compiled
 def fill_terms(columns: Array, terms: Array, values: Array) -> None:
     for t in range(len(terms)):
-        first, second, product = columns[terms[t, 0]], columns[terms[t, 1]], values[t]
-        for b in range(len(product)):
-            product[b] = first[b] * second[b]
+        first, product = columns[terms[t, 0]], values[t]
+        if terms[t, 1] >= BELOW:
+            second = columns[terms[t, 1]]
+            for b in range(len(product)):
+                product[b] = first[b] * second[b]
+        else:
+            for b in range(len(product)):
+                product[b] = _legendre(first[b], terms[t, 1] == CUBIC)
+
+
+@compiled
+def _legendre(x: float, cubic: bool) -> float:
+    """Over the range of a uniform feature of sd 0.5, on which it lies between -1 and 1."""
+    u: float = x * (4 / 3) ** 0.5
+    return u * (5 * u * u - 3) / 2 if cubic else (u * u * (35 * u * u - 30) + 3) / 8
 
 
 @compiled
