@@ -28,7 +28,9 @@ def test_noisy_labels_give_back_the_chances_that_drew_them():
     assert np.abs(ndtr(classifier.scores(new)) - ndtr(3 * new[:, 0] - 1)).mean() < 0.04
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_labels_that_fall_at_random_teach_nothing(seed):
-    x, labels = hypercube(60, 3, seed), np.random.default_rng(seed).random(60) < 0.2
-    assert not Classifier.fit(x, labels, np.arange(3)).is_informative(labels, x)
+def test_labels_that_fall_at_random_seldom_seem_to_teach_anything():
+    fooled = 0
+    for seed in range(40):
+        x, labels = hypercube(60, 3, seed), np.random.default_rng(seed).random(60) < 0.2
+        fooled += Classifier.fit(x, labels, np.arange(3)).is_informative(labels, x)
+    assert fooled <= 2

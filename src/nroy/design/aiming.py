@@ -26,8 +26,7 @@ def likely_match(history: History, rng: Rng) -> Array:
         logs, rows = np.full(len(x), -np.inf), np.flatnonzero(rest.admits(x))
         found = finest.assess(x[rows])
         logs[rows] = np.where(found.excess <= 0, found.log_likelihood, -np.inf)
-        space = history.problem.space
-        return logs + history.failures.log_success(space.complete(x, space.control_setting()))
+        return np.asarray(logs + history.failures.log_success_as_observed(x))
 
     return rng.permutation(np.unique(tempered(points, log_likelihood, rng, _STEPS), axis=0))
 

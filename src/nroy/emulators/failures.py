@@ -34,8 +34,7 @@ class Failures:
 
     def viable(self, points: Array) -> Array:
         """Those of the region's points at which runs should succeed, or all if that is too few."""
-        unit = self.space.complete(points, self.space.control_setting())
-        likely = self.log_success(unit) > np.log(0.5)
+        likely = self.log_success_as_observed(points) > np.log(0.5)
         return points[likely] if likely.sum() >= _ENOUGH_POINTS else points
 
     def log_success(self, unit: Array) -> Array:
@@ -43,6 +42,10 @@ class Failures:
         if self.classifier is None:
             return np.zeros(len(unit))
         return np.asarray(log_ndtr(self.classifier.scores(self.space.features(unit))))
+
+    def log_success_as_observed(self, points: Array) -> Array:
+        """For points of the region, with the controls at their usual setting."""
+        return self.log_success(self.space.complete(points, self.space.control_setting()))
 
     def describe(self, unit: Array) -> str | None:
         """The failing part of the box that `unit` samples, by the limit that best marks it off."""

@@ -53,6 +53,7 @@ class Transform(NamedTuple):
 
     kind: int = NONE
     unit: float = 1.0
+    learned: bool = False
 
     @property
     def name(self) -> str:
@@ -64,7 +65,7 @@ class Transform(NamedTuple):
 
     @property
     def is_identity(self) -> bool:
-        return self == (NONE, 1.0)
+        return self.kind == NONE and self.unit == 1
 
     def takes(self, y: Array) -> Array:
         least = y >= 0 if self.kind == SQRT else y > (0 if self.kind in _NEEDS else -np.inf)
@@ -82,11 +83,15 @@ class Transform(NamedTuple):
         return np.asarray(1 / stretch(self.kind, y / self.unit) / self.unit)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The mean and sd in the user's units of a normal on this scale."""
+        """The mean and sd in the user's units of a normal on this scale.
+
+        On a learned scale they are the median and the spread about it: the mean of a wide
+        prediction would rest on a tail that no run has shown.
+        """
         if self.kind == NONE:
             return mean * self.unit, np.sqrt(variance) * self.unit
         values = self.backward(mean[:, None] + np.sqrt(variance)[:, None] * _NODES)
-        centre = values @ _WEIGHTS
+        centre = self.backward(mean) if self.learned else values @ _WEIGHTS
         return centre, np.hypot.reduce((values - centre[:, None]) * np.sqrt(_WEIGHTS), axis=1)
 
     def reach(self, mean: Array, variance: Array) -> tuple[Array, Array]:

@@ -98,7 +98,7 @@ def create(path: Path, seed: int = 1, **options: Any) -> "nroy.Study":
         simulator={"python": f"{__name__}:simulate"},
         **options,
     )
-    write_table(candidates(), path / "candidates.csv")
+    write_table(candidates(), Path(path) / "candidates.csv")
     return study
 
 

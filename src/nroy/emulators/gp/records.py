@@ -30,7 +30,7 @@ def to_record(emulator: OutputEmulator) -> dict[str, Any]:
     return {
         "features": _FEATURES.of(emulator.scaling.features),
         "scaling": _SCALING.of(emulator.scaling),
-        "transform": {"kind": KINDS[emulator.transform.kind], "unit": emulator.transform.unit},
+        "transform": emulator.transform._asdict() | {"kind": KINDS[emulator.transform.kind]},
         "cheapest": emulator.cheapest,
         "inputs": emulator.inputs,
         "unidentified": emulator.unidentified and _UNIDENTIFIED.of(emulator.unidentified),
@@ -54,7 +54,9 @@ def from_record(record: Mapping[str, Any]) -> OutputEmulator:
         stage = _stage(level, stage)
     features = Features(**_FEATURES.read(record["features"]))
     scaling = Scaling(features, **_SCALING.read(record["scaling"]))
-    transform = Transform(KINDS.index(record["transform"]["kind"]), record["transform"]["unit"])
+    transform = Transform(
+        **record["transform"] | {"kind": KINDS.index(record["transform"]["kind"])}
+    )
     hidden = record["unidentified"] and Unidentified(**_UNIDENTIFIED.read(record["unidentified"]))
     return OutputEmulator(scaling, transform, record["cheapest"], stage, record["inputs"], hidden)
 

@@ -38,7 +38,7 @@ def candidates(y: Array, must_take: Array) -> list[Transform]:
     rungs += [Transform(ASINH, unit) for unit in units]
     log = Transform(LOG)
     rungs.append(log if log.takes(must_take).all() else Transform(ASINH, max(least, most / 1e6)))
-    return [rung for rung in rungs if rung.takes(must_take).all()]
+    return [rung._replace(learned=True) for rung in rungs if rung.takes(must_take).all()]
 
 
 def learn_scale(runs: Runs, structure: Structure, must_take: Array) -> tuple[Transform, Fit | None]:
