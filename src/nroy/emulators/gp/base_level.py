@@ -148,6 +148,8 @@ def _first_fit(runs: Runs, known: Array, structure: Structure, start: Fit | None
     active, rows = structure.active, _searched_rows(len(runs), structure)
     screening = len(active) > MOST_INTERACTING
     model = _model(runs, known, structure, () if screening else active)
+    if start is not None and 2 * len(start.model.residuals) < len(rows):
+        start = None  # a fit to so few of the runs may have taken for noise what the rest can show
     fit = refit(model.on(rows), start or _start(model))
     if len(runs) <= _FEW_RUNS or fit.parameters[_NUGGET] > np.log(_LARGE_NUGGET):
         fit = _restarted(fit, _start(model))

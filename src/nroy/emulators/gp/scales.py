@@ -20,6 +20,7 @@ _FEWEST_VALUES = 8
 _CLEARLY, _PER_RUN = 3.0, 0.03  # the gain in log density for which the user's own units are left
 _HOPELESS = 8.0  # a loss in log density, after which still stronger scales are not tried
 _NARROW = 3.0  # a ratio of values within which the scales between none and log hardly differ
+_SMALL_RANGE, _LOWER = 10.0, 0.8  # within this ratio, errors must also fall to this share
 _SQUARABLE = 1e100
 
 
@@ -47,11 +48,15 @@ def learn_scale(runs: Runs, structure: Structure, must_take: Array) -> tuple[Tra
     if len(np.unique(y)) < _FEWEST_VALUES:
         return own, None
     fit = quick_fit(replace(runs, y=_standard(own, y)[0]), np.zeros(len(y)), structure)
-    before = _densities(fit, own, y)
+    before, sizes = _densities(fit, own, y), np.abs(y)
+    # Over a small range, a scale may gain density just by evening out noise, as a nugget can.
+    most_error = _LOWER * _error(fit, own, y) if sizes.max() < _SMALL_RANGE * sizes.min() else None
     best, gains = (own, fit), [max(_CLEARLY, _PER_RUN * len(y))]
     for transform in candidates(y, must_take):
         fit = refit(replace(fit.model, residuals=_standard(transform, y)[0]), fit)
         gain = _trimmed_sum(_densities(fit, transform, y) - before)
+        if most_error is not None and _error(fit, transform, y) > most_error:
+            gain = min(gain, 0.0)
         if gain > max(gains):
             best = transform, fit
         elif gain < -_HOPELESS and best[0] == own:
@@ -71,6 +76,12 @@ def _densities(fit: Fit, transform: Transform, y: Array) -> Array:
     total, sd = variance + noise, _standard(transform, y)[1]
     slopes = transform.slope(np.where(y == 0, np.abs(y[y != 0]).min(), y))
     return np.asarray(np.log(slopes / sd) - (errors**2 / total + np.log(total)) / 2)
+
+
+def _error(fit: Fit, transform: Transform, y: Array) -> float:
+    """The mean absolute error of each run given the others, in the user's units to first order."""
+    errors = leave_one_out(fit.model, fit.parameters)[0] * _standard(transform, y)[1]
+    return float(np.mean(np.abs(errors / transform.slope(y))))
 
 
 def _trimmed_sum(values: Array) -> float:
