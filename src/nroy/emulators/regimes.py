@@ -180,6 +180,9 @@ class RegimeEmulators(GroupEmulator):
     def objection(self, output: str, level: int) -> str | None:
         return next(filter(None, (part.objection(output, level) for part in self.parts)), None)
 
+    def caveat(self, output: str, level: int) -> str | None:
+        return self._largest.caveat(output, level)
+
     def input_shares(self, output: str, level: int) -> Array | None:
         """Its largest share within a regime, or of the boundary between them."""
         shares = [part.input_shares(output, level) for part in self.parts]

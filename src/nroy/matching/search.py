@@ -1,4 +1,4 @@
-"""Correction a region, however small: its volume, and uniform samples of it.
+"""Searching a region, however small: its volume, and uniform samples of it.
 
 While the region is large it is swept with a scrambled Sobol' sequence. When hits are rare,
 multilevel splitting lowers the slack on the cutoffs in steps, and multiplies the shares that
