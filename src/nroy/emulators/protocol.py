@@ -149,6 +149,10 @@ class GroupEmulator(ABC):
         """How many times further than 3 sd its errors have the mass that a normal has there."""
         return 1.0
 
+    def margin(self, output: str, level: int) -> float:
+        """The factor that a cut puts on the sd that more runs could remove."""
+        return 1.0
+
     def least_variance(self, output: str, level: int) -> float:
         """The least that a cut may take its variance to be, anywhere."""
         return 0.0

@@ -122,6 +122,9 @@ class SeparateEmulators(GroupEmulator):
     def tail_factor(self, output: str, level: int) -> float:
         return checks.tail_factor(self.fits[output], level)
 
+    def margin(self, output: str, level: int) -> float:
+        return checks.margin(self.fits[output])
+
     def least_variance(self, output: str, level: int) -> float:
         return checks.least_variance(self.fits[output], level)
 

@@ -13,7 +13,7 @@ from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored, untried_controls
 from nroy.matching.rules import Rules, resolve_rules
 from nroy.matching.target import Target
-from nroy.matching.variance import cutting_variance, with_ceiling
+from nroy.matching.variance import CuttingVariance, cutting_variance, with_ceiling
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity
 from nroy.problem.run_table import RunTable
@@ -166,7 +166,8 @@ def with_screen(cut: Cut, points: Array, rng: Rng) -> Cut:
 
 
 def _largest_variance(cut: Cut, columns: Sequence[int], points: Array) -> Array:
-    return np.asarray(np.max([cut.predict(column, points).variance for column in columns], axis=0))
+    plain = CuttingVariance(margin=cut.variance(columns[0]).margin)
+    return np.asarray(np.max([plain(cut.predict(c, points), points) for c in columns], axis=0))
 
 
 def _best_cutters(cuts: Array) -> Iterable[int]:

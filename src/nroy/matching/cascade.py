@@ -86,12 +86,21 @@ class Cascade:
 
     def _better_known(
         self, coarse: GroupEmulator, fine: GroupEmulator, runs: RunTable
-    ) -> list[str]:
-        problem = self.history.problem
-        if len(coarse.regimes) > 1 or len(fine.regimes) > 1:
+    ) -> Sequence[str]:
+        """The outputs for which the coarser emulator stays. A mixture stays or goes as a whole."""
+        problem, level = self.history.problem, self.history.problem.matched_level
+        points = self.probes[:_ENOUGH_PROBES]
+        probes = problem.space.with_any_controls(points, self.rng)
+        if len(coarse.regimes) == len(fine.regimes) == 1:
+            return better_known(coarse, fine, runs, level, probes)
+        last = self.region.cuts[-1]
+        main = last.branches.index(last.main_branch(points))
+        own = runs.showing(runs[coarse.regime_scores(runs.unit).argmax(axis=0) == main])
+        if not (known := ~own.failed).any():
             return []
-        probes = problem.space.with_any_controls(self.probes[:_ENOUGH_PROBES], self.rng)
-        return better_known(coarse, fine, runs, problem.matched_level, probes)
+        regime = np.bincount(fine.regime_scores(own.unit[known]).argmax(axis=0)).argmax()
+        kept = better_known(coarse.regimes[main][0], fine.regimes[regime][0], own, level, probes)
+        return fine.outputs if 2 * len(kept) > len(fine.outputs) else []
 
     @property
     def probes(self) -> Array:

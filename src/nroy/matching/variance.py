@@ -1,7 +1,7 @@
 """The cutting variance: an emulator's variance, as a cut uses it.
 
-A new cut takes the emulator's own, times the square of its tail factor. A stored cut keeps every
-number with which it was made, and those of format 1 had more.
+A stored cut keeps every number with which it was made. Only those of format 1 have an envelope or a
+correction.
 """
 
 from collections.abc import Callable
@@ -73,8 +73,11 @@ def cutting_variance(
 ) -> CuttingVariance:
     """`runs` are the emulator's own. A cheap level may be constant where a dear one is not."""
     if not emulator.is_constant(output):
-        floor = emulator.least_variance(output, level)
-        return CuttingVariance(factor=emulator.tail_factor(output, level), floor=floor)
+        return CuttingVariance(
+            margin=emulator.margin(output, level),
+            factor=emulator.tail_factor(output, level),
+            floor=emulator.least_variance(output, level),
+        )
     agreeing = np.isfinite(runs.column(output)[runs.level == level]).sum()
     return CuttingVariance(factor=1.0 if agreeing >= SAFELY_CONSTANT else np.inf)
 

@@ -30,6 +30,7 @@ STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stoch
 _CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
 _FEW_RUNS, _SEARCHED_RUNS, _MANY_RUNS = 60, 250, 500
 _LARGE_NUGGET = 0.005
+_SCARCE = 20.0  # in log density, for each hyperparameter per run
 _TEMPERING = 0.6  # 0.5 counts each value of an input once, which still leaves some sds vast
 _ROUGHER_START = 0.5  # in the log, since a precision near zero has no gradient by which to return
 
@@ -182,12 +183,16 @@ def _noise_share(fit: Fit) -> float:
 
 
 def _roughened(fit: Fit) -> Fit:
-    """Try ever rougher correlations, which are safer, until one is clearly worse."""
+    """Try ever rougher correlations, which are safer, until one is clearly worse.
+
+    A Gaussian one extrapolates boldly, and few runs are easily fitted, so then it must win by more.
+    """
     score = log_score(fit.model, fit.parameters)
-    for correlation in (MATERN, ROUGH):
+    scarcity = min(len(fit.parameters) / len(fit.model.residuals), 0.5)
+    for correlation, clearly in ((MATERN, 2 + _SCARCE * scarcity), (ROUGH, 2)):
         rival = refit(replace(fit.model, correlation=correlation), fit)
         rival_score = log_score(rival.model, rival.parameters)
-        if rival_score < score - 2 or rival.misfit > fit.misfit + 2:
+        if rival_score < score - clearly or rival.misfit > fit.misfit + clearly:
             break
         fit, score = rival, rival_score
     return fit

@@ -10,7 +10,8 @@ from nroy.emulators.gp.validation import CrossValidation
 
 _MOST_INFLATION = 100.0
 _USUAL_MISSES = 0.03
-_UNRESOLVED = 0.3  # a cross-validation RMSE, as a share of the output's sd
+_UNRESOLVED = 0.3, 0.6  # cross-validation RMSEs over the output's sd, between which a floor sets in
+_PER_HYPERPARAMETER = 3.0
 
 
 def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, CrossValidation]]:
@@ -41,11 +42,21 @@ def tail_factor(emulator: OutputEmulator, level: int) -> float:
     return max(1.0, max(reaches, default=1.0) / emulator.stages[level].tail)
 
 
+def margin(emulator: OutputEmulator) -> float:
+    """The factor on the removable sd, since hyperparameters are estimated and then taken as known.
+
+    Averaging over their posterior widens it by about this much, at many times the cost.
+    """
+    hyperparameters = 4 + 2 * len(np.unique(emulator.inputs))
+    runs = len(emulator.stages[emulator.cheapest].y)
+    return 1 + _PER_HYPERPARAMETER * min(hyperparameters / max(runs, 1), 1.0)
+
+
 def least_variance(emulator: OutputEmulator, level: int) -> float:
     """The least variance to allow anywhere, if the runs have not resolved the output's shape.
 
     A narrow ridge that a few runs hit may pass anywhere between the others, so the worst
-    cross-validation error must lie within 3 sd. This fades quickly as the errors fall.
+    cross-validation error must lie within 3 sd.
     """
     stage = emulator.stages[level]
     held = stage.validation
@@ -53,9 +64,9 @@ def least_variance(emulator: OutputEmulator, level: int) -> float:
     if held is None or len(stage.y) < 20 or explained or emulator.scaling.anchored:
         return 0.0
     errors = np.abs(held.errors[held.checked])
-    weight = min(1.0, stage.error**2 / (_UNRESOLVED**2 * stage.y.var() + 1e-300)) ** 2
+    weight = np.interp(stage.error / (stage.y.std() + 1e-300), _UNRESOLVED, (0, 1))
     worst = errors.max() * emulator.scaling.y_scale
-    return float(weight * (worst / 3) ** 2)
+    return float((weight * worst / 3) ** 2)
 
 
 def error_correlation(emulators: list[OutputEmulator], runs: int, level: int) -> Array:
