@@ -2,10 +2,13 @@
 
 An interval contributes its normal probability, given the values and the intervals before it.
 That is exact for one interval, or for independent ones. Between correlated intervals it matches
-two moments at each step, as Mendell and Elston do.
+two moments at each step, as Mendell and Elston do. An error that is not normal is taken in the
+same way, with the value that it measures integrated out.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -13,14 +16,19 @@ from scipy.special import log_ndtr
 from nroy.arrays import Array, Map
 from nroy.inference.system import System
 from nroy.numerics.whitening import Factors
+from nroy.problem.distributions import Result
 from nroy.problem.observations import Observations
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 
+_Evidence = Callable[[Array, Array], tuple[Array, Array, Array]]
+"""From a normal's mean, less the prediction, and its sd: the log likelihood, the shift of the mean
+in sds, and the share of the variance that is resolved."""
+
 
 @dataclass(frozen=True, eq=False)
 class Misfit:
-    """At each point. An interval appears as the noisy value that would teach as much."""
+    """At each point. An interval or a count appears as the normal value that teaches as much."""
 
     log_likelihood: Array
     residual: Array  # r
@@ -44,31 +52,34 @@ def misfit(system: System, mean: Array, sd: Array) -> Misfit:
     error = _facing_error(observations, residual)
     variance = modelled + error
 
-    values, intervals = (np.flatnonzero(observations.is_interval == kind) for kind in (0, 1))
+    in_turn = observations.is_interval | np.isin(
+        range(len(observations)), [*observations.not_normal]
+    )
+    values, others = np.flatnonzero(~in_turn), np.flatnonzero(in_turn)
     factors = Factors.of(variance[:, values[:, None], values])
     whitened = factors.whiten(residual[:, values, None])
     log = -(whitened**2).sum(axis=(1, 2)) / 2 - factors.log_root_determinant
     log += _two_piece(observations, values, modelled, factors.sd) - len(values) * _LOG_ROOT_2PI
-    if len(intervals):
-        cross = factors.whiten(variance[:, values[:, None], intervals]).swapaxes(1, 2)
-        probability, value, noise = _intervals(
-            observations.lower[intervals] - predicted[:, intervals],
-            observations.upper[intervals] - predicted[:, intervals],
+    if len(others):
+        cross = factors.whiten(variance[:, values[:, None], others]).swapaxes(1, 2)
+        probability, value, noise = _in_turn(
+            [_evidence(observations, row, predicted[:, row]) for row in others.tolist()],
             (cross @ whitened)[:, :, 0],
-            variance[:, intervals[:, None], intervals] - cross @ cross.swapaxes(1, 2),
+            variance[:, others[:, None], others] - cross @ cross.swapaxes(1, 2),
         )
         log += probability
-        residual[:, intervals] = value
-        error[:, intervals, intervals] += noise
-        variance[:, intervals, intervals] += noise
+        residual[:, others] = value
+        error[:, others, others] += noise
+        variance[:, others, others] += noise
     return Misfit(log, residual, error, variance)
 
 
 def _facing_error(observations: Observations, residual: Array) -> Array:
-    """D, with the error bar that faces each prediction."""
+    """D, with the error bar that faces each prediction. Errors that are not normal are left out."""
     usual = np.sqrt(observations.covariance.diagonal())
     facing = np.broadcast_to(observations.facing_sd(residual), residual.shape)
     stretch = np.divide(facing, usual, out=np.ones(residual.shape), where=usual > 0)
+    stretch[:, [*observations.not_normal]] = 0.0
     error = observations.covariance * stretch[:, :, None] * stretch[:, None, :]
     return np.asarray(error + np.diag(observations.rounding**2))
 
@@ -82,15 +93,29 @@ def _two_piece(observations: Observations, values: Array, modelled: Array, sd: A
     return np.asarray(np.log(sd[:, uneven] / middle).sum(axis=1))
 
 
-def _intervals(
-    lower: Array, upper: Array, mean: Array, variance: Array
+def _evidence(observations: Observations, row: int, predicted: Array) -> _Evidence:
+    if row in observations.not_normal:
+        return partial(_measured, observations.not_normal[row], predicted)
+    lower, upper = observations.lower[row] - predicted, observations.upper[row] - predicted
+    return lambda mean, sd: _truncated((lower - mean) / sd, (upper - mean) / sd)
+
+
+def _measured(
+    result: Result, predicted: Array, mean: Array, sd: Array
 ) -> tuple[Array, Array, Array]:
-    """log P(lower < Normal(mean, variance) < upper), and each interval as a value and a noise."""
+    """A surprise under long tails may widen beliefs. Then it is taken to shift them only."""
+    log, shift, variance = result.tilted(predicted + mean, sd)
+    return log, shift, np.clip(1 - variance, 1e-12, 1.0)
+
+
+def _in_turn(
+    evidence: Sequence[_Evidence], mean: Array, variance: Array
+) -> tuple[Array, Array, Array]:
+    """The log likelihood under Normal(mean, variance), and each piece as a value and a noise."""
     log, value, noise = np.zeros(len(mean)), np.empty_like(mean), np.empty_like(mean)
     for i in range(mean.shape[1]):
         sd = np.sqrt(np.maximum(variance[:, i, i], 1e-280))
-        ends = ((limit[:, i] - mean[:, i]) / sd for limit in (lower, upper))
-        probability, shift, resolved = _truncated(*ends)
+        probability, shift, resolved = evidence[i](mean[:, i], sd)
         log += probability
         value[:, i] = mean[:, i] + sd * shift / resolved
         noise[:, i] = sd**2 * (1 / resolved - 1)

@@ -45,7 +45,10 @@ def tune(
 
 
 def _weighted_residuals(observations: Observations, probes: Array) -> Callable[[Array], Array]:
-    """An interval's residual is the distance to it, and an error bar is the one facing it."""
+    """An interval's residual is the distance to it, and an error bar is the one facing it.
+
+    An error that is not normal has its deviance residual.
+    """
     spread = (probes @ observations.incidence.T).std(axis=0)
     floor = np.where(spread > 0, _EXACT * spread, 1.0)
     usual = np.sqrt(observations.covariance.diagonal())
@@ -57,7 +60,10 @@ def _weighted_residuals(observations: Observations, probes: Array) -> Callable[[
         residual = observations.residual(predicted)
         facing = observations.facing_sd(residual)
         sd = np.where((facing > 0) & (usual > 0), facing, floor)
-        return np.asarray(residual / sd @ whitening.T)
+        standardised = residual / sd
+        for row, result in observations.not_normal.items():
+            standardised[:, row] = result.deviance_residual(predicted[:, row])
+        return np.asarray(standardised @ whitening.T)
 
     return weigh
 

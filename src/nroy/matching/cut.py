@@ -213,7 +213,8 @@ class Cut:
         if self.tangents and len(columns) == 1:
             _, sd, residual = linearised(self.target, row, transforms[0], means[0], variances[0])
             fixed = np.sqrt(self.target.fixed_variance(row, residual))
-            return residual, _hypotenuse(weights[0] * sd, fixed), sd[None]
+            scale = _hypotenuse(own := weights[0] * sd, fixed)
+            return self.target.as_if_normal(row, residual, own, scale), scale, sd[None]
         centres = np.array([t.backward(mean) for t, mean in zip(transforms, means, strict=True)])
         residual = self.target.residual(row, centres)
         sides = [t.reach(*m) for t, *m in zip(transforms, means, variances, strict=True)]
@@ -228,7 +229,8 @@ class Cut:
             if any(np.ndim(variance) == 0 for variance in variances):  # the ceiling: a bound
                 weighted, correlation = np.abs(weighted), np.abs(correlation)
             variance = np.maximum(np.einsum("ip,ip->p", correlation @ weighted, weighted), 0.0)
-        return residual, np.sqrt(variance + self.target.fixed_variance(row, residual)), sds
+        scale = np.sqrt(variance + self.target.fixed_variance(row, residual))
+        return self.target.as_if_normal(row, residual, np.sqrt(variance), scale), scale, sds
 
     def standardised(self, row: int, means: Sequence[Array], variances: Sequence[Array]) -> Array:
         """r_i / sqrt(V_ii)"""

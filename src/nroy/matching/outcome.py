@@ -44,6 +44,7 @@ def cautions(region: Region, returned: float) -> list[str]:
         notes.append('No rule applies to these observations, so nothing is cut. Use "maximum".')
     elif len(intervals) and not cut.rules.ranked(0):
         notes.append(f'The multivariate rule cannot use {listing(intervals)}. Add "maximum".')
+    notes += filter(None, [cut.target.observations.exact_among_others()])
     if unexplored := region.cuts[0].explored.inputs(cut.space.free):
         notes.append(f"No run reaches part of the range of {listing(unexplored)}; it is not cut.")
     return notes

@@ -89,12 +89,24 @@ class Target:
         error, rounding = self.observations.facing_sd(residual, row), self.observations.rounding
         return np.asarray(self.discrepancy[row, row] + error**2 + rounding[row] ** 2)
 
+    def as_if_normal(self, row: int, residual: Array, sd: Array, scale: Array) -> Array:
+        """The residual that is as improbable, were it normal with the sd `scale`.
+
+        `sd` is that of the prediction alone. An error that is normal leaves the residual as it is.
+        """
+        if (result := self.observations.not_normal.get(row)) is None:
+            return residual
+        sd = np.hypot(sd, np.sqrt(max(self.discrepancy[row, row], 0.0)))
+        score = result.score(np.nan_to_num(result.value - residual), sd)
+        return np.where(np.isnan(residual), np.nan, score * scale)
+
     def standardised_runs(self, y: Array) -> Array:
         """Signed implausibilities of the simulator's own values, a row for each quantity."""
         signed = np.empty((len(self), y.shape[1]))
         for row, columns in enumerate(self.columns):
             residual = self.residual(row, y[columns])
-            signed[row] = residual / np.sqrt(self.fixed_variance(row, residual))
+            scale = np.sqrt(self.fixed_variance(row, residual))
+            signed[row] = self.as_if_normal(row, residual, np.zeros(()), scale) / scale
         return signed
 
     def multivariate(self, signed: Array, sds: Array, correlation: Array) -> Array:

@@ -9,12 +9,23 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
+from nroy.problem.distribution_columns import DISTRIBUTION_COLUMNS, read_distributions
+from nroy.problem.distributions import Distribution
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity, control_settings
 from nroy.tables import Table
 from nroy.tables.headers import folded
 
-COLUMNS = ("output", "name", "sd", "variance", "discrepancy", "cost", "group")
+COLUMNS = (
+    "output",
+    "name",
+    "sd",
+    "variance",
+    "discrepancy",
+    "cost",
+    "group",
+    *DISTRIBUTION_COLUMNS,
+)
 MOST_CANDIDATES = 5_000
 
 Terms = tuple[tuple[Quantity, float], ...]
@@ -31,6 +42,7 @@ class Candidates:
     discrepancy: Array  # an sd, further to the study's own components
     experiments: dict[str, list[int]]  # the rows of each
     costs: Array | None  # of each experiment
+    not_normal: dict[int, Distribution]  # by row; these have an sd of 0
 
     def __len__(self) -> int:
         return len(self.names)
@@ -50,15 +62,18 @@ class Candidates:
 
 def read_candidates(table: Table, space: Space, outputs: Collection[str]) -> Candidates:
     """`outputs` are those that can be emulated. A column named after one holds weights on it."""
-    table.require(["output"] if "variance" in table else ["output", "sd"])
+    table.require(
+        ["output"] if "variance" in table or "distribution" in table else ["output", "sd"]
+    )
     if not len(table):
         raise InputError(f"{table.source} has no rows. List the measurements that could be made.")
     names = _names(table, space)
     terms = _terms(table, space, outputs)
     experiments = _experiments(table, names)
     discrepancy = np.nan_to_num(_amounts(table, "discrepancy"))
+    sd, not_normal = _errors(table)
     return Candidates(
-        names, terms, _errors(table), discrepancy, experiments, _costs(table, experiments)
+        names, terms, sd, discrepancy, experiments, _costs(table, experiments), not_normal
     )
 
 
@@ -76,16 +91,18 @@ def _amounts(table: Table, column: str) -> Array:
     return values
 
 
-def _errors(table: Table) -> Array:
+def _errors(table: Table) -> tuple[Array, dict[int, Distribution]]:
     sd, variance = _amounts(table, "sd"), _amounts(table, "variance")
     for row in np.flatnonzero(np.abs(sd**2 - variance) > 0.1 * variance)[:1]:
         raise InputError(f"{table.place(row)}: sd and variance are at odds. Keep one of them.")
     sd = np.where(np.isnan(sd), np.sqrt(variance), sd)
+    not_normal = read_distributions(table, sd)
+    sd[[*not_normal]] = 0.0
     for row in np.flatnonzero(np.isnan(sd))[:1]:
         raise InputError(
             f"{table.place(row)}: sd is empty. Give the error that the measurement would have."
         )
-    return sd
+    return sd, not_normal
 
 
 def _names(table: Table, space: Space) -> tuple[str, ...]:

@@ -1,18 +1,23 @@
 """What was measured: z = M y + e."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.errors import InputError
+from nroy.errors import InputError, listing
+from nroy.problem.distribution_columns import DISTRIBUTION_COLUMNS, read_results
+from nroy.problem.distributions import Result
 from nroy.problem.inputs import Space
 from nroy.problem.matrices import covariance_matrix, named_matrix
 from nroy.tables import Table
 
-COLUMNS = ("output", "name", "value", "sd", "variance", "err_lo", "err_hi", "min", "max")
+COLUMNS = (
+    *("output", "name", "value", "sd", "variance", "err_lo", "err_hi", "min", "max"),
+    *DISTRIBUTION_COLUMNS,
+)
 MOST_OBSERVATIONS = 5_000
 EVERY = slice(None)
 
@@ -27,7 +32,10 @@ class Quantity:
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """A value is an interval whose ends are equal. An open end is infinite."""
+    """A value is an interval whose ends are equal. An open end is infinite.
+
+    An error that is not normal has the bars of a normal one that rules out the same values at 3 sd.
+    """
 
     names: tuple[str, ...]
     lower: Array
@@ -37,6 +45,7 @@ class Observations:
     covariance: Array  # with the mean of the two error bars
     quantities: tuple[Quantity, ...]
     incidence: Array  # a row for each observation, a column for each quantity
+    not_normal: Mapping[int, Result] = field(default_factory=dict)  # by row
 
     @classmethod
     def none(cls) -> "Observations":
@@ -129,6 +138,17 @@ class Observations:
             self.covariance[np.ix_(kept, kept)],
             tuple(self.quantities[column] for column in columns),
             self.incidence[np.ix_(kept, columns)],
+            {k: self.not_normal[row] for k, row in enumerate(kept) if row in self.not_normal},
+        )
+
+    def exact_among_others(self) -> str | None:
+        """A caution on an sd of 0 beside others, such as the square root of a count gives."""
+        values, sd = ~self.is_interval, self.sd_below + self.sd_above
+        if not (exact := values & (sd == 0)).any() or not sd[values].any():
+            return None
+        return (
+            f"The sd of {listing(np.array(self.names)[exact])} is 0, unlike the others, so it "
+            "must be met exactly. For counts, give the distribution poisson or negative_binomial."
         )
 
 
@@ -174,9 +194,19 @@ def read_observations(
     lower, upper = _limits(table, names)
     below, above = _error_bars(table, names)
     matrix = np.diag(np.nan_to_num((below + above) / 2) ** 2)
+    not_normal = read_results(table, lower, upper, below, above)
+    for row, result in not_normal.items():
+        lower[row] = upper[row] = result.value
+        below[row], above[row] = result.bars
+        matrix[row, row] = result.distribution.variance(result.value)
     if covariance is not None:
         stated = covariance_matrix(covariance, names)
         rows = np.array([names.index(name) for name in stated.index])
+        for row in sorted(not_normal.keys() & set(rows))[:1]:
+            raise InputError(
+                f"{covariance.source}: {names[row]} has an error that is not normal, which cannot "
+                "be correlated. Leave it out, and state what it shares as a discrepancy."
+            )
         sd = np.sqrt(stated.to_numpy().diagonal())
         for i in np.flatnonzero(np.abs((below + above)[rows] / 2 - sd) > 0.05 * sd)[:1]:
             raise InputError(
@@ -189,11 +219,13 @@ def read_observations(
     for row in np.flatnonzero(np.isnan(below) & (lower == upper))[:1]:
         raise InputError(
             f"{table.place(row)}: {names[row]} has a value but no error. Give sd (0 if it is "
-            "exact), or err_lo and err_hi."
+            "exact), or err_lo and err_hi, or the distribution of a count."
         )
     quantities, weights = _incidence(table, names, space, incidence)
     below, above = np.nan_to_num(below), np.nan_to_num(above)
-    return Observations(tuple(names), lower, upper, below, above, matrix, quantities, weights)
+    return Observations(
+        tuple(names), lower, upper, below, above, matrix, quantities, weights, not_normal
+    )
 
 
 def _column(table: Table, name: str) -> Array:

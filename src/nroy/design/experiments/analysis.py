@@ -41,7 +41,8 @@ class Analysis:
     @cached_property
     def scenarios(self) -> list[tuple[str, Scores]]:
         """The stated one first."""
-        keys = list(zip(self.candidates.terms, self.candidates.sd.tolist(), strict=True))
+        laws = (str(self.candidates.not_normal.get(row)) for row in range(len(self.candidates)))
+        keys = list(zip(self.candidates.terms, self.candidates.sd.tolist(), laws, strict=True))
         kinds = {key: kind for kind, key in enumerate(sorted(set(keys)))}
         preposteriors = filter(None, (self.own, self.rival))
         others = robustness.scenarios(

@@ -1,6 +1,7 @@
 """What each measurement could show, and which results each point of the region would survive."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from nroy.arrays import Array, Rng
 from nroy.design.experiments.discrepancy import Discrepancies
 from nroy.design.experiments.emulators import Cutting, Emulated
 from nroy.problem.candidates import Candidates
+from nroy.problem.distributions import Distribution
 from nroy.problem.observations import Observations
 
 
@@ -37,6 +39,8 @@ class Measurements:
     discrepancy: Errors
     error: Errors
     cutoff: float
+    not_normal: Mapping[int, tuple[Distribution, float]] = field(default_factory=dict)
+    """By row, with the error's sd before any factor."""
 
     @property
     def points(self) -> int:
@@ -49,10 +53,25 @@ class Measurements:
 
     def reach(self, row: int) -> tuple[Array, Array]:
         """How far below and above each point's centre z may be, before it is ruled out."""
+        if row in self.not_normal:
+            return self._skewed_reach(row)
         rounding = 1e-13 * self.view.centre[row]
         fixed = self.discrepancy.sd[row] ** 2 + self.error.sd[row] ** 2 + rounding**2
         below, above = self.view.below[row], self.view.above[row]
         return self.cutoff * np.sqrt(below + fixed), self.cutoff * np.sqrt(above + fixed)
+
+    def _skewed_reach(self, row: int) -> tuple[Array, Array]:
+        (law, stated), centre = self.not_normal[row], self.view.centre[row]
+        least, most = (
+            law.farthest(
+                centre,
+                np.sqrt(variance[row] + self.discrepancy.sd[row] ** 2),
+                side * self.cutoff,
+                self.error.sd[row] / stated,
+            )
+            for side, variance in ((-1, self.view.below), (1, self.view.above))
+        )
+        return centre - least, most - centre
 
     def varied(
         self, errors: Array | float, discrepancy: Array | float, points: slice
@@ -65,6 +84,7 @@ class Measurements:
             self.discrepancy.varied(discrepancy, points),
             self.error.varied(errors, points),
             self.cutoff,
+            self.not_normal,
         )
 
 
@@ -92,10 +112,14 @@ def measurements(
         _combined(view, sums, emulated.correlation, shift)
         for view in (emulated.now, emulated.exact)
     )
-    error = Errors(
-        candidates.sd, np.broadcast_to(0.0, run.shape), standard * candidates.sd[:, None]
-    )
-    today = Measurements(now, run, discrepancy, error, cutoff)
+    sd, draws = candidates.sd.copy(), standard * candidates.sd[:, None]
+    for row, law in candidates.not_normal.items():
+        real = run[row] + discrepancy.at(row)
+        draws[row] = law.quantile(real, standard[row]) - real
+        sd[row] = np.sqrt(law.variance(real).mean()) + 1e-300
+    error = Errors(sd, np.broadcast_to(0.0, run.shape), draws)
+    not_normal = {row: (law, float(sd[row])) for row, law in candidates.not_normal.items()}
+    today = Measurements(now, run, discrepancy, error, cutoff, not_normal)
     return today, replace(today, view=exact)
 
 

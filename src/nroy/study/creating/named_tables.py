@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from nroy.errors import InputError, listing
+from nroy.problem.distribution_columns import unused_errors
 from nroy.problem.inputs import Space
 from nroy.problem.observations import COLUMNS, read_observations
 from nroy.problem.settings import ObservationFiles, Settings
@@ -95,7 +96,10 @@ class NamedTables:
             table = without_summaries(table, ["value"], names="output")
         note_ignored(table, known, self._notes)
         if settings.observations == ObservationFiles(file=_OBSERVATIONS):
-            self.observed = read_observations(table, space).outputs
+            observations = read_observations(table, space)
+            self.observed = observations.outputs
+            cautions = observations.exact_among_others(), unused_errors(table)
+            self._notes += [f"{table.source}: {caution}" for caution in cautions if caution]
         if settings.outputs and (others := [k for k in self.observed if k not in settings.outputs]):
             self._notes.append(
                 f"{table.source}: also taken as outputs, being observed: {listing(others)}."

@@ -14,6 +14,7 @@ from nroy.matching.region import Region
 from nroy.matching.rules import Rules
 from nroy.matching.target import Target
 from nroy.matching.variance import CuttingVariance
+from nroy.problem.distributions import Distribution, Result
 from nroy.problem.observations import Observations, Quantity
 from nroy.problem.statement import Problem
 from nroy.records import Fields
@@ -26,6 +27,7 @@ _CUT = Fields("level", "set_aside", "correlation", "order", "screened", "tangent
 _VARIANCE = Fields("margin", "factor", "floor", "ceiling", "envelope", "correction")
 _TARGET = Fields("shift", "discrepancy", "components")
 _OBSERVATIONS = Fields("lower", "upper", "sd_below", "sd_above", "covariance", "incidence")
+_DISTRIBUTION = Fields("kind", "sd", "shape")
 
 
 def emulator_record(emulator: GroupEmulator) -> dict[str, Any]:
@@ -69,10 +71,12 @@ def region_record(region: Region, found: RegionSample) -> dict[str, Any]:
 def _cut_record(cut: Cut) -> dict[str, Any]:
     observations = cut.target.observations
     quantities = [[quantity.output, quantity.controls] for quantity in observations.quantities]
+    laws = {row: _DISTRIBUTION.of(r.distribution) for row, r in observations.not_normal.items()}
     return _CUT.of(cut) | {
         "runs": cut.runs,
         "observations": _OBSERVATIONS.of(observations)
-        | {"names": observations.names, "quantities": quantities},
+        | {"names": observations.names, "quantities": quantities}
+        | ({"distributions": laws} if laws else {}),
         "target": _TARGET.of(cut.target),
         "cutoffs": cut.rules.cutoffs,
         "variances": [{k: _VARIANCE.of(v) for k, v in own.items()} for own in cut.variances],
@@ -111,6 +115,13 @@ def _observations(record: Mapping[str, Any]) -> Observations:
     quantities = tuple(
         Quantity(output, tuple(controls)) for output, controls in record["quantities"]
     )
+    not_normal = {
+        row: Result(Distribution(**_DISTRIBUTION.read(law)), float(record["lower"][row]))
+        for row, law in record.get("distributions", {}).items()
+    }
     return Observations(
-        names=tuple(record["names"]), quantities=quantities, **_OBSERVATIONS.read(record)
+        names=tuple(record["names"]),
+        quantities=quantities,
+        not_normal=not_normal,
+        **_OBSERVATIONS.read(record),
     )

@@ -100,6 +100,9 @@ def _observations(problem: Problem, names: Collection[str]) -> Iterator[tuple[st
         }
         limits = [used.lower[row], used.upper[row], used.sd_below[row], used.sd_above[row]]
         width = used.sd_below[row] + used.sd_above[row] or used.upper[row] - used.lower[row]
+        if row in used.not_normal:  # its bars are computed, and may vary with SciPy's release
+            law = used.not_normal[row].distribution
+            limits[2:], width = [law.kind, law.sd, law.shape], 0.0
         yield (
             f"observation {name}",
             [limits, weights, [_in_steps(end, width) for end in limits[:2]]],
