@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import nroy
@@ -23,7 +24,7 @@ from nroy.inference.forecasting import forecast
 from nroy.inference.likelihood import log_likelihood
 from nroy.matching.prediction import Moments
 from nroy.problem.observations import Quantity
-from nroy.sampling.weighted import Weighted
+from nroy.sampling.weighted import systematic
 
 SOURCE = DATA / "greenland"
 YEARS = np.arange(2010, 2021)
@@ -96,8 +97,8 @@ def discrepancies(runs):
     rows = []
     for sd in (0, 0.02, 0.04, SD, 0.16, 0.32):
         log = weighted_runs(runs, sd).query("rcp == 45").log.to_numpy()
-        sample = Weighted(log, log - np.log(len(log)))
-        rows.append([sd, f"{sample.log_mass:.1f}", f"{sample.effective:.0f}"])
+        evidence, effective = logsumexp(log, b=1 / len(log)), 1 / (softmax(log) ** 2).sum()
+        rows.append([sd, f"{evidence:.1f}", f"{effective:.0f}"])
     return table(["discrepancy sd (cm)", "log evidence", "effective runs"], rows)
 
 
@@ -142,7 +143,7 @@ class Pool:
     def interval(self, values):
         observations = replace(self.system.observations, lower=values, upper=values)
         system, rows = replace(self.system, observations=observations), np.arange(POOL)
-        drawn = Weighted(rows, log_likelihood(system, rows)).draw(2000, self.rng)
+        drawn = systematic(softmax(log_likelihood(system, rows)), 2000, self.rng)
         mixture = forecast(system, self.wanted, drawn)
         return np.array([mixture.quantile(0.05), mixture.quantile(0.95)])
 

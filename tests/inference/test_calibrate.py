@@ -6,14 +6,13 @@ from scipy import stats
 from nroy.errors import InputError, StateError
 from nroy.inference import posterior
 from nroy.inference.density import Density
-from nroy.inference.frames import pieces
 from nroy.inference.posterior import conflict, sample_posterior
 from nroy.inference.prior import Prior
 from nroy.matching.region import Region
 from nroy.problem.inputs import Input, Space
-from nroy.sampling.nested import Effort
+from nroy.sampling.bridge import Mass
+from nroy.sampling.run import Run, effective_size, sample_run
 from nroy.sampling.splitting import RegionSample
-from nroy.sampling.weighted import Weighted
 from tests.support.inference import study_of
 
 UNIT = {"min": 0, "max": 1}
@@ -79,9 +78,13 @@ def test_a_region_of_a_billionth_in_two_pieces_is_sampled_by_mass():
 def test_a_mode_that_the_sampler_misses_is_caught_by_the_regions_samples(monkeypatch):
     centres, rng = [[0.2, 0.3], [0.8, 0.6]], np.random.default_rng(1)
     both = density(2, bumps(centres, [0.5, 0.5], 1e-4))
-    one_piece = pieces(boxes(centres[:1], 6e-4, rng).points, both.prior, rng)
-    monkeypatch.setattr(posterior, "pieces", lambda *_: one_piece)
-    monkeypatch.setattr(posterior, "_attempts", lambda *_: [Effort(250, 0, 50_000)])
+
+    def in_one_piece(chains, *arguments):
+        chains.points[:] = boxes(centres[:1], 6e-4, rng).points[: len(chains.points)]
+        chains.logs = both(chains.points)
+        return sample_run(chains, *arguments)
+
+    monkeypatch.setattr(posterior, "sample_run", in_one_piece)
     with pytest.raises(StateError, match=r"misses a part of the region with [45]\d%"):
         sample_posterior(both, boxes(centres, 6e-4, rng), 2000, rng)
 
@@ -93,13 +96,51 @@ def test_a_sample_that_runs_out_of_effort_is_refused():
 
 
 def test_runs_that_differ_beyond_chance_are_in_conflict():
+    def run(shift=0.0, log_mass=0.0):
+        points = rng.normal(size=(1, 1000, 2)) + np.array([0, shift])
+        return Run(points, np.zeros((1, 1000)), 1000, Mass(log_mass, 0.03, None, 0))
+
     rng = np.random.default_rng(1)
-    first, second = (Weighted(rng.normal(size=(1000, 2)), np.zeros(1000)) for _ in range(2))
-    assert conflict(first, second, ["a", "b"]) is None
-    moved = Weighted(second.points + np.array([0, 0.4]), second.log_weights)
-    assert "distribution of b" in conflict(first, moved, ["a", "b"])
-    heavier = Weighted(second.points, second.log_weights + 0.5)
-    assert "log evidence" in conflict(first, heavier, ["a", "b"])
+    assert conflict(run(), run(), ["a", "b"]) is None
+    assert "distribution of b" in conflict(run(), run(shift=0.4), ["a", "b"])
+    assert "log evidence" in conflict(run(), run(log_mass=0.5), ["a", "b"])
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.5, 0.9])
+def test_the_effective_size_is_that_of_an_autoregression(memory):
+    states = np.random.default_rng(1).normal(size=(40, 4000, 1))
+    for move in range(1, 40):
+        states[move] = memory * states[move - 1] + np.sqrt(1 - memory**2) * states[move]
+    lags = np.abs(np.subtract.outer(np.arange(40), np.arange(40)))
+    assert effective_size(states) == pytest.approx(4000 / np.mean(memory**lags), rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("prior", "exact"),
+    [
+        ("beta(a=0.3, b=0.3)", stats.beta(0.3, 0.3)),
+        ("normal(mean=0.7, sd=0.00001)", stats.norm(0.7, 1e-5)),
+        ("lognormal(median=0.001, log_sd=2)", stats.lognorm(2, scale=0.001)),
+    ],
+)
+def test_an_awkward_prior_comes_back_where_the_observations_say_nothing(prior, exact):
+    space = Space({"a": Input(**UNIT, prior=prior), "b": Input(**UNIT)})
+    flat = Density(
+        Prior(space), lambda x: stats.norm.logpdf(x[:, 1], 0.5, 0.01), Region((), space.domain)
+    )
+    sample = sample_posterior(flat, None, 2000, np.random.default_rng(1))
+    assert stats.kstest(sample.points[:, 0], exact.cdf).statistic < 0.045
+    assert sample.log_evidence == pytest.approx(0, abs=0.06)
+
+
+def test_a_thin_curved_posterior_is_sampled_all_round():
+    def ring(x):
+        return stats.norm.logpdf(np.hypot(x[:, 0] - 0.5, x[:, 1] - 0.5), 0.3, 0.002)
+
+    sample = sample_posterior(density(4, ring), None, 2000, np.random.default_rng(1))
+    angles = np.arctan2(*(sample.points[:, :2] - 0.5).T)
+    assert stats.kstest(angles, stats.uniform(-np.pi, 2 * np.pi).cdf).statistic < 0.045
+    assert sample.log_evidence == pytest.approx(np.log(0.6 * np.pi), abs=0.1)
 
 
 @pytest.fixture(scope="module")

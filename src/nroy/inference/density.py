@@ -29,20 +29,21 @@ class Density:
         inside = self.prior.domain.contains(moving)
         return np.where(inside, self.prior.log_density(np.clip(moving, 0, 1)), -np.inf)
 
-    def __call__(self, moving: Array) -> Array:
-        """The logarithm, whose integral over the whole box is the evidence."""
+    def __call__(self, moving: Array, needed: Array | float = -np.inf) -> Array:
+        """The logarithm, whose integral over the whole box is the evidence.
+
+        It is -inf wherever it is not above what is `needed`, which saves most tests of the support.
+        """
         points, log = self.prior.complete(moving), self._log_prior(moving)
         possible = np.isfinite(log)
-        if self.region.cuts and possible.any():
-            possible[possible] = self.support.admits(points[possible], self.mapper)
-        log[~possible] = -np.inf
         log[possible] += self.log_likelihood(points[possible])
-        return log
+        possible = log > needed
+        possible[possible] = self.support.admits(points[possible], self.mapper)
+        return np.where(possible, log, -np.inf)
 
     def distance(self, moving: Array) -> Array:
-        """How far the cutoffs must rise to admit each point. Vast if the prior forbids it."""
-        distance = _FAR * (1 + np.abs(moving - np.clip(moving, 0, 1)).sum(axis=1))
-        if self.region.cuts and (allowed := np.isfinite(self._log_prior(moving))).any():
-            excess = self.region.excess(self.prior.complete(moving[allowed]), self.mapper)
-            distance[allowed] = np.clip(excess - SLACK, 0, _FAR)
-        return np.asarray(distance)
+        """How far the cutoffs must rise to admit each point. Infinite if the prior forbids it."""
+        distance, allowed = np.full(len(moving), np.inf), np.isfinite(self._log_prior(moving))
+        excess = self.region.excess(self.prior.complete(moving[allowed]), self.mapper)
+        distance[allowed] = np.clip(excess - SLACK, -SLACK, _FAR)
+        return distance

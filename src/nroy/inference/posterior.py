@@ -1,25 +1,30 @@
 """The posterior of the inputs, from two independent runs that must agree."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 
 import numpy as np
+from scipy.special import logsumexp
+from scipy.stats import ks_2samp
 
 from nroy.arrays import Array, Progress, Rng, silent
 from nroy.errors import StateError
 from nroy.inference.density import Density
-from nroy.inference.framed import MOST_UNSEEN, TASK, FramedRun, ReferencePoints
-from nroy.inference.frames import Frame, pieces
+from nroy.inference.starts import nothing_possible, starting_points
 from nroy.interface import option
-from nroy.sampling.nested import Effort
+from nroy.sampling.chains import Chains
+from nroy.sampling.run import Effort, Run, sample_run, spaced
 from nroy.sampling.splitting import RegionSample
-from nroy.sampling.weighted import Weighted, disagreement
+from nroy.sampling.weighted import systematic
 
 FEWEST_EFFECTIVE = 2000
-_LARGE_REGION = 0.1  # of the box: a sampler that starts from the prior finds this by itself
 _MOST_ENUMERATED = 50_000
+_MOST_UNSEEN = 0.02
+_LOW = 0.05  # the share of a run's own points that count as low
+_COMPARED = 16  # states of its chains
+_TASK = "Sampling the posterior"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +51,31 @@ def sample_posterior(
     choices = [len(prior.space.inputs[name].choices or ()) for name in prior.names]
     if all(choices) and prod(choices) <= _MOST_ENUMERATED:
         return _enumerated(density, choices, count, rng)
-    frames: Sequence[Frame] = [prior]
-    if found is not None and found.volume < _LARGE_REGION:
-        frames = pieces(found.points[:, prior.columns], prior, rng)
-    references = _reference_points(density, found)
-    goal, calls = max(count, FEWEST_EFFECTIVE) / 2, 0
+    start, logs = starting_points(density, found, rng)
+    goal, calls = max(count, FEWEST_EFFECTIVE) / 2, len(logs)
+
+    def report(number: int, effective: float) -> None:
+        progress(_TASK, int(number * goal + min(effective, goal - 1)), int(2 * goal))
+
     for attempt in _attempts(len(prior.names), goal, effort):
-        runs = [FramedRun(density, frames, attempt, own) for own in rng.spawn(2)]
-        finished = all(run.advance(goal, i, progress) for i, run in enumerate(runs))
-        progress(TASK, 1, 1)
-        calls += sum(part.calls for run in runs for part in run.parts)
-        if all(part.shut_out for part in runs[0].parts):
-            raise _nothing_possible()
-        fault = _fault(runs, references, prior.names) if finished else _too_slow(runs, goal)
-        if fault is None:
-            return _pooled(density, [run.sample() for run in runs], count, calls, rng)
+        runs, fault = [], None
+        possible = rng.permutation(np.flatnonzero(np.isfinite(logs)))
+        for number, own in enumerate(rng.spawn(2)):
+            rows = possible[number::2]
+            chains = Chains(start.points[rows], logs[rows], density, own)
+            run = sample_run(chains, goal, attempt, partial(report, number))
+            calls += chains.calls
+            if run is None:
+                fault = f"{calls:,} evaluations did not give {2 * goal:,.0f} effective draws"
+                break
+            runs.append(run)
+        progress(_TASK, 1, 1)
+        if not (
+            fault := fault
+            or _overlooked(runs, start, logs)
+            or conflict(runs[0], runs[1], prior.names)
+        ):
+            return _pooled(density, runs, count, calls, rng)
     raise StateError(
         f"The posterior sample has not converged: {fault}. Nothing is stored. Try "
         f"{option('effort', 4 * effort)}. "
@@ -70,72 +85,62 @@ def sample_posterior(
 
 
 def _attempts(width: int, goal: float, effort: float) -> list[Effort]:
-    """Ellipsoids suit most posteriors. Networks follow a curved one, but take time to train."""
-    live = max(100, round(effort * max(250, 25 * width)))
-    calls = effort * (50_000 + 10_000 * width + 20 * goal)
-    return [Effort(live, 0, round(calls)), Effort(2 * live, 2, round(3 * calls))]
+    """More chains follow a more awkward shape."""
+    chains = 2 * max(100, round(effort * max(250, 20 * width)))
+    calls = effort * (100_000 + 20_000 * width + 50 * goal)
+    return [Effort(chains, round(calls)), Effort(4 * chains, round(3 * calls))]
 
 
-def _nothing_possible() -> StateError:
-    return StateError(
-        f"No input that the priors and {option('set')} allow comes near the observations: "
-        "the waves rule "
-        "them all out. Widen the priors, or set other values."
-    )
+def _overlooked(runs: list[Run], start: RegionSample, logs: Array) -> str | None:
+    """Whether the uniform points at the `start` show mass where a run put next to none.
 
-
-def _reference_points(density: Density, found: RegionSample | None) -> ReferencePoints | None:
-    if found is None or density.prior.held:
-        return None
-    points = found.points[:1000]
-    log = density(points)
-    possible = np.isfinite(log)
-    return ReferencePoints(
-        points[possible], log[possible], float(np.log(found.volume / len(points)))
-    )
-
-
-def _too_slow(runs: list[FramedRun], goal: float) -> str:
-    calls = sum(part.calls for run in runs for part in run.parts)
-    return f"{calls:,} evaluations did not give an effective sample size of {2 * goal:,.0f}"
-
-
-def _fault(
-    runs: list[FramedRun], references: ReferencePoints | None, names: list[str]
-) -> str | None:
-    if references is not None:
-        unseen = max(run.unseen(references) for run in runs)
-        if unseen > MOST_UNSEEN:
+    Such a point is far likelier than a density fitted to the run expects, and more so than any of
+    the run's own. Annealing can lose only a narrow mode, which must be high to matter, so low
+    points do not count.
+    """
+    for run in runs:
+        fitted, own = run.mass.proposal.log_density, spaced(len(run.logs), _COMPARED)
+        heaviest = np.max(np.concatenate(run.logs[own]) - fitted(np.concatenate(run.points[own])))
+        limit = max(heaviest, run.mass.log + np.log(_MOST_UNSEEN * run.logs.size))
+        missed = (logs - fitted(start.points) > limit) & (logs > np.quantile(run.logs, _LOW))
+        masses = logs[missed] + np.log(start.volume / len(logs)) - run.mass.log
+        unseen = np.exp(np.minimum(masses, 100)).sum()
+        if unseen > _MOST_UNSEEN:
             return f"it misses a part of the region with {unseen / (1 + unseen):.0%} of the mass"
-    return conflict(runs[0].sample(), runs[1].sample(), names)
+    return None
 
 
-def conflict(first: Weighted, second: Weighted, names: list[str]) -> str | None:
+def _gaps(first: Run, second: Run) -> Array:
+    """For each input, the largest gap between the two distribution functions."""
+    samples = (np.concatenate(run.points) for run in (first, second))
+    return np.asarray(ks_2samp(*samples, method="asymp").statistic)
+
+
+def conflict(first: Run, second: Run, names: list[str]) -> str | None:
     """How two runs differ by more than chance allows, if they do."""
-    error = np.sqrt(1 / first.effective + 1 / second.effective)
-    gaps = disagreement(first, second)
+    error, gaps = np.sqrt(1 / first.effective + 1 / second.effective), _gaps(first, second)
     if gaps.max() > max(2.2 * error, 0.03):  # Kolmogorov and Smirnov, at 1 in 8,000 per input
         return (
             f"two independent runs differ by {gaps.max():.0%} in the distribution of "
             f"{names[gaps.argmax()]}"
         )
-    if (gap := abs(first.log_mass - second.log_mass)) > 0.1 + 4 * error:
+    error = np.hypot(first.mass.log_se, second.mass.log_se)
+    if (gap := abs(first.mass.log - second.mass.log)) > 0.1 + 4 * error:
         return f"two independent runs differ by {gap:.2g} in the log evidence"
     return None
 
 
-def _pooled(density: Density, runs: list[Weighted], count: int, calls: int, rng: Rng) -> Posterior:
+def _pooled(density: Density, runs: list[Run], count: int, calls: int, rng: Rng) -> Posterior:
     first, second = runs
-    moving = np.empty((count, first.points.shape[1]))
+    moving = np.empty((count, first.points.shape[-1]))
     moving[::2], moving[1::2] = first.draw(count - count // 2, rng), second.draw(count // 2, rng)
-    effective = 4 / (1 / first.effective + 1 / second.effective)
-    points = density.prior.complete(moving)
+    points, one, other = density.prior.complete(moving), first.mass, second.mass
     return Posterior(
         points,
-        effective,
-        float(np.logaddexp(first.log_mass, second.log_mass) - np.log(2)),
-        max(effective**-0.5, abs(first.log_mass - second.log_mass) / 2),
-        float(disagreement(first, second).max()),
+        4 / (1 / first.effective + 1 / second.effective),
+        float(np.logaddexp(one.log, other.log) - np.log(2)),
+        max(float(np.hypot(one.log_se, other.log_se)), abs(one.log - other.log)) / 2,
+        float(_gaps(first, second).max()),
         _outside(density, points),
         calls,
     )
@@ -148,9 +153,9 @@ def _outside(density: Density, points: Array) -> float:
 def _enumerated(density: Density, choices: list[int], count: int, rng: Rng) -> Posterior:
     """Where every input is a choice, the posterior is a sum."""
     moving = np.array(list(product(*((np.arange(n) + 0.5) / n for n in choices))))
-    every = Weighted(moving, density(moving) - np.log(len(moving)))
-    if not np.isfinite(every.log_weights).any():
-        raise _nothing_possible()
-    points = density.prior.complete(every.draw(count, rng))
+    logs = density(moving) - np.log(len(moving))
+    if not np.isfinite(logs).any():
+        raise nothing_possible()
+    points = density.prior.complete(moving[systematic(np.exp(logs - logs.max()), count, rng)])
     outside = _outside(density, points)
-    return Posterior(points, float(count), every.log_mass, 0.0, 0.0, outside, len(moving))
+    return Posterior(points, float(count), float(logsumexp(logs)), 0.0, 0.0, outside, len(moving))

@@ -12,8 +12,9 @@ from nroy.arrays import Array, Rng
 
 _QUANTILES = np.array([0.0, 0.03, 0.15, 0.5, 0.85, 0.97, 1.0])
 _REACH = 0.2  # the scale of a histogram's tails, as a share of its width
-_THIN_TAIL = 0.001  # the mass of each tail, where proposals beyond the points are mostly refused
+_TAIL = 0.001  # the mass of each tail, where proposals beyond the points are mostly refused
 _MOST_CURVED = 10
+_MOST_CLUSTERS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +34,16 @@ class _Histograms:
     """Independent coordinates, each a histogram with an exponential tail on either side."""
 
     knots: Array  # a column for each coordinate
-    tail: float
 
     @classmethod
-    def fit(cls, values: Array, weights: Array | None, tail: float) -> Self:
-        knots = np.quantile(values, _QUANTILES, axis=0, weights=weights, method="inverted_cdf")
+    def fit(cls, values: Array) -> Self:
+        knots = np.quantile(values, _QUANTILES, axis=0, method="inverted_cdf")
         apart = (1e-3 * np.ptp(knots, axis=0) + 1e-14) * (_QUANTILES[:, None] - 0.5)
-        return cls(knots + apart, tail)
+        return cls(knots + apart)
 
     @cached_property
     def _shares(self) -> Array:
-        return np.asarray(self.tail + (1 - 2 * self.tail) * _QUANTILES)
+        return np.asarray(_TAIL + (1 - 2 * _TAIL) * _QUANTILES)
 
     @cached_property
     def _reach(self) -> Array:
@@ -55,21 +55,15 @@ class _Histograms:
 
     def quantile(self, probabilities: Array) -> Array:
         below, above = (
-            np.log(np.clip(p / self.tail, 1e-15, 1)) for p in (probabilities, 1 - probabilities)
+            np.log(np.clip(p / _TAIL, 1e-15, 1)) for p in (probabilities, 1 - probabilities)
         )
         pairs = zip(probabilities.T, self.knots.T, strict=True)
         inner = np.column_stack([np.interp(p, self._shares, knots) for p, knots in pairs])
         return np.asarray(inner + self._reach * (below - above))
 
-    def cdf(self, values: Array) -> Array:
-        below, above = (np.expm1(-distance) for distance in self._beyond(values))
-        pairs = zip(values.T, self.knots.T, strict=True)
-        inner = np.column_stack([np.interp(x, knots, self._shares) for x, knots in pairs])
-        return np.asarray(inner + self.tail * (below - above))
-
     def log_density(self, values: Array) -> Array:
         inner = np.diff(self._shares)[:, None] / np.maximum(np.diff(self.knots, axis=0), 1e-30)
-        heights = np.log(np.vstack([self.tail / self._reach, inner, self.tail / self._reach]))
+        heights = np.log(np.vstack([_TAIL / self._reach, inner, _TAIL / self._reach]))
         cells = (values > self.knots[:, None]).sum(axis=0)
         below, above = self._beyond(values)
         return np.asarray((np.take_along_axis(heights, cells, 0) - below - above).sum(axis=1))
@@ -115,16 +109,12 @@ class Shape:
     residuals: _Histograms
 
     @classmethod
-    def fit(cls, points: Array, weights: Array | None = None, tail: float = _THIN_TAIL) -> Self:
-        """`weights` has one for each coordinate of each point."""
+    def fit(cls, points: Array) -> Self:
         straightening = Straightening.fit(points)
-        return cls(straightening, _Histograms.fit(straightening.straighten(points), weights, tail))
+        return cls(straightening, _Histograms.fit(straightening.straighten(points)))
 
     def quantile(self, probabilities: Array) -> Array:
         return self.straightening.bend(self.residuals.quantile(probabilities))
-
-    def cdf(self, points: Array) -> Array:
-        return self.residuals.cdf(self.straightening.straighten(points))
 
     def log_density(self, points: Array) -> Array:
         return self.residuals.log_density(self.straightening.straighten(points))
@@ -192,6 +182,11 @@ class Mixture:
     def log_density(self, points: Array) -> Array:
         logs = [shape.log_density(points) for shape in self.shapes]
         return np.asarray(logsumexp(logs, axis=0, b=self.shares[:, None]))
+
+
+def clusters_for(points: Array) -> int:
+    """As many as they can support."""
+    return int(np.clip(len(points) // (25 * points.shape[1]), 2, _MOST_CLUSTERS))
 
 
 def _k_means(points: Array, clusters: int, rng: Rng) -> Array:
