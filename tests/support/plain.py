@@ -56,8 +56,9 @@ def cutting_moments(cut, output, points):
         points = np.column_stack([points, np.where(beyond < 0, np.exp(-abs(beyond)), 1 + beyond)])
     x = (points - scaling.features.centre) * scaling.features.stretch
     mean, variance = adjusted(stage, x)
-    variance = variance * stage.tail**2 + stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
     stated = cut.variances[0][output]
+    variance *= (stage.tail * stated.margin) ** 2
+    variance += stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
     variance = (
         np.maximum(variance * stage.inflation * scaling.y_scale**2, stated.floor) * stated.factor**2
     )
