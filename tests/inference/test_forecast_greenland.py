@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import greenland
-from nroy.inference.prior import marginal
+from nroy.inference.marginals import marginal
 from nroy.problem.inputs import Input
 
 pytestmark = pytest.mark.skipif(not greenland.SOURCE.exists(), reason="needs the Greenland data")

@@ -7,7 +7,8 @@ import pytest
 from scipy.integrate import cumulative_trapezoid
 
 from nroy.errors import InputError
-from nroy.inference.prior import Prior, marginal
+from nroy.inference.marginals import marginal
+from nroy.inference.prior import Prior
 from nroy.problem.inputs import Space
 from nroy.problem.settings import parse_settings
 from tests.support.inference import study_of

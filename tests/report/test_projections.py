@@ -154,7 +154,7 @@ def test_optical_depth_is_the_share_of_the_hidden_inputs_that_survives():
     points = np.random.default_rng(0).random((200_000, 3))
     cloud = Cloud.uniform(points[(points[:, 2] < points[:, 0]) & (points[:, 1] < 0.5)], 0.25)
     grid = Grid.over(cube(3), range(3), 8)
-    depth = grid.panel(cloud.depth(grid), across=0, up=1)
+    depth = grid.panel(cloud.depth(grid, grid.areas), across=0, up=1)
     np.testing.assert_allclose(depth[:4], np.tile((np.arange(8) + 0.5) / 8, (4, 1)), atol=0.04)
     assert not depth[4:].any()
 
@@ -162,7 +162,9 @@ def test_optical_depth_is_the_share_of_the_hidden_inputs_that_survives():
 def test_a_zoomed_grid_gives_the_same_depth():
     points = np.random.default_rng(0).uniform([0.4, 0.4, 0], [0.41, 0.41, 0.3], (40_000, 3))
     grid = Grid.over(cube(3), [0, 1], 4, np.array([[0.4, 0.41], [0.4, 0.41], [0, 1]]))
-    np.testing.assert_allclose(Cloud.uniform(points, 0.3e-4).depth(grid), 0.3, rtol=0.06)
+    np.testing.assert_allclose(
+        Cloud.uniform(points, 0.3e-4).depth(grid, grid.areas), 0.3, rtol=0.06
+    )
 
 
 def test_each_choice_has_a_cell_of_its_own():

@@ -97,8 +97,28 @@ def sensitivity(
     vary_controls: Annotated[
         bool, typer.Option("--vary-controls", help="Give the controls their share too.")
     ] = False,
+    groups: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--groups",
+            "--group",
+            metavar="NAME=INPUT,INPUT",
+            help="Give these inputs, or patterns, a share together. Repeatable.",
+        ),
+    ] = None,
     out: Out = None,
     jobs: Jobs = None,
 ) -> None:
     """Share each output's variance among the inputs."""
-    emit(study(folder, jobs).sensitivity(table, set_values(settings), outputs, vary_controls), out)
+    asked = table, set_values(settings), outputs, vary_controls, _groups(groups)
+    emit(study(folder, jobs).sensitivity(*asked), out)
+
+
+def _groups(given: list[str] | None) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for group in given or ():
+        name, _, members = (part.strip() for part in group.partition("="))
+        if not (name and members):
+            raise InputError(f'--groups: "{group}" is unclear. Write it as NAME=INPUT,INPUT.')
+        groups.setdefault(name, []).extend(member.strip() for member in members.split(","))
+    return groups

@@ -20,15 +20,17 @@ def likely_match(history: History, rng: Rng) -> Array:
     *coarse, finest = region.cuts
     if not finest.rules.cutoffs or not region.cuts[0].explored.contains(points).all():
         return points
-    rest = Region(tuple(coarse), region.domain)
+    rest, domain = Region(tuple(coarse), region.domain), region.domain
 
-    def log_likelihood(x: Array) -> Array:
+    def log_likelihood(charted: Array) -> Array:
+        x = domain.lift(charted)
         logs, rows = np.full(len(x), -np.inf), np.flatnonzero(rest.admits(x))
         found = finest.assess(x[rows])
         logs[rows] = np.where(found.excess <= 0, found.log_likelihood, -np.inf)
         return np.asarray(logs + history.failures.log_success_as_observed(x))
 
-    return rng.permutation(np.unique(tempered(points, log_likelihood, rng, _STEPS), axis=0))
+    likely = tempered(points[:, domain.columns], log_likelihood, rng, _STEPS)
+    return domain.lift(rng.permutation(np.unique(likely, axis=0)))
 
 
 def challenges(history: History, count: int, made: Array, rng: Rng) -> Array:

@@ -75,7 +75,8 @@ class Planner:
             raise StateError(
                 f"A screening design spans the whole box, which is cut. Give {option('n')} instead."
             )
-        unit = self.space.snap(screening_design(len(self.space.names)))
+        unit = self.space.domain.moved_inside(screening_design(len(self.space.names)))
+        unit = self.space.snap(unit)
         return Batch([level] * len(unit), unit, purpose="screening")
 
     def acceptable(self, count: int, level: int) -> Batch:
@@ -101,9 +102,8 @@ class Planner:
                 self.history.require_region()
             return self._closest(count, level)
         if count > _MOST_CHOSEN or level > self.matched or self._is_unexplored:
-            return Batch(
-                [level] * count, self._spread(count, self.runs.unit[self.runs.level == level])
-            )
+            made = self.runs.unit[self.runs.level == level]
+            return Batch([level] * count, self._spread(count, made, level))
         first = {level: self._challenges(int(_CHALLENGING * count + 0.2))}
         allocation, shortlist = self._allocation([level], first)
         while (
@@ -113,7 +113,7 @@ class Planner:
             pass
         batch = self._batch(allocation, shortlist, first)
         if (lacking := count - len(batch.levels)) > 0:  # every discrete setting has been taken
-            more = self._spread(lacking, batch.unit)
+            more = self._spread(lacking, batch.unit, level)
             batch = Batch([level] * count, np.vstack([batch.unit, more]), batch.expected)
         return batch
 
@@ -123,7 +123,7 @@ class Planner:
             return self._closest(count, self.matched)
         doubts = self._challenges(count // 2)
         made = self.runs.unit[self.runs.level == self.matched]
-        unit = np.vstack([doubts, self._spread(count - len(doubts), made)])
+        unit = np.vstack([doubts, self._spread(count - len(doubts), made, self.matched)])
         return Batch(
             [self.matched] * count, unit, "They test whether the match has converged.", CONFIRMING
         )
@@ -231,12 +231,13 @@ class Planner:
         kept = np.flatnonzero(success >= min(0.7 * success.max(), np.quantile(success, 0.8)))
         return unit[kept[:count]], success[kept[:count]]
 
-    def _spread(self, count: int, made: Array) -> Array:
+    def _spread(self, count: int, made: Array, level: int) -> Array:
         wanted, points = max(min(5 * count, 2 * count + 5000), 2000), self.found.points
         unit, _ = self._candidates(
             wanted, points if wanted <= len(points) else self.history.sample(wanted, self.rng)
         )
-        return np.asarray(unit[np.resize(well_spread(unit, count, made), count)])
+        own = ~self.problem.lacking[level]
+        return np.asarray(unit[np.resize(well_spread(unit[:, own], count, made[:, own]), count)])
 
     def _allocation(
         self, levels: list[int], first: Mapping[int, Array]

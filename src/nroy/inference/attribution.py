@@ -11,6 +11,7 @@ import numpy as np
 from nroy.arrays import Array, Rng
 from nroy.inference.density import Density
 from nroy.inference.prior import Prior
+from nroy.matching.region import Region
 
 _PAIRS, _SWEEPS = 1000, 8
 
@@ -26,6 +27,8 @@ def input_share(
     uncertain = np.array([prior.space.inputs[name].role == "uncertain" for name in prior.names])
     if uncertain.all() or not uncertain.any():
         return float(uncertain.any())
+    if density is None and not prior.is_independent:
+        density = Density(prior, lambda x: np.zeros(len(x)), Region((), prior.space.domain))
     if density is None:
         fresh = prior.quantile(rng.random((len(points), len(uncertain))))
         partners = np.where(uncertain, fresh, points[:, prior.columns])
@@ -49,10 +52,11 @@ def _redrawn(density: Density, moving: Array, uncertain: Array, rng: Rng) -> Arr
 
     known = np.column_stack([np.ones(count), moving[:, ~uncertain]])
     spread = (moving - known @ np.linalg.lstsq(known, moving)[0]) * uncertain
-    for _ in range(_SWEEPS):
-        redrawn = uncertain & (rng.random(current.shape) < max(0.5, 1 / uncertain.sum()))
-        proposed = np.where(redrawn, prior.quantile(rng.random(current.shape)), current)
-        attempt(proposed, prior.log_density(current) - prior.log_density(proposed))
+    for _ in range(_SWEEPS if prior.is_independent else 3 * _SWEEPS):
+        if prior.is_independent:
+            redrawn = uncertain & (rng.random(current.shape) < max(0.5, 1 / uncertain.sum()))
+            proposed = np.where(redrawn, prior.quantile(rng.random(current.shape)), current)
+            attempt(proposed, prior.log_density(current) - prior.log_density(proposed))
         for lengths in (1.5, 10 ** rng.uniform(-2, 0, (count, 1))):
             steps = spread[rng.permutation(count)] - spread[rng.permutation(count)]
             attempt(current + lengths * steps / np.sqrt(uncertain.sum()))

@@ -53,7 +53,7 @@ def _units(space: Space, name: str, given: Any) -> list[float]:
     spec, values = space.inputs[name], list(given) if np.ndim(given) else [given]
     if not values:
         raise InputError(f"{option('set')}: {name} has no value. Give one.")
-    units = spec.to_unit(values)
+    units = spec.read(values)
     for value, unit in zip(values, units, strict=True):
         if np.isnan(unit):
             raise InputError(f"{option('set')}: {name} is {value}, {spec.why_not()}.")

@@ -48,9 +48,9 @@ def sample_posterior(
 ) -> Posterior:
     """`found` holds the region's own samples. It is an error if the sample does not converge."""
     prior = density.prior
-    choices = [len(prior.space.inputs[name].choices or ()) for name in prior.names]
-    if all(choices) and prod(choices) <= _MOST_ENUMERATED:
-        return _enumerated(density, choices, count, rng)
+    specs = [prior.space.inputs[name] for name in prior.names]
+    if 0 < prod(spec.count or 0 for spec in specs) <= _MOST_ENUMERATED:
+        return _enumerated(density, [spec.cells() for spec in specs], count, rng)
     start, logs = starting_points(density, found, rng)
     goal, calls = max(count, FEWEST_EFFECTIVE) / 2, len(logs)
 
@@ -150,10 +150,10 @@ def _outside(density: Density, points: Array) -> float:
     return float(1 - density.region.admits(points, density.mapper).mean())
 
 
-def _enumerated(density: Density, choices: list[int], count: int, rng: Rng) -> Posterior:
-    """Where every input is a choice, the posterior is a sum."""
-    moving = np.array(list(product(*((np.arange(n) + 0.5) / n for n in choices))))
-    logs = density(moving) - np.log(len(moving))
+def _enumerated(density: Density, cells: list[Array], count: int, rng: Rng) -> Posterior:
+    """Where every input is a choice or an integer, the posterior is a sum over their `cells`."""
+    moving = np.array(list(product(*((edges[1:] + edges[:-1]) / 2 for edges in cells))))
+    logs = density(moving) + np.log(list(product(*map(np.diff, cells)))).sum(axis=1)
     if not np.isfinite(logs).any():
         raise nothing_possible()
     points = density.prior.complete(moving[systematic(np.exp(logs - logs.max()), count, rng)])

@@ -3,130 +3,51 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.sparse.csgraph import connected_components
 
 from nroy.arrays import Array, Rng
 from nroy.errors import InputError
+from nroy.inference.joint import Joint, joint
+from nroy.inference.marginals import Cells, Truncated, marginal
 from nroy.problem.domain import Domain
-from nroy.problem.inputs import Input, Space
+from nroy.problem.inputs import Space
+from nroy.sampling.restricted import MEMBERS, Measured, by_rejection, drawing, settled, sobol
+from nroy.sampling.tempering import tempered
 
-_EDGE = 1e-15  # a density may be infinite at an end of the range
-
-
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """Constant on each of some equal cells: weights on choices or, with one cell, no preference."""
-
-    shares: Array
-
-    def _cell(self, unit: Array) -> Array:
-        return np.asarray(np.clip((unit * len(self.shares)).astype(int), 0, len(self.shares) - 1))
-
-    @cached_property
-    def _below(self) -> Array:
-        return np.append(0.0, np.cumsum(self.shares)[:-1])
-
-    def quantile(self, probability: Array) -> Array:
-        possible = np.flatnonzero(self.shares)
-        cell = possible[np.searchsorted(self._below[possible], probability, "right") - 1]
-        within = (probability - self._below[cell]) / self.shares[cell]
-        margin = 1e-12 * (len(self.shares) > 1)
-        return np.asarray((cell + np.clip(within, margin, 1 - margin)) / len(self.shares))
-
-    def cdf(self, unit: Array) -> Array:
-        cell = self._cell(unit)
-        return np.asarray(self._below[cell] + (unit * len(self.shares) - cell) * self.shares[cell])
-
-    def log_density(self, unit: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.shares * len(self.shares))[self._cell(unit)])
-
-
-@dataclass(frozen=True, eq=False)
-class Truncated:
-    """A SciPy distribution in the user's units, cut to an input's range."""
-
-    spec: Input
-    family: Any
-
-    @cached_property
-    def _upper(self) -> bool:
-        """In the upper tail only the survival function keeps its digits."""
-        return bool(self.family.cdf(self.spec.min) > 0.5)
-
-    def _tail(self, values: Any) -> Array:
-        return np.asarray(-self.family.sf(values) if self._upper else self.family.cdf(values))
-
-    @cached_property
-    def _start(self) -> float:
-        return float(self._tail(self.spec.min))
-
-    @cached_property
-    def mass(self) -> float:
-        return float(self._tail(self.spec.max)) - self._start
-
-    def quantile(self, probability: Array) -> Array:
-        tail = self._start + probability * self.mass
-        values = self.family.isf(-tail) if self._upper else self.family.ppf(tail)
-        return np.clip(self.spec.to_unit(np.clip(values, self.spec.min, self.spec.max)), 0, 1)
-
-    def cdf(self, unit: Array) -> Array:
-        return (self._tail(self.spec.from_unit(unit)) - self._start) / self.mass
-
-    def log_density(self, unit: Array) -> Array:
-        low, high = self.spec.from_unit(np.array([0.0, 1.0]))
-        values = np.clip(
-            self.spec.from_unit(np.clip(unit, _EDGE, 1 - _EDGE)),
-            np.nextafter(low, high),
-            np.nextafter(high, low),
-        )
-        stretch = values * np.log(high / low) if self.spec.scale == "log" else high - low
-        return np.asarray(self.family.logpdf(values) + np.log(stretch) - np.log(self.mass))
-
-
-def marginal(name: str, spec: Input) -> Cells | Truncated:
-    stated = spec.prior
-    if stated is not None and stated.weights is not None:
-        return Cells(np.array(stated.weights) / sum(stated.weights))
-    if stated is None or spec.min is None or spec.max is None:
-        return Cells(np.ones(1))
-    if stated.normal:
-        family = stats.norm(stated.normal.mean, stated.normal.sd)
-    elif stated.lognormal:
-        family = stats.lognorm(stated.lognormal.log_sd, scale=stated.lognormal.median)
-    elif stated.gamma:
-        family = stats.gamma(stated.gamma.shape, stated.gamma.loc, stated.gamma.scale)
-    elif stated.beta:
-        family = stats.beta(stated.beta.a, stated.beta.b, spec.min, spec.max - spec.min)
-    elif stated.loguniform:
-        family = stats.loguniform(spec.min, spec.max)
-    else:
-        family = stats.uniform(spec.min, spec.max - spec.min)
-    truncated = Truncated(spec, family)
-    if not truncated.mass > 1e-300:
-        raise InputError(
-            f"study.toml, inputs.{name}: its prior has no mass between {spec.min:g} and "
-            f"{spec.max:g}. State the prior in the input's own units, or correct the range."
-        )
-    return truncated
+_MOST_HEATINGS, _SETTLING = 100, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Independent inputs, of which some may be `held` at a unit coordinate.
+    """The stated priors, cut to the constraints. Some inputs may be `held` at a unit coordinate.
 
-    A `point` has a column for each input of the space. `moving` has only those that are not held.
+    A `point` has a column for each input of the space. `moving` has only those that are neither
+    held nor decided by an equality.
     """
 
     space: Space
     held: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
-    def names(self) -> list[str]:
+    def varying(self) -> list[str]:
+        """The inputs that are not held."""
         return [name for name in self.space.names if name not in self.held]
+
+    @cached_property
+    def varying_columns(self) -> list[int]:
+        return [self.space.names.index(name) for name in self.varying]
+
+    @cached_property
+    def _whole(self) -> Domain:
+        held = {self.space.names.index(name): unit for name, unit in self.held.items()}
+        return self.space.domain.given(held)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the inputs that move."""
+        return [self.varying[i] for i in self._whole.columns]
 
     @cached_property
     def columns(self) -> list[int]:
@@ -135,45 +56,144 @@ class Prior:
     @property
     def domain(self) -> Domain:
         """Of the inputs that move."""
-        return Domain(len(self.names))
+        return self._whole.chart
 
     @cached_property
-    def marginals(self) -> list[Cells | Truncated]:
-        return [marginal(name, self.space.inputs[name]) for name in self.names]
+    def marginals(self) -> dict[str, Cells | Truncated]:
+        """What is stated of each varying input by itself."""
+        return {name: marginal(name, self.space.inputs[name]) for name in self.varying}
+
+    @cached_property
+    def _joints(self) -> list[Joint]:
+        if (stated := self.space.relations) is None:
+            return []
+        rest = stated.constraints, self.space.inputs, self.held, self.names
+        return [joint(one, *rest) for one in stated.priors]
+
+    @property
+    def is_independent(self) -> bool:
+        return self.domain.is_box and not self._joints
+
+    @property
+    def _is_uniform(self) -> bool:
+        return not self._joints and not any(self.space.inputs[k].prior for k in self.varying)
+
+    def dependent_sets(self) -> list[list[str]]:
+        """The varying inputs, in sets that are independent of each other."""
+        ties = self._whole.ties()
+        ties += [[i for i, k in enumerate(self.varying) if k in one.names] for one in self._joints]
+        tied = np.eye(len(self.varying), dtype=bool)
+        for columns in ties:
+            tied[np.ix_(columns, columns)] = True
+        count, sets = connected_components(tied)
+        return [[self.varying[i] for i in np.flatnonzero(sets == k)] for k in range(count)]
 
     def complete(self, moving: Array) -> Array:
         points = np.tile([self.held.get(name, 0.0) for name in self.space.names], (len(moving), 1))
-        points[:, self.columns] = moving
+        points[:, self.varying_columns] = self._whole.lift(moving)
         return points
 
     def _each(self, method: str, values: Array) -> Array:
         result = np.empty(values.shape)
-        for column, one in enumerate(self.marginals):
-            result[:, column] = getattr(one, method)(values[:, column])
+        for column, name in enumerate(self.names):
+            result[:, column] = getattr(self.marginals[name], method)(values[:, column])
+        return result
+
+    def _moving(self, one: Joint) -> list[int]:
+        return [self.names.index(name) for name in one.names if name in self.names]
+
+    def _mapped(self, method: str, values: Array) -> Array:
+        result = self._each(method, values)
+        for one in self._joints:
+            result[:, self._moving(one)] = getattr(one, method)(values[:, self._moving(one)])
         return result
 
     def quantile(self, probabilities: Array) -> Array:
-        return self._each("quantile", probabilities)
-
-    def cdf(self, moving: Array) -> Array:
-        return self._each("cdf", moving)
+        """It gives the prior itself only if the inputs are independent, and else a proposal."""
+        return self._mapped("quantile", probabilities)
 
     def log_density(self, moving: Array) -> Array:
-        return np.asarray(self._each("log_density", moving).sum(axis=1))
+        """At points of the `domain`."""
+        if self.is_independent:
+            return np.asarray(self._each("log_density", moving).sum(axis=1))
+        return self._log_stated(moving) - self.log_mass
+
+    def _log_stated(self, moving: Array) -> Array:
+        """Up to a constant."""
+        points, place = self.complete(moving).clip(0, 1), self.space.names.index
+        log = np.zeros(len(points))
+        for name in (name for name in self.varying if self.space.inputs[name].prior):
+            log += self.marginals[name].log_density(points[:, place(name)])
+        for one in self._joints:
+            log += one.log_density(points[:, [place(name) for name in one.names]])
+        return log
+
+    def _log_weight(self, probabilities: Array) -> Array:
+        """The prior's density over that of the proposal."""
+        log = np.full(len(probabilities), -np.inf)
+        rows = np.flatnonzero(Domain(len(self.names)).contains(probabilities))
+        moving = self.quantile(probabilities[rows])
+        inside = self.domain.contains(moving)
+        rows, moving = rows[inside], moving[inside]
+        drawn = self._each("log_density", moving).sum(axis=1)
+        drawn += sum(one.log_drawn(moving[:, self._moving(one)]) for one in self._joints)
+        possible = np.isfinite(drawn)
+        log[rows[possible]] = self._log_stated(moving[possible]) - drawn[possible]
+        return log
+
+    @cached_property
+    def _measured(self) -> Measured:
+        rng = np.random.default_rng(0)
+        points = self.domain.sample(MEMBERS, rng)  # it refuses constraints that nothing meets
+        if easy := by_rejection(self._log_weight, len(self.names), rng):
+            return easy
+
+        def log_density(moving: Array) -> Array:
+            log, inside = np.full(len(moving), -np.inf), self.domain.contains(moving)
+            log[inside] = self._log_stated(moving[inside])
+            return log
+
+        starts = self._mapped("cdf", tempered(points, log_density, rng, _MOST_HEATINGS))
+        starts = starts[np.isfinite(self._log_weight(starts))]
+        if len(starts) < MEMBERS // 2:
+            raise InputError(
+                "study.toml: the priors give no weight to what the constraints allow. "
+                "Correct either."
+            )
+        return settled(self._log_weight, starts, _SETTLING, rng)
+
+    @cached_property
+    def log_mass(self) -> float:
+        """Of the stated densities, over what the constraints allow."""
+        log_volume = float(np.log(self.domain.volume))
+        if self._is_uniform or not self.names:
+            return log_volume + float(self._log_stated(np.zeros((1, len(self.names))))[0])
+        return self._measured.log_mass
 
     def draw(self, count: int, rng: Rng) -> Array:
         """Points that cover the prior evenly."""
         if not self.names:
             return self.complete(np.empty((count, 0)))
-        spread = self.domain.sequence(rng)(2 ** (count - 1).bit_length())
-        return self.complete(self.quantile(spread[:count]))
+        if self.is_independent:
+            spread = self.domain.sequence(rng)(2 ** (count - 1).bit_length())
+            return self.complete(self.quantile(spread[:count]))
+        if self._is_uniform:
+            return self.complete(self.domain.sequence(rng)(count))
+        draw = drawing(self._log_weight, self._measured, sobol(len(self.names), rng), rng)
+        return self.complete(self.quantile(draw(count)))
+
+    @cached_property
+    def _typical(self) -> Array:
+        return self.draw(2**13, np.random.default_rng(0))
 
     def centre(self, name: str) -> float:
         """The coordinate of the mean, or of the likeliest of some choices that have no order."""
         spec = self.space.inputs[name]
         unit = marginal(name, spec).quantile((np.arange(2**14) + 0.5) / 2**14)
+        if not self.is_independent:
+            unit = self._typical[:, self.space.names.index(name)]
         if spec.choices is None:
-            return float(spec.to_unit([spec.from_unit(unit).mean()])[0])
+            return float(spec.snap(spec.to_unit([spec.from_unit(unit).mean()]))[0])
         if not spec.ordered:
             return float(np.bincount(spec.index(unit)).argmax() + 0.5) / len(spec.choices)
         middles = spec.to_unit(spec.choices)

@@ -1,9 +1,10 @@
 """Sobol' indices of one output under the prior, by SciPy's estimators (Saltelli et al., 2010).
 
-A and B are independent samples of the inputs, and AB_i is A with input i taken from B.
+A and B are independent samples of the inputs, and AB_i is A with input i taken from B. Inputs that
+depend on each other are taken from B together. Each of those also has a main index, by regression.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from scipy.stats import qmc, sobol_indices
 
 from nroy.arrays import Array, Rng
 from nroy.emulators.protocol import GroupEmulator
+from nroy.inference.dependence import Regression
+from nroy.inference.factors import Factor, Factors
 from nroy.inference.prior import Prior
 from nroy.inference.realisations import Realisations
 
@@ -22,12 +25,12 @@ _GRID, _BACKGROUNDS = 21, 256
 
 @dataclass(frozen=True, eq=False)
 class Sensitivity:
-    """Arrays run over the inputs that move. An index has the rows: estimate, 2.5% and 97.5%."""
+    """An index has a column for each factor, and the rows: estimate, 2.5% and 97.5%."""
 
     main: Array
-    total: Array
-    pairs: Array  # the share of every interaction that involves both inputs
-    effects: list[tuple[Array, Array]]  # an input's unit coordinates, and E[f | x_i] there
+    total: Array  # of a factor that is not independent, that of its closure
+    pairs: Array  # by independent set, the share of every interaction that involves both
+    effects: list[tuple[Array, Array]]  # a varying input's unit coordinates, and E[f | x_i] there
     mean: float
 
     @property
@@ -39,26 +42,42 @@ class Sensitivity:
 
 
 def sensitivity(
-    emulator: GroupEmulator, output: str, level: int, prior: Prior, rng: Rng
+    emulator: GroupEmulator, output: str, level: int, prior: Prior, factors: Factors, rng: Rng
 ) -> Sensitivity:
     def mean_at(points: Array) -> Array:
         values = emulator.mean(output, points.reshape(-1, points.shape[-1]), level)
         return emulator.transform(output).backward(values).reshape(points.shape[:-1])
 
-    designs = [_design(prior, rng) for _ in range(_REPEATS)]
+    designs = np.array([_design(prior, factors, rng) for _ in range(_REPEATS)])
     values = np.array([mean_at(design) for design in designs])
-    pooled = np.concatenate(values, axis=1)
-    effects = _main_effects(mean_at, prior, rng)
+    pooled, sample = np.concatenate(values, axis=1), np.concatenate(designs[:, :2], axis=1)
+    tied = {
+        one: Regression.on(one.inputs, prior.space, sample[0])
+        for one in factors.every
+        if not one.is_independent
+    }
+    effects = _main_effects(
+        mean_at, prior, factors, tied, (np.concatenate(sample), pooled[:2].ravel()), rng
+    )
     if emulator.is_constant(output) and not np.ptp(pooled):
-        zero, width = np.zeros((3, len(prior.names))), len(prior.names)
+        zero, width = np.zeros((3, len(factors.every))), len(factors.sets)
         return Sensitivity(zero, zero, np.zeros((width, width)), effects, float(pooled[0, 0]))
 
-    twice = np.array([pooled, pooled])  # SciPy fails on one function of one input
-    estimate, repeats = _indices(twice)[:, 0], _indices(values)
+    def indices(design: Array, values: Array) -> Array:
+        """By kind, function and factor."""
+        twice = np.concatenate([values, values[:1]])  # SciPy fails on one function of one input
+        found = _indices(twice)[:, :-1, [factors.closures.index(f.closure) for f in factors.every]]
+        for factor, regression in tied.items():
+            own = np.concatenate(design[:2]), values[:, :2].reshape(len(values), -1)
+            found[0, :, factors.every.index(factor)] = regression.explained(*own)
+        return found
+
+    estimate = indices(sample, pooled[None])[:, 0]
+    repeats = np.hstack([indices(*pair) for pair in zip(designs, values[:, None], strict=True)])
     sampling = repeats.std(axis=1, ddof=1, keepdims=True) / np.sqrt(_REPEATS)
     anchors = prior.draw(_ANCHORS, rng)
     possible = Realisations.of(emulator, output, level, anchors, _REALISATIONS, rng)
-    drawn = _indices(possible(np.vstack([*designs[0]])).reshape(-1, *values[0].shape))
+    drawn = indices(designs[0], possible(np.concatenate(designs[0])).reshape(-1, *values[0].shape))
     drawn += estimate[:, None] - repeats[:, :1] + sampling * rng.standard_normal(drawn.shape)
 
     variance = float(pooled[:2].var())
@@ -66,19 +85,21 @@ def sensitivity(
     unexplained = error / max(error + variance, 1e-300)
     main, total = (_with_limits(*index, unexplained) for index in zip(estimate, drawn, strict=True))
     # E[(f(A) - f(AB_i)) (f(A) - f(AB_j))] is the variance of the terms that hold both i and j.
-    changes = pooled[2:] - pooled[0]
+    changes = pooled[2 : 2 + len(factors.sets)] - pooled[0]
     pairs = changes @ changes.T / changes.shape[1] / max(variance, 1e-300)
     return Sensitivity(main, total, np.clip(pairs, 0, 1), effects, float(pooled[:2].mean()))
 
 
-def _design(prior: Prior, rng: Rng) -> Array:
+def _design(prior: Prior, factors: Factors, rng: Rng) -> Array:
     """A, B and each AB_i."""
-    width = len(prior.names)
-    a, b = (
-        prior.quantile(half) for half in np.hsplit(qmc.Sobol(2 * width, rng=rng).random(_SIZE), 2)
-    )
-    mixed = (np.where(np.arange(width) == i, b, a) for i in range(width))
-    return np.array([prior.complete(moving) for moving in (a, b, *mixed)])
+    if prior.is_independent:
+        halves = np.hsplit(qmc.Sobol(2 * len(prior.names), rng=rng).random(_SIZE), 2)
+        a, b = (prior.complete(prior.quantile(half)) for half in halves)
+    else:
+        a, b = (rng.permutation(prior.draw(_SIZE, rng)) for _ in range(2))
+    names = prior.space.names
+    mixed = (np.where([name in closure for name in names], b, a) for closure in factors.closures)
+    return np.array([a, b, *mixed])
 
 
 def _indices(values: Array) -> Array:
@@ -108,13 +129,25 @@ def _with_limits(estimate: Array, drawn: Array, unexplained: float) -> Array:
 
 
 def _main_effects(
-    mean_at: Callable[[Array], Array], prior: Prior, rng: Rng
+    mean_at: Callable[[Array], Array],
+    prior: Prior,
+    factors: Factors,
+    tied: Mapping[Factor, Regression],
+    sample: tuple[Array, Array],
+    rng: Rng,
 ) -> list[tuple[Array, Array]]:
+    """An input that depends on others has its effect only over the values that it takes."""
     backgrounds, effects = prior.draw(_BACKGROUNDS, rng), []
-    for name, column in zip(prior.names, prior.columns, strict=True):
-        spec = prior.space.inputs[name]
-        grid = spec.to_unit(spec.choices) if spec.choices else np.linspace(0, 1, _GRID)
+    for factor, column in zip(factors.every, prior.varying_columns, strict=False):
+        spec, taken = prior.space.inputs[factor.name], sample[0][:, column]
+        low, high = np.quantile(taken, [0.005, 0.995]) if factor in tied else (0, 1)
+        grid = np.unique(spec.snap(np.linspace(low, high, _GRID)))
+        if spec.choices:
+            grid = np.unique(spec.snap(taken)) if factor in tied else spec.to_unit(spec.choices)
         points = np.tile(backgrounds, (len(grid), 1, 1))
         points[:, :, column] = grid[:, None]
-        effects.append((grid, mean_at(points).mean(axis=1)))
+        if factor in tied:
+            effects.append((grid, tied[factor].mean(*sample, points[:, 0])))
+        else:
+            effects.append((grid, mean_at(points).mean(axis=1)))
     return effects

@@ -12,6 +12,7 @@ from nroy.errors import InputError, StateError, listing
 from nroy.inference.beliefs import Beliefs, Setting, spelled, stated_values
 from nroy.inference.calibration import Calibration
 from nroy.inference.constraints import constraints
+from nroy.inference.factors import Factors
 from nroy.inference.prior import Prior
 from nroy.inference.sensitivity import NEGLIGIBLE, Sensitivity
 from nroy.inference.sensitivity import sensitivity as analyse
@@ -27,15 +28,15 @@ _MOST_INTERACTIONS = 10
 
 
 def sensitivity_tables(
-    beliefs: Beliefs, prior: Prior, outputs: str | Sequence[str] | None
+    beliefs: Beliefs, prior: Prior, factors: Factors, outputs: str | Sequence[str] | None
 ) -> dict[str, pd.DataFrame]:
     """One for each of TABLES."""
-    found = _analyses(beliefs, beliefs.outputs(outputs), prior)
+    found = _analyses(beliefs, beliefs.outputs(outputs), prior, factors)
     rows: dict[str, list[tuple[Any, ...]]] = {name: [] for name in TABLES}
     for output, result in found.items():
-        rows["indices"] += ((output, *row) for row in _indices(beliefs, output, result, prior))
+        rows["indices"] += ((output, *row) for row in _indices(beliefs, output, result, factors))
         rows["effects"] += ((output, *row) for row in _effects(result, prior))
-        rows["interactions"] += ((output, *row) for row in _interactions(result, prior))
+        rows["interactions"] += ((output, *row) for row in _interactions(result, factors))
     tables = {k: pd.DataFrame(rows[k], columns=["output", "input", *TABLES[k]]) for k in rows}
     beliefs.context.say(
         _describe(beliefs, tables["indices"], stated_values(prior.space, prior.held))
@@ -50,16 +51,18 @@ def varying_prior(space: Space, values: Mapping[str, Any] | None, vary_controls:
     controls = zip(space.controls, setting.controls[0], strict=True)
     fixed = {name: unit for name, unit in controls if not vary_controls or name in (values or ())}
     prior = Prior(space, setting.held | fixed)
-    if not prior.marginals:
+    if not prior.names:
         raise InputError(f"{option('set')} holds every input, so nothing varies. Leave one free.")
     return prior
 
 
-def _analyses(beliefs: Beliefs, outputs: list[str], prior: Prior) -> dict[str, Sensitivity]:
+def _analyses(
+    beliefs: Beliefs, outputs: list[str], prior: Prior, factors: Factors
+) -> dict[str, Sensitivity]:
     emulator, context = beliefs.history.whole_box(outputs, beliefs.level), beliefs.context
 
     def one(name: str) -> Sensitivity:
-        return analyse(emulator, name, beliefs.level, prior, context.rng("sensitivity"))
+        return analyse(emulator, name, beliefs.level, prior, factors, context.rng("sensitivity"))
 
     found: dict[str, Sensitivity] = {}
     for name, result in zip(outputs, context.mapper(one, outputs), strict=True):
@@ -69,28 +72,31 @@ def _analyses(beliefs: Beliefs, outputs: list[str], prior: Prior) -> dict[str, S
 
 
 def _indices(
-    beliefs: Beliefs, output: str, result: Sensitivity, prior: Prior
+    beliefs: Beliefs, output: str, result: Sensitivity, factors: Factors
 ) -> Iterator[tuple[Any, ...]]:
     runs = beliefs.history.runs
     varied = np.ptp(runs.unit[np.isfinite(runs.column(output))], axis=0) > 0
-    for i, (name, column) in enumerate(zip(prior.names, prior.columns, strict=True)):
-        if varied[column]:
-            yield name, *result.main[:, i], *result.total[:, i], result.verdicts[i]
+    for i, (factor, verdict) in enumerate(zip(factors.every, result.verdicts, strict=True)):
+        if not all(varied[beliefs.problem.space.names.index(name)] for name in factor.inputs):
+            yield factor.name, np.nan, 0.0, 1.0, np.nan, 0.0, 1.0, "unexplored"
+        elif factor.is_independent:
+            yield factor.name, *result.main[:, i], *result.total[:, i], verdict
         else:
-            yield name, np.nan, 0.0, 1.0, np.nan, 0.0, 1.0, "unexplored"
+            verdict = verdict if verdict == "inactive" else "dependent"
+            yield factor.name, *result.main[:, i], np.nan, 0.0, result.total[2, i], verdict
 
 
 def _effects(result: Sensitivity, prior: Prior) -> Iterator[tuple[Any, ...]]:
-    for name, (grid, means) in zip(prior.names, result.effects, strict=True):
+    for name, (grid, means) in zip(prior.varying, result.effects, strict=True):
         for unit, mean in zip(grid, means, strict=True):
             yield name, stated_values(prior.space, {name: unit})[name], mean - result.mean, mean
 
 
-def _interactions(result: Sensitivity, prior: Prior) -> Iterator[tuple[Any, ...]]:
-    pairs = sorted(combinations(range(len(prior.names)), 2), key=lambda pair: -result.pairs[pair])
+def _interactions(result: Sensitivity, factors: Factors) -> Iterator[tuple[Any, ...]]:
+    pairs = sorted(combinations(range(len(factors.sets)), 2), key=lambda pair: -result.pairs[pair])
     for first, second in pairs[:_MOST_INTERACTIONS]:
         if (share := result.pairs[first, second]) >= NEGLIGIBLE:
-            yield prior.names[first], prior.names[second], share
+            yield factors.sets[first].name, factors.sets[second].name, share
 
 
 def _describe(beliefs: Beliefs, indices: pd.DataFrame, held: dict[str, Any]) -> str:
@@ -98,6 +104,11 @@ def _describe(beliefs: Beliefs, indices: pd.DataFrame, held: dict[str, Any]) -> 
     idle = indices["verdict"].eq("inactive").groupby(indices["input"], sort=False).all()
     if idle.any():
         lines.append(f"Under {NEGLIGIBLE:.0%} for every output: {listing(idle.index[idle], 12)}.")
+    if len(tied := indices["input"][indices["verdict"].eq("dependent")].unique()):
+        lines.append(
+            f"The prior ties {listing(tied, 12)} to other inputs, so each one's main share has "
+            "what it tells of those too. Only the whole set has a total."
+        )
     if len(beliefs.problem.observations):
         lines.append(
             "They do not hold inside the region, where the inputs are dependent. For that, use "
@@ -107,14 +118,12 @@ def _describe(beliefs: Beliefs, indices: pd.DataFrame, held: dict[str, Any]) -> 
 
 
 def constraints_table(beliefs: Beliefs, posterior: Calibration | None) -> pd.DataFrame:
-    """The region against the box, and any stored posterior against the prior."""
+    """The region against the whole domain, and any stored posterior against the prior."""
     space, rng = beliefs.problem.space.free, beliefs.context.rng("constraints")
     parts = []
     if beliefs.history.waves:
-        box = Prior(
-            Space({k: s.model_copy(update={"prior": None}) for k, s in space.inputs.items()})
-        )
-        parts.append(_learned("region", space, box.draw(4096, rng), beliefs.history.found.points))
+        before = space.domain.sequence(rng)(4096)
+        parts.append(_learned("region", space, before, beliefs.history.found.points))
     if posterior is not None:
         before = beliefs.prior(posterior.held).draw(4096, rng)
         parts.append(_learned("posterior", space, before, posterior.points))

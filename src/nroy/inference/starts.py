@@ -20,13 +20,15 @@ def starting_points(
 
     The region's own sample serves, unless inputs are held or the priors forbid most of it.
     """
-    if found is not None and not density.prior.held:
-        start = replace(found, points=found.points[:POPULATION])
+    prior, whole = density.prior, density.prior.domain.volume
+    if found is not None and not prior.held:
+        points = found.points[:POPULATION, prior.columns]
+        start = replace(found, volume=whole * found.volume, points=points)
         if np.isfinite(logs := density(start.points)).sum() >= _ENOUGH:
             return start, logs
-    points = density.prior.domain.sample(2 * POPULATION, rng)
+    points = prior.domain.sample(2 * POPULATION, rng)
     allowed = np.isfinite(distances := density.distance(points))
-    start = RegionSample(float(allowed.mean()), 0.0, points[allowed], points[:0])
+    start = RegionSample(whole * float(allowed.mean()), 0.0, points[allowed], points[:0])
     if allowed.any() and (distances <= 0).sum() < POPULATION // 2 and distances[allowed].max() > 0:
         ladder = Ladder(density.distance, lambda slack, x: density.distance(x) <= slack)
         start = split(ladder, start, float(distances[allowed].max()), 0.0, rng, silent)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from nroy.arrays import Array, Rng
 from nroy.inference.prior import Prior
+from nroy.matching.search import least
 from nroy.numerics.whitening import Factors
 from nroy.problem.observations import Observations
 
@@ -31,16 +33,22 @@ def tune(
     """`simulate` gives the observed quantities. Of the prior only its held inputs matter."""
     space = prior.space
     drawn = np.vstack([prior.domain.sample(_PROBES, rng), hints[:, prior.columns]])
+    drawn = drawn[prior.domain.contains(drawn)]
     probes = space.snap(prior.complete(drawn))
     simulated = simulate(probes)
     weigh = _weighted_residuals(observations, simulated)
-    free = np.array([c for c in prior.columns if space.continuous[c]], int)
-    discrete = [c for c in prior.columns if not space.continuous[c]]
+    specs = list(space.inputs.values())
+    free = np.array([c for c in prior.columns if not specs[c].count], int)
+    discrete = [c for c in prior.columns if specs[c].count]
     search = _Search(lambda points: weigh(simulate(points)), prior, free, discrete)
 
     ranked = probes[np.argsort((weigh(simulated) ** 2).sum(axis=1), kind="stable")]
     leaders = np.sort(np.unique(ranked[:, discrete], axis=0, return_index=True)[1])
     starts = ranked[np.union1d(np.arange(_STARTS), leaders[: 2 * _STARTS])]
+    if prior.names and (not prior.domain.is_box or any(specs[c].integer for c in discrete)):
+        # Least squares can neither follow a constraint's edge nor move an integer.
+        evolved = least(search.squares, prior.domain, ranked[:, prior.columns], rng, 0.0)
+        starts = np.vstack([space.snap(prior.complete(evolved[None])), starts])
     return min((search.descend(start) for start in starts), key=lambda found: found.chi_squared)
 
 
@@ -75,6 +83,15 @@ class _Search:
     continuous: Array  # the columns to tune
     discrete: list[int]
 
+    def squares(self, moving: Array) -> Array:
+        return np.asarray((self.residuals(self.prior.complete(moving)) ** 2).sum(axis=1))
+
+    def _balanced(self, points: Array) -> Array:
+        return self.prior.complete(points[:, self.prior.columns])
+
+    def _allowed(self, points: Array) -> Array:
+        return self.prior.domain.contains(points[:, self.prior.columns])
+
     def descend(self, point: Array) -> Tuned:
         """Least squares in the continuous inputs, and changes of one choice, in turn."""
         while True:
@@ -86,18 +103,25 @@ class _Search:
             point = near[squares.argmin()]
 
     def _neighbours(self, point: Array) -> Array:
-        """The point itself, and then every change of one choice."""
+        """The point itself, and then every change of one choice, and steps in each integer."""
         near, specs = [point], list(self.prior.space.inputs.values())
         for column in self.discrete:
-            for unit in specs[column].to_unit(specs[column].choices):
+            spec = specs[column]
+            values: Any = spec.choices
+            if spec.integer:
+                steps = 2.0 ** np.arange(np.log2(spec.count or 2))
+                values = spec.from_unit(point[[column]]) + np.concatenate([steps, -steps])
+                values = values.clip(spec.min, spec.max)
+            for unit in spec.to_unit(values):
                 near.append(np.where(np.arange(len(point)) == column, unit, point))
-        return np.array(near)
+        points = self._balanced(np.array(near))
+        return np.vstack([point, points[1:][self._allowed(points[1:])]])
 
     def _polished(self, point: Array) -> Array:
         def at(values: Array) -> Array:
             points = np.tile(point, (len(values), 1))
             points[:, self.continuous] = values
-            return points
+            return self._balanced(points)
 
         def slopes(values: Array) -> Array:
             steps = np.where(values > 0.5, -_STEP, _STEP)
@@ -112,4 +136,5 @@ class _Search:
             ftol=1e-6,
             max_nfev=60,
         )
-        return np.asarray(at(found.x[None])[0])
+        polished = at(found.x[None])
+        return np.asarray(polished[0] if self._allowed(polished)[0] else point)

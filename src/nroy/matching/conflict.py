@@ -11,8 +11,9 @@ import numpy as np
 from nroy.arrays import Array, Rng
 from nroy.matching.reconciliation import reconciling_sds
 from nroy.matching.region import Region
+from nroy.matching.search import least
 from nroy.matching.subsets import Subsets
-from nroy.sampling.optimise import MEMBERS, minimise
+from nroy.sampling.optimise import MEMBERS
 
 _MOST_ROUNDS = 25
 _COMFORTABLE = 2.0  # an implausibility that is not worth lowering
@@ -33,9 +34,8 @@ def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:
     wherever they know least.
     """
     exact = partial(region.excess, emulator_variance=False)
-    best = _polished(
-        region, minimise(exact, _with_fresh(region, closest, exact(closest), rng), rng, 0.0), rng
-    )
+    starts = _with_fresh(region, closest, exact(closest), rng)
+    best = _polished(region, least(exact, region.domain, starts, rng, 0.0), rng)
     worst = float(Subsets(region, best[None]).implausibilities.max())
     observations = _smallest_set(region, best, closest, rng)
     return Conflict(best, worst, observations, reconciling_sds(region, best[None]))
@@ -55,7 +55,7 @@ def _polished(region: Region, best: Array, rng: Rng) -> Array:
 
     moved = rng.random((4 * MEMBERS, len(best))) < 2 / (len(best) + 2)
     starts = np.vstack([best, np.where(moved, rng.random(moved.shape), best)])
-    return minimise(score, starts, rng, 0.0)
+    return least(score, region.domain, region.domain.moved_inside(starts), rng, 0.0)
 
 
 def _with_fresh(region: Region, points: Array, scores: Array, rng: Rng) -> Array:
@@ -80,7 +80,8 @@ def _smallest_set(region: Region, best: Array, closest: Array, rng: Rng) -> list
         needed = {*kept, *_ruling_out(subsets)}
         chosen = [name for name in subsets.names if name in needed]
         score = partial(_excess, region, chosen)
-        witness = minimise(score, _with_fresh(region, known, subsets.excess(chosen), rng), rng, 0.0)
+        starts = _with_fresh(region, known, subsets.excess(chosen), rng)
+        witness = least(score, region.domain, starts, rng, 0.0)
         if score(witness[None])[0] > 0:
             return chosen
         known = np.vstack([known, witness])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.problem.inputs import Space
+from nroy.problem.inputs import Input, Space
 
 _CHANCE = 1e-4
 _SAME = 1e-4  # of a control's range: the rounding of a printed value
@@ -24,11 +24,14 @@ class Explored:
     ) -> "Explored":
         """An end of a range is unexplored if runs spread over `domain` could not have missed it.
 
-        So is what a range has gained since `before`, until a run is made there.
+        So is what a range has gained since `before`, until a run is made there. A run has NaN for
+        an input that its level does not have.
         """
         gaps = []
         for column, (name, spec) in enumerate(space.inputs.items()):
-            values, sample = runs[:, column], domain[:, column]
+            values, sample = runs[:, column], spec.snap(domain[:, column])
+            if not len(values := values[~np.isnan(values)]):
+                values = np.array([0.5])
             if spec.choices is not None:
                 unseen = np.setdiff1d(spec.index(sample), spec.index(values))
                 if spec.ordered:
@@ -48,7 +51,9 @@ class Explored:
                 gaps.append((column, high, np.inf))
             elif sample.max() > old_high >= values.max() - 1e-9:
                 gaps.append((column, old_high + 1e-9, np.inf))
-        return cls(np.array(gaps, float).reshape(-1, 3))
+        specs = list(space.inputs.values())
+        whole = [(column, *_in_whole_steps(specs[column], *ends)) for column, *ends in gaps]
+        return cls(np.array(whole, float).reshape(-1, 3))
 
     def contains(self, points: Array) -> Array:
         inside = np.ones(len(points), bool)
@@ -59,6 +64,15 @@ class Explored:
 
     def inputs(self, space: Space) -> list[str]:
         return [space.names[column] for column in np.unique(self.gaps[:, 0]).astype(int)]
+
+
+def _in_whole_steps(spec: Input, start: float, end: float) -> tuple[float, float]:
+    """A gap, as it applies to all the coordinates that stand for each integer in it."""
+    if not spec.integer:
+        return start, end
+    low, high = spec.unrounded(np.clip([start, end], 0, 1))
+    low, high = spec.to_unit([np.floor(low + 1e-6) + 0.5, np.ceil(high - 1e-6) - 0.5])
+    return (start if start <= 0 else low), (end if end >= 1 else high)
 
 
 def untried_controls(space: Space, runs: Array, settings: Sequence[tuple[float, ...]]) -> list[str]:

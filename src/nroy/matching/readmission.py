@@ -18,7 +18,7 @@ def readmitting(cut: Cut, runs: RunTable, target: Target) -> tuple[Cut, list[str
     `target` has all the observations. A run is held only to those made at its own controls.
     """
     space, notes = cut.space, []
-    inside = space.free.domain.contains(runs.unit[:, space.free_columns])
+    inside = space.free.box.contains(runs.unit[:, space.free_columns])
     for compared in compare(runs[inside & (runs.level == cut.level)], target, cut.rules, space):
         names, matches = cut.target.observations.names, compared.matching
         own = cut.only(row for row, name in enumerate(names) if name in compared.observations)

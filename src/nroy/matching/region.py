@@ -40,6 +40,11 @@ class Region:
     def relaxed(self, slack: float) -> "Region":
         return replace(self, slack=slack)
 
+    @property
+    def charted(self) -> "Region":
+        """For samplers: its points lack the inputs that equalities decide."""
+        return replace(self, domain=self.domain.chart)
+
     def with_cut(self, cut: Cut) -> "Region":
         return replace(self, cuts=(*self.cuts, cut))
 
@@ -128,5 +133,5 @@ class Region:
         quantities = max((len(cut.quantities) for cut in self.cuts), default=0)
         size = min(LARGEST_TILE, max(1024, 2**21 // (1 + quantities)))
         tiles = max(-(-len(points) // size), 2 if len(points) >= 1024 and mapper is not map else 1)
-        parts = np.array_split(points, tiles)
+        parts = np.array_split(self.domain.expand(points), tiles)
         return iter(mapper(function, parts) if tiles > 1 else map(function, parts))

@@ -6,6 +6,7 @@ survive each.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from nroy.arrays import Array, Map, Progress, Rng, silent
 from nroy.context import Context
 from nroy.matching.region import LARGEST_TILE, TILE, Region
+from nroy.problem.domain import Domain
 from nroy.sampling.moves import bridged_volume, mix
 from nroy.sampling.optimise import minimise
 from nroy.sampling.splitting import (
@@ -27,7 +29,12 @@ from nroy.sampling.splitting import (
 )
 
 _MOST_SWEPT = 2**20
+_FREE_COST = 8  # the cost of a domain's draws that is slight beside that of the emulators
 _LARGE = 0.02  # a region from which a search starts no better than from the box
+
+
+def _most_swept(domain: Domain) -> int:
+    return int(_MOST_SWEPT / max(domain.cost / _FREE_COST, 1))
 
 
 def _sizes(count: int) -> Iterator[int]:
@@ -74,11 +81,32 @@ def explore(
 
     Unless it is `thorough`, the sample is smaller and only roughly uniform, which serves a design.
     """
+    domain, columns = region.domain, region.domain.columns
+    charted = [_mapped(one, lambda points: points[:, columns], domain.volume) for one in earlier]
+    found = _explore(region.charted, rng, context, hints[:, columns], charted, thorough)
+    found = _mapped(found, domain.lift, 1 / domain.volume)
+    return found if domain.is_box else replace(found, volume=min(found.volume, 1.0))
+
+
+def _mapped(found: RegionSample, change: Callable[[Array], Array], factor: float) -> RegionSample:
+    volumes = factor * found.volume, factor * found.volume_se
+    return RegionSample(*volumes, change(found.points), change(found.closest))
+
+
+def _explore(
+    region: Region,
+    rng: Rng,
+    context: Context,
+    hints: Array,
+    earlier: Sequence[RegionSample],
+    thorough: bool,
+) -> RegionSample:
+    """In the domain's chart, where volumes are shares of the box."""
     mapper, progress = context.mapper, context.progress
     progress("Searching the region", 0, 1)
     hints = np.vstack([hints, *(one.points[:500] for one in earlier)])
     found = _swept(region, rng, context.bulk_mapper, thorough)
-    if found is None and earlier and not earlier[-1].empty and earlier[-1].volume < _LARGE:
+    if found is None and earlier and 0 < earlier[-1].volume < _LARGE * region.domain.volume:
         found = _from_the_last(region, earlier[-1], hints, rng, context, thorough)
     if found is None or found.empty:
         found = _from_the_box(region, rng, mapper, progress, THOROUGH if thorough else ROUGH)
@@ -87,7 +115,8 @@ def explore(
         nearer = again.empty and region.excess(again.closest[:1]) < region.excess(found.closest[:1])
         found = again if nearer or not again.empty else found
     if found.empty:
-        best = minimise(partial(region.excess, mapper=mapper), found.closest, rng, region.slack)
+        excess = partial(region.excess, mapper=mapper)
+        best = least(excess, region.domain, found.closest, rng, region.slack)
         hints = np.vstack([best, hints])
         if len(seeds := hints[region.admits(hints, mapper)]):
             found = around(seeds, partial(region.admits, mapper=mapper), rng)
@@ -95,22 +124,41 @@ def explore(
     return found
 
 
+def least(
+    score: Callable[[Array], Array], domain: Domain, starts: Array, rng: Rng, enough: float
+) -> Array:
+    """`minimise`, within the domain. Some of the `starts` must be in it."""
+    if domain.is_box:
+        return minimise(score, starts, rng, enough)
+
+    def restricted(charted: Array) -> Array:
+        scores, inside = np.full(len(charted), np.inf), domain.chart.contains(charted)
+        if inside.any():
+            scores[inside] = score(domain.lift(charted[inside]))
+        return scores
+
+    best = minimise(restricted, starts[:, domain.columns], rng, enough)
+    return np.asarray(domain.lift(best[None])[0])
+
+
 def _swept(region: Region, rng: Rng, mapper: Map, thorough: bool) -> RegionSample | None:
     """None if hits are too rare."""
-    wanted, most = (POPULATION, _MOST_SWEPT) if thorough else (ROUGH.population, 4 * TILE)
+    domain = region.domain
+    wanted, most = (POPULATION, _most_swept(domain)) if thorough else (ROUGH.population, 4 * TILE)
     points, tried = sweep(region, (1 + thorough) * TILE, 2 * wanted, rng, mapper)
     if len(points) / tried * most < wanted:
         return None
     if len(points) < wanted:
         points, tried = sweep(region, 4 * most, wanted, rng, mapper)
-    return _tallied(points, tried, 2 * wanted, rng)
+    return _tallied(points, tried, 2 * wanted, domain, rng)
 
 
-def _tallied(hits: Array, tried: int, most: int, rng: Rng) -> RegionSample:
+def _tallied(hits: Array, tried: int, most: int, domain: Domain, rng: Rng) -> RegionSample:
     """What a sweep found, with at most `most` of its hits."""
     share = len(hits) / tried
     points = hits[rng.permutation(len(hits))[:most]]
-    return RegionSample(share, float(np.sqrt(share * (1 - share) / tried)), points, points[:0])
+    error = float(np.sqrt(share * (1 - share) / tried))
+    return RegionSample(share * domain.volume, error * domain.volume, points, points[:0])
 
 
 def _ladder(region: Region, mapper: Map) -> Ladder:
@@ -126,7 +174,7 @@ def _from_the_box(
     pilot = region.excess(region.domain.sample(1024, rng), mapper)
     slack = max(region.slack, float(np.sort(pilot)[10 if effort is THOROUGH else 50])) + 1e-6
     points, tried = sweep(region.relaxed(slack), _MOST_SWEPT, effort.population, rng, mapper)
-    start = _tallied(points, tried, effort.population, rng)
+    start = _tallied(points, tried, effort.population, region.domain, rng)
     return split(_ladder(region, mapper), start, slack, region.slack, rng, progress, effort)
 
 
@@ -162,7 +210,10 @@ def sample(
     progress: Progress = silent,
 ) -> Array:
     """`count` distinct points, uniform over a region that is not empty."""
-    if count / found.volume <= 4 * _MOST_SWEPT + 200 * count:
+    if (
+        count / found.volume
+        <= (4 * _MOST_SWEPT + 200 * count) * _most_swept(region.domain) / _MOST_SWEPT
+    ):
         # A generator of its own: how far the pool reads ahead must not change later draws.
         own = rng.spawn(1)[0]
         hits, total = [], 0
@@ -174,11 +225,12 @@ def sample(
                 break
         return np.vstack(hits)[:count]
 
-    contains = partial(region.admits, mapper=mapper)
-    population, drawn = found.points, found.points[:0]
+    contains = partial(region.charted.admits, mapper=mapper)
+    population = found.points[:, region.domain.columns]
+    drawn = population[:0]
     while len(drawn) < count:
         progress("Sampling", len(drawn), count)
         population = mix(population, contains, rng, 0.15, 60)
         drawn = np.unique(np.vstack([drawn, population]), axis=0)
     progress("Sampling", count, count)
-    return drawn[rng.permutation(len(drawn))[:count]]
+    return region.domain.lift(drawn[rng.permutation(len(drawn))[:count]])

@@ -4,6 +4,7 @@ import numpy as np
 
 from nroy.arrays import Array, Map, Rng
 from nroy.matching.region import Region
+from nroy.problem.domain import PRINTED
 
 _ROUNDS, _TRIES, _ROWS = 24, 32, 2048
 
@@ -27,7 +28,12 @@ def most_favourable(
             current = best[rows, None]
             moved = drawn if turn < 6 else current + (drawn - 0.5) * 0.6 ** (turn - 5)
             tried = np.where(missing, np.clip(moved, 0, 1), current)
-            found = region.excess(tried.reshape(-1, tried.shape[-1]), mapper).reshape(-1, _TRIES)
+            flat = tried.reshape(-1, tried.shape[-1])
+            flat = np.where(missing, region.domain.balanced(flat), flat)
+            tried, found = flat.reshape(tried.shape), region.excess(flat, mapper)
+            if not region.domain.is_box:
+                found[~region.domain.contains(flat, PRINTED)] = np.inf
+            found = found.reshape(-1, _TRIES)
             better = np.flatnonzero(found.min(axis=1) < excess[rows])
             best[rows[better]] = tried[better, found[better].argmin(axis=1)]
             excess[rows[better]] = found[better].min(axis=1)

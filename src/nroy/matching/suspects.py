@@ -28,7 +28,7 @@ def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, dict[str, str]]:
     runs = replace(runs, y=np.where(fills, np.nan, runs.y))
     runs = runs[~runs.failed]
     _require_transformable(runs, problem)
-    far = ~problem.space.domain.contains(runs.unit, FAR_OUTSIDE)
+    far = ~problem.space.box.contains(runs.unit, FAR_OUTSIDE)
     suspects |= dict.fromkeys(
         runs.ids[far], "it is far outside the declared ranges. Check its units."
     )

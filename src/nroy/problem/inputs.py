@@ -1,18 +1,20 @@
 """The simulator's inputs, and the unit cube in which nroy works on them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from nroy.arrays import Array, Rng
 from nroy.errors import InputError, listing, suggestion
+from nroy.problem.constrained import ConstrainedDomain
 from nroy.problem.domain import Domain
 from nroy.problem.priors import StatedPrior
+from nroy.problem.relations import Relations
 from nroy.problem.section import Section
 from nroy.tables import Table
 
@@ -22,17 +24,24 @@ Formerly: TypeAlias = Annotated[
 ]
 """The name, or the names, under which earlier runs were stored."""
 
+_TRIES = 6  # at controls that suit a point, before it takes them as observed
+_LARGEST_INTEGER = 2**53  # beyond which a table's numbers skip some
+
 
 class Input(Section):
     min: float | None = None
     max: float | None = None
     scale: Literal["linear", "log"] = "linear"
+    integer: bool = False
     choices: tuple[Value, ...] | None = None
     ordered: bool = False
     default: Value | None = None
     role: Literal["parameter", "uncertain", "control"] = "parameter"
     observed_at: Value | None = None
     prior: StatedPrior | None = None  # by default, uniform on the declared scale
+    levels: tuple[str, ...] | None = Field(default=None, min_length=1)  # by default, all have it
+    label: str | None = None
+    unit: str | None = None
     formerly: Formerly = ()
 
     @model_validator(mode="after")
@@ -41,6 +50,8 @@ class Input(Section):
             self._check_range()
         elif self.min is not None or self.max is not None:
             raise ValueError("it has both choices and a range. Keep one of them")
+        elif self.integer:
+            raise ValueError("integer is for a range, and it has choices. Remove either")
         elif len({label(choice) for choice in self.choices}) < max(2, len(self.choices)):
             raise ValueError("choices needs two or more values, all different. Correct the list")
         if (self.role == "control") != (self.observed_at is not None):
@@ -49,7 +60,7 @@ class Input(Section):
                 "go together. Give both or neither"
             )
         for key, value in (("default", self.default), ("observed_at", self.observed_at)):
-            if value is not None and np.isnan(self.to_unit([value])[0]):
+            if value is not None and np.isnan(self.read([value])[0]):
                 raise ValueError(f"{key} is {value}, {self.why_not()}")
         if self.prior is not None:
             self._check_prior(self.prior)
@@ -73,23 +84,67 @@ class Input(Section):
                 f'min is {self.min:g}, but scale is "log". Raise min above 0, '
                 'or set scale = "linear"'
             )
+        if self.integer and (self.min % 1 or self.max % 1):
+            raise ValueError("it is an integer, so min and max are whole numbers. Correct them")
+        if self.integer and max(-self.min, self.max) > _LARGEST_INTEGER:
+            raise ValueError("integers are exact only up to 9e15. Narrow it, or remove integer")
 
     def chosen(self, table: Table, column: str) -> list[str]:
         """A column of choices. Where one is like "64,64", no comma is a decimal mark."""
         return table.text(column, verbatim=any("," in str(one) for one in self.choices or ()))
 
     def why_not(self) -> str:
-        """Why `to_unit` gave NaN, and the remedy."""
+        """Why `read` gave NaN, and the remedy."""
         if self.choices is not None:
             return f"which is not one of its choices ({listing(self.choices)}). Correct either"
+        if self.integer:
+            return f"which is not a whole number{' above 0' * (self.scale == 'log')}. Correct it"
         if self.scale == "log":
             return 'but its scale is "log". Correct the value, or set scale = "linear"'
         return "which is not a number. Correct the value"
 
     @property
+    def extent(self) -> tuple[float, float]:
+        """Its range. An integer stands for all that rounds to it, so the ends get a whole share."""
+        assert self.min is not None and self.max is not None
+        return (self.min - 0.5, self.max + 0.5) if self.integer else (self.min, self.max)
+
+    @property
     def _ends(self) -> Array:
-        ends = np.array([self.min, self.max], float)
+        ends = np.array(self.extent, float)
         return np.log(ends) if self.scale == "log" else ends
+
+    @property
+    def count(self) -> int | None:
+        """How many values it can take, unless it is continuous."""
+        if self.choices is not None:
+            return len(self.choices)
+        return round(self.extent[1] - self.extent[0]) if self.integer else None
+
+    @property
+    def stand_in(self) -> Value:
+        """Its value in the runs of a level that does not have it."""
+        if self.default is not None:
+            return self.default
+        middle: Value = self.from_unit(np.array([0.5])).tolist()[0]
+        return middle
+
+    @property
+    def observed(self) -> Value:
+        """A control's `observed_at`, as a simulator would be given it."""
+        if self.choices is None and not self.integer:
+            return float(self.observed_at or 0)
+        value: Value = self.from_unit(self.to_unit([self.observed_at])).tolist()[0]
+        return value
+
+    def read(self, values: Any) -> Array:
+        """As `to_unit`, for values that a user gives: a fraction of an integer is impossible."""
+        unit = self.to_unit(values)
+        return (
+            np.where(_numbers(values).round() == _numbers(values), unit, np.nan)
+            if self.integer
+            else unit
+        )
 
     def to_unit(self, values: Any) -> Array:
         """0 at min and 1 at max, or the middle of a choice's equal share. NaN if impossible."""
@@ -99,10 +154,7 @@ class Input(Section):
                 for index, choice in enumerate(self.choices)
             }
             return np.array([middles.get(label(value), np.nan) for value in values], float)
-        numbers = np.asarray(values)
-        if numbers.dtype.kind not in "fiu":
-            numbers = pd.to_numeric(pd.Series(list(values), dtype=object), errors="coerce")
-        numbers = np.array(numbers, float)
+        numbers = _numbers(values)
         if self.scale == "log":
             numbers = np.log(np.where(numbers > 0, numbers, np.nan))
         low, high = self._ends
@@ -113,11 +165,41 @@ class Input(Section):
         if self.choices is not None:
             choices: Array = pd.Series(self.choices).to_numpy()
             return choices[self.index(unit)]
+        if not self.integer:
+            return self.unrounded(unit)
+        whole = np.rint(self.unrounded(unit)).clip(-_LARGEST_INTEGER, _LARGEST_INTEGER)
+        whole = np.where(np.abs(unit - 0.5) <= 0.5, np.clip(whole, self.min, self.max), whole)
+        return whole if np.isnan(whole).any() else whole.astype(np.int64)
+
+    def unrounded(self, unit: Array) -> Array:
+        """`from_unit` for a range, before an integer is rounded."""
         low, high = self._ends
         values = low + unit * (high - low)
         values = np.exp(values) if self.scale == "log" else values
         inside = (unit >= 0) & (unit <= 1)
-        return np.asarray(np.where(inside, np.clip(values, self.min, self.max), values))
+        return np.asarray(np.where(inside, np.clip(values, *self.extent), values))
+
+    def stretch(self, values: Array) -> Array:
+        """The slope of `unrounded`, where it gives these values."""
+        low, high = self._ends
+        return np.asarray((high - low) * (values if self.scale == "log" else np.ones(len(values))))
+
+    def snap(self, unit: Array) -> Array:
+        """The coordinate of the very choice, or integer, that each one stands for."""
+        if self.choices is not None:
+            return (self.index(unit) + 0.5) / len(self.choices)
+        return self.to_unit(np.maximum(self.from_unit(unit), self._least)) if self.integer else unit
+
+    @property
+    def _least(self) -> float:
+        return 1 if self.scale == "log" else -np.inf
+
+    def cells(self) -> Array:
+        """The coordinates at which one choice, or integer, gives way to the next, with 0 and 1."""
+        count = self.count or 1
+        if self.integer:
+            return self.to_unit(self.extent[0] + np.arange(count + 1))
+        return np.linspace(0, 1, count + 1)
 
     def index(self, unit: Array) -> Array:
         """Which choice each unit coordinate stands for."""
@@ -127,7 +209,7 @@ class Input(Section):
     def features(self, unit: Array) -> Array:
         """What an emulator sees: the coordinate, a step's place, or one indicator per category."""
         if self.choices is None:
-            return unit[:, None]
+            return self.snap(unit)[:, None]
         count = len(self.choices)
         if not self.ordered and count > 2:
             return np.eye(count)[self.index(unit)]
@@ -136,6 +218,13 @@ class Input(Section):
             places = np.array(self.choices, float)
             places = np.log(places) if self.scale == "log" and places.min() > 0 else places
         return ((places - places.min()) / np.ptp(places))[self.index(unit), None]  # type: ignore[no-any-return]
+
+
+def _numbers(values: Any) -> Array:
+    numbers = np.asarray(values)
+    if numbers.dtype.kind not in "fiu":
+        numbers = pd.to_numeric(pd.Series(list(values), dtype=object), errors="coerce")
+    return np.array(numbers, float)
 
 
 def label(value: Any) -> float | str:
@@ -152,6 +241,8 @@ class Space:
     """Two kinds of unit array: `unit` has a column for every input, `points` omits controls."""
 
     inputs: Mapping[str, Input]
+    relations: Relations | None = None
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # the values of the study's other inputs
 
     @cached_property
     def names(self) -> list[str]:
@@ -164,10 +255,21 @@ class Space:
     @cached_property
     def free(self) -> "Space":
         """The dimensions of the region: every input but the controls."""
-        return Space({k: spec for k, spec in self.inputs.items() if spec.role != "control"})
+        if not self.controls:
+            return self
+        free = {k: spec for k, spec in self.inputs.items() if spec.role != "control"}
+        observed = {name: self.inputs[name].observed for name in self.controls}
+        return Space(free, self.relations, observed)
 
     @cached_property
     def domain(self) -> Domain:
+        if self.relations is None or not self.relations.constraints:
+            return self.box
+        return ConstrainedDomain(len(self.inputs), self.inputs, self.relations, self.fixed)
+
+    @property
+    def box(self) -> Domain:
+        """The ranges alone, without the constraints."""
         return Domain(len(self.inputs))
 
     @cached_property
@@ -176,6 +278,7 @@ class Space:
 
     @cached_property
     def continuous(self) -> Array:
+        """Whether each input has a range, be it of integers."""
         return np.array([spec.choices is None for spec in self.inputs.values()])
 
     def control_setting(self, values: Mapping[str, Any] | None = None) -> tuple[float, ...]:
@@ -187,7 +290,7 @@ class Space:
         for name in self.controls:
             spec = self.inputs[name]
             value = (values or {}).get(name, spec.observed_at)
-            setting.append(float(spec.to_unit([value])[0]))
+            setting.append(float(spec.read([value])[0]))
             if np.isnan(setting[-1]):
                 raise InputError(f"{name} is {value}, {spec.why_not()}.")
         return tuple(setting)
@@ -202,19 +305,32 @@ class Space:
         return unit
 
     def with_any_controls(self, points: Array, rng: Rng) -> Array:
-        """`points` with the controls varied across their ranges."""
-        return self.snap(self.complete(points, rng.random((len(points), len(self.controls)))))
+        """`points` with the controls varied across their ranges, as the constraints allow."""
+        unit = self.snap(self.complete(points, rng.random((len(points), len(self.controls)))))
+        if self.controls and not self.domain.is_box:
+            rows = np.flatnonzero(~self.domain.contains(unit))
+            for _ in range(_TRIES):
+                others = np.delete(self.domain.sample(len(rows), rng), self.free_columns, axis=1)
+                unit[rows] = self.snap(self.complete(points[rows], others))
+                rows = rows[~self.domain.contains(unit[rows])]
+            unit[rows] = self.snap(self.complete(points[rows], self.control_setting()))
+        return unit
 
     def snap(self, unit: Array) -> Array:
-        """Move each discrete coordinate to the middle of its choice."""
+        """Move each discrete coordinate to that of its choice, or of its integer."""
         snapped = unit.copy()
         for column, spec in enumerate(self.inputs.values()):
-            if spec.choices is not None:
-                snapped[:, column] = (spec.index(unit[:, column]) + 0.5) / len(spec.choices)
+            if spec.count:
+                snapped[:, column] = spec.snap(unit[:, column])
         return snapped
 
+    @cached_property
+    def smooth(self) -> bool:
+        """Whether no input is a choice or an integer."""
+        return not any(spec.count for spec in self.inputs.values())
+
     def features(self, unit: Array) -> Array:
-        if self.continuous.all():
+        if self.smooth:
             return unit
         return np.hstack([spec.features(unit[:, i]) for i, spec in enumerate(self.inputs.values())])
 
@@ -262,7 +378,7 @@ class Space:
                     spec.chosen(table, name) if spec.choices else table.numbers(name, missing=True)
                 )
                 values = [v if v != "" and v == v else defaults[name] for v in given]
-            unit[:, column] = spec.to_unit(values)
+            unit[:, column] = spec.read(values)
             for row in np.flatnonzero(~np.isfinite(unit[:, column]))[:1]:
                 shown = f'"{values[row]}"' if spec.choices else f"{values[row]:g}"
                 raise InputError(f"{table.place(row)}: {name} is {shown}, {spec.why_not()}.")

@@ -10,7 +10,9 @@ from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
 from nroy.problem.discrepancy import Discrepancy
 from nroy.problem.inputs import Formerly, Input, label
+from nroy.problem.joint_priors import JointPrior, check_priors
 from nroy.problem.outputs import Output
+from nroy.problem.relations import MOST_CONSTRAINTS, StatedConstraint, check_constraints
 from nroy.problem.section import Section
 from nroy.problem.simulator import Command, Executor, Resources, Simulator
 from nroy.problem.validation_errors import validated
@@ -76,6 +78,8 @@ class Settings(Section):
     seed: int = Field(1, ge=0)
     title: str | None = None
     inputs: dict[str, Input] = Field(min_length=1, max_length=MOST_INPUTS)
+    constraints: tuple[StatedConstraint, ...] = Field((), max_length=MOST_CONSTRAINTS)
+    priors: tuple[JointPrior, ...] = ()
     levels: tuple[Level, ...] = Field((), max_length=MOST_LEVELS)
     outputs: dict[str, Output] = Field(default_factory=dict, max_length=MOST_OUTPUTS)
     observations: ObservationFiles | None = None
@@ -92,6 +96,8 @@ class Settings(Section):
         for name, spec in self.inputs.items():
             if len(spec.choices or ()) > MOST_CHOICES:
                 raise ValueError(f"{name} has more than {MOST_CHOICES:,} choices. Give it a range")
+        check_constraints(self.constraints, self.inputs)
+        check_priors(self.priors, self.constraints, self.inputs)
         _distinct("[[levels]]", self.level_names)
         _distinct("[[discrepancy]]", [component.name for component in self.discrepancy])
         _former_names({**self.inputs, **self.outputs})
@@ -105,6 +111,11 @@ class Settings(Section):
         _known("matching.level", [self.matching.level] if self.matching.level else [], names)
         for component in self.discrepancy:
             _known(f"discrepancy.{component.name}.levels", component.levels or (), names)
+        for name, spec in self.inputs.items():
+            _known(f"inputs.{name}.levels", spec.levels or (), names)
+        for name in names:
+            if all(name not in (spec.levels or names) for spec in self.inputs.values()):
+                raise ValueError(f'the level "{name}" has no input. List it in the levels of one')
         _known("runs.smooth", self.runs.smooth, {o.curve for o in self.outputs.values() if o.curve})
         for name, output in self.outputs.items():
             self._check_judgements(f"outputs.{name}", output)
@@ -117,7 +128,7 @@ class Settings(Section):
                 raise ValueError(f"{place}: {name} has no order. Set ordered = true on it")
         if edge := output.boundary:
             spec = self.inputs[edge.input]
-            if spec.choices or not abs(spec.to_unit([edge.at])[0] - 0.5) >= 0.5 - 1e-9:
+            if spec.count or not abs(spec.to_unit([edge.at])[0] - 0.5) >= 0.5 - 1e-9:
                 raise ValueError(
                     f"{place}: a boundary lies at or beyond an end of a continuous input's range, "
                     f"and {edge.input} = {edge.at:g} does not. Correct it"

@@ -1,10 +1,10 @@
 """Everything that the user states, with the files that study.toml names already read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from nroy.arrays import Array
@@ -13,10 +13,8 @@ from nroy.problem.discrepancy import Component, Discrepancy, discrepancy_compone
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Observations
 from nroy.problem.outputs import Output
+from nroy.problem.relations import Evaluate, Relations
 from nroy.problem.settings import Settings
-
-Evaluate: TypeAlias = Callable[[str, pd.DataFrame], Array]
-"""Calls one of the user's functions, named as in study.toml, on a table of inputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +23,27 @@ class Problem:
     observations: Observations
     files: Mapping[str, pd.DataFrame]  # a discrepancy component's matrix or reference run
     evaluate: Evaluate
+    code: str = ""  # changes whenever the code of a constraint may have
 
     @cached_property
     def space(self) -> Space:
-        return Space(self.settings.inputs)
+        stated = self.settings
+        relations = Relations(stated.constraints, stated.priors, self.evaluate, self.code)
+        return Space(stated.inputs, relations)
+
+    @cached_property
+    def lacking(self) -> Array:
+        """For each level and input, whether the level does not have that input."""
+        specs, names = self.settings.inputs.values(), self.settings.level_names
+        return np.array([[name not in (spec.levels or names) for spec in specs] for name in names])
+
+    def as_run(self, unit: Array, levels: Array | int) -> Array:
+        """With a stand-in for each input that a row's level does not have."""
+        return np.where(self.lacking[levels], self._stand_ins, unit) if self.lacking.any() else unit
+
+    @cached_property
+    def _stand_ins(self) -> Array:
+        return np.concatenate([s.to_unit([s.stand_in]) for s in self.settings.inputs.values()])
 
     @cached_property
     def outputs(self) -> dict[str, Output]:

@@ -21,6 +21,12 @@ class Projection:
     implausibility: Array  # the least in each cell
     cutoff: float
     cloud: Cloud
+    shares: Array  # of the domain, in each cell
+
+    @property
+    def forbidden(self) -> Array:
+        """The cells in which the constraints allow nothing."""
+        return np.asarray(np.isinf(self.implausibility) & (self.shares == 0))
 
 
 class Atlas:
@@ -45,7 +51,7 @@ class Atlas:
         if sharing:
             tries /= 2
         least = projector.minimised(grid, int(tries * len(grid)), cloud.points, exact)
-        return Projection(grid, least, projector.cutoff, cloud)
+        return Projection(grid, least, projector.cutoff, cloud, projector.shares(grid))
 
     def _projector(self, level: int, waves: int) -> Projector:
         if (level, waves) not in self._projectors:
@@ -68,7 +74,16 @@ class Atlas:
         projector = self._projector(level, waves)
         draws = int(np.clip(projector.affordable() // 6, 2000, 6000))
         near = projector.nearest(150)
-        return gather(projector.contains, near, draws, self.rng)
+        domain = projector.region.domain
+
+        def contains(charted: Array) -> Array:
+            inside = domain.chart.contains(charted)
+            if inside.any():
+                inside[inside] = projector.contains(domain.lift(charted[inside]))
+            return inside
+
+        cloud = gather(contains, near[:, domain.columns], draws, self.rng)
+        return Cloud(domain.lift(cloud.points), cloud.volumes / domain.volume)
 
     def _passes_exactly(self, level: int, waves: int, points: Array) -> Array:
         region = self._projector(level, waves).region

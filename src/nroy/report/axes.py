@@ -73,10 +73,17 @@ class InputAxis:
         unit = np.asarray(unit, float)
         if self.spec.choices:
             return np.asarray(unit * len(self.spec.choices) - 0.5)
-        return self.spec.from_unit(unit)
+        return self.spec.unrounded(unit)
 
     def edges(self, bins: int) -> Array:
         """In unit coordinates."""
+        if self.spec.integer:  # as many integers in each bin, where they are few
+            first, last = self.spec.from_unit(np.array(self.window))
+            if self.spec.scale == "linear" or last - first < bins:
+                step = -(-(last - first + 1) // bins)
+                return self.spec.to_unit(
+                    np.append(np.arange(first, last + 1, step), last + 1) - 0.5
+                )
         return np.linspace(*self.window, len(self.spec.choices or range(bins)) + 1)
 
     def ticks(self, most: int) -> tuple[list[float], list[str]]:
@@ -85,6 +92,7 @@ class InputAxis:
             return list(map(float, places)), [label(choices[k], 14) for k in places]
         low, high = self.place(self.window)
         values = round_values(low, high, most, self.spec.scale == "log")
+        values = [value for value in values if not (self.spec.integer and value % 1)]
         return values, numbers(values)
 
     def apply(self, axis: Axis, most: int = 5, named: bool = True) -> None:

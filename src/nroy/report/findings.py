@@ -105,7 +105,7 @@ def _left(study: Snapshot) -> _Answer:
         f"The figure's standard error is {error:.0%} of it." * (error >= 0.02),
         study.unexplored,
     )
-    return f"{share(volume).capitalize()} of the box", detail, "plain"
+    return f"{share(volume).capitalize()} of {study.whole}", detail, "plain"
 
 
 def _pinned(study: Snapshot) -> _Answer:

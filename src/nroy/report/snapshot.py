@@ -15,6 +15,7 @@ from nroy.matching.cut import Cut
 from nroy.matching.history import History
 from nroy.matching.target import Target
 from nroy.matching.wave import Summary, Wave
+from nroy.problem.domain import whole_space
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
@@ -72,6 +73,10 @@ class Snapshot:
     @property
     def space(self) -> Space:
         return self.problem.space.free
+
+    @property
+    def whole(self) -> str:
+        return whole_space(not self.space.domain.is_box)
 
     @property
     def level_names(self) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from nroy.matching.wave import Summary
 from nroy.problem.settings import UNNAMED
 from nroy.study.verbs.status import public
-from nroy.study.wording import count_by_level, describe_conflict, share_of_box
+from nroy.study.wording import count_by_level, describe_conflict, share_of
 
 
 class _Shown(dict[str, Any]):
@@ -57,7 +57,8 @@ class Status(_Shown):
         counts = {"" if name == UNNAMED else name: n for name, n in self["runs"].items()}
         others = [f"{self[k]:,} {k}" for k in ("failed", "pending", "withdrawn") if self[k]]
         cost = [] if self["cost"] is None else [f"cost {self['cost']:,.6g}"]
-        left = "nothing" if not self["volume"] else share_of_box(self["volume"], self["volume_se"])
+        left = share_of(self["volume"], self["volume_se"], bool(self["constraints"]))
+        left = left if self["volume"] else "nothing"
         parts: list[str | pd.DataFrame] = [
             f"Verdict: {self['verdict']}. Left: {left}.",
             ", ".join([f"{count_by_level(counts)} done", *others, *cost]) + ".",

@@ -52,6 +52,8 @@ def _basis(workspace: Workspace, result: str) -> dict[str, str]:
     for name, spec in problem.settings.inputs.items():
         stated = spec.model_dump(include={"prior", "role"}, exclude_defaults=True)
         basis[f"the prior of {name}"] = digest(stated)
+    if problem.settings.priors:
+        basis["[[priors]]"] = digest([one.model_dump() for one in problem.settings.priors])
     if workspace.wave_names:
         return basis | {"the list of waves": digest(workspace.wave_names)}
     return basis | {"the list of runs": digest(workspace.completed().ids)}

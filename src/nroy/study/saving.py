@@ -6,6 +6,7 @@ from typing import Any
 
 from nroy.errors import InputError, counted, listing
 from nroy.problem.settings import Settings
+from nroy.study.functions import references
 from nroy.study.storage.format_1 import mark_as_format_2
 from nroy.study.storage.series import Series
 from nroy.study.storage.statement import differences, statement_files
@@ -73,9 +74,8 @@ def _save_memory(workspace: Workspace, source: MemoryStore, target: FolderStore)
 
 def programs_of(settings: Settings) -> list[str]:
     """The files of code that study.toml names."""
-    simulator, outputs = settings.simulator, settings.outputs.values()
-    functions = [f for o in outputs for f in (*o.basis, o.mean, o.boundary and o.boundary.value)]
-    functions.append(simulator.python if simulator else None)
+    simulator = settings.simulator
+    functions = [*references(settings), simulator.python if simulator else None]
     names = [one.rpartition(":")[0] for one in functions if isinstance(one, str)]
     commands = [level.command for level in settings.levels] + [simulator and simulator.command]
     words = [word for command in commands for word in command or ()]

@@ -6,12 +6,13 @@ from typing import Any
 from nroy.errors import InputError, counted, listing
 from nroy.interface import option
 from nroy.matching.wave import Summary
+from nroy.problem.domain import whole_space
 
 
-def share_of_box(volume: float, error: float) -> str:
+def share_of(volume: float, error: float, constrained: bool) -> str:
     if volume >= 1e-3:
-        return f"{100 * volume:.3g}% of the box"
-    return f"{volume:.2g} (± {error:.1g}) of the box"
+        return f"{100 * volume:.3g}% of {whole_space(constrained)}"
+    return f"{volume:.2g} (± {error:.1g}) of {whole_space(constrained)}"
 
 
 def require_count(n: object, most: int) -> None:
@@ -29,12 +30,12 @@ def count_by_level(counts: dict[str, int]) -> str:
     return f"{' + '.join(parts) or 0} run{'' if sum(counts.values()) == 1 else 's'}"
 
 
-def describe_wave(summary: Summary) -> str:
+def describe_wave(summary: Summary, constrained: bool) -> str:
     head = f"Wave {summary.number}, on {count_by_level(summary.runs)}"
     if summary.verdict == "empty":
         lines = [f"{head}: nothing is left. Verdict: empty.", *describe_conflict(summary.conflict)]
     elif summary.observations:
-        left = share_of_box(summary.volume, summary.volume_se)
+        left = share_of(summary.volume, summary.volume_se, constrained)
         lines = [f"{head}: {left} is left. Verdict: {summary.verdict}."]
     else:
         fitted = counted(len(summary.emulated) - len(summary.set_aside), "output")

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
 
 import numpy as np
-import pandas as pd
 
 from nroy.arrays import Array, Map, Rng
 from nroy.context import Context
@@ -23,11 +22,11 @@ from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 from nroy.problem.settings import Settings
 from nroy.problem.statement import Problem
-from nroy.runners.functions import load_function
 from nroy.study.console import Console
+from nroy.study.functions import Function, UserFunctions
 from nroy.study.storage.ledger import Ledger, Run
 from nroy.study.storage.renames import require_known_names
-from nroy.study.storage.staleness import changes
+from nroy.study.storage.staleness import changes, code_of
 from nroy.study.storage.statement import read_problem
 from nroy.study.storage.stores import Store
 from nroy.study.storage.waves import read_summary, standing
@@ -35,31 +34,6 @@ from nroy.study.storage.waves import read_summary, standing
 if TYPE_CHECKING:
     from nroy.emulators.protocol import GroupEmulator
     from nroy.matching.history import History
-
-
-@dataclass(frozen=True)
-class UserFunctions:
-    """The functions that study.toml names. None is loaded until it is called."""
-
-    study: Path
-    refusal: str = ""  # why none may be run, if the study is not trusted
-
-    def __call__(self, reference: str, inputs: pd.DataFrame) -> Array:
-        if self.refusal:
-            raise StateError(f"{self.study}: this needs {reference}. {self.refusal}")
-        function = load_function(reference, self.study)
-        try:
-            result = function({name: column.to_numpy() for name, column in inputs.items()})
-            values = np.broadcast_to(np.asarray(result, float), len(inputs)).copy()
-            if np.isfinite(values).all():
-                return values
-            cause = "it returned values that are not finite"
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-        raise InputError(
-            f"study.toml, {reference}: {cause}. It gets a dict of arrays, one for each input, "
-            "and must return a finite number for each row."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +45,8 @@ class Handle:
     jobs: int | None = None
     simulator: Mapping[str, Any] = field(default_factory=dict)  # keys that replace [simulator]'s
     emulator: "type[GroupEmulator] | None" = None
+    functions: Mapping[str, Function] = field(default_factory=dict)  # constraints, by reference
+    token: str = field(default_factory=lambda: uuid4().hex)  # which stands for their code
     loaded: dict[str, Any] = field(default_factory=dict)  # stored fits, which never change
 
 
@@ -101,9 +77,12 @@ class Workspace(ExitStack):
             "You have not changed the study here, so that code may be someone else's. Read it "
             f"and, if it is safe, allow it with {command('trust')}."
         )
-        return read_problem(
-            self.store, UserFunctions(self.store.home, "" if self.trusted else refusal)
-        )
+        home, handle = self.store.home, self.handle
+        functions = UserFunctions(home, "" if self.trusted else refusal, handle.functions)
+        problem = read_problem(self.store, functions)
+        named = [one.python for one in problem.settings.constraints if one.python]
+        code = handle.token + "".join(code_of(function, home) for function in named)
+        return replace(problem, code=code) if named else problem
 
     @property
     def settings(self) -> Settings:
@@ -235,18 +214,28 @@ class Workspace(ExitStack):
             for ending in ("", "_sd")
         )
         shape = len(runs), len(outputs)
+        levels = np.array([self.level_of(run) for run in runs], int)
+        unit = np.column_stack([self._unit(name, runs) for name in self.space.names])
         return RunTable(
             np.array([run.id for run in runs], object),
-            np.array([self.level_of(run) for run in runs], int),
-            np.column_stack([self._unit(name, runs) for name in self.space.names]),
+            levels,
+            self.problem.as_run(unit, levels),
             np.where(self.settings.runs.is_result(y), y, np.nan).reshape(shape),
             np.where(np.isfinite(sd), np.abs(sd), np.nan).reshape(shape),
             outputs,
         )
 
+    def input_of(self, run: Run, name: str) -> Any:
+        """None if the run was stored without it, and it has no default."""
+        spec = self.settings.inputs[name]
+        if name in run.values or spec.levels is None:
+            return run.values.get(name, spec.default)
+        lacking = self.settings.level_names[self.level_of(run)] not in spec.levels
+        return spec.stand_in if lacking else spec.default
+
     def _unit(self, name: str, runs: list[Run]) -> Array:
         spec = self.settings.inputs[name]
-        values = [run.values.get(name, spec.default) for run in runs]
+        values = [self.input_of(run, name) for run in runs]
         unit = spec.to_unit(values)
         for row in np.flatnonzero(np.isnan(unit))[:1]:
             if values[row] is None:

@@ -11,7 +11,7 @@ from nroy.matching.region import Region
 from nroy.report.atlas import zoomed
 from nroy.report.axes import InputAxis, image, logarithmic, robust_limits
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.report.figures.triangle import implausibility_bar, implausibility_scale
+from nroy.report.figures.triangle import forbid, implausibility_bar, implausibility_scale
 from nroy.report.observed import BAND_KEYS, SPREAD, extent
 from nroy.report.projections import nominal_cutoff
 from nroy.report.snapshot import Snapshot, View
@@ -42,7 +42,7 @@ def emulator(study: Snapshot, view: View) -> Chart:
         cut = _Slice(study, regions, level, centre, axis)
         panels += [Panel(partial(cut.draw_output, output)) for output in outputs]
         panels += [Panel(cut.draw_implausibility)] * cuts
-    if len(centre) == 2 and cuts:
+    if len(centre) == len(region.domain.columns) == 2 and cuts:
         panels.append(Panel(partial(_map, study, region)))
     keys = [
         Key("emulator's mean", BLUE),
@@ -86,18 +86,27 @@ class _Slice:
         steps = np.union1d(np.linspace(*self.axis.window, _STEPS), self.centre[self._column])
         points = np.tile(self.centre, (len(steps), 1))
         points[:, self._column] = steps
-        return points
+        return self.study.space.domain.balanced(points, keeping=self._column)
+
+    @cached_property
+    def _allowed(self) -> Array:
+        return self.study.space.domain.contains(self._points)
+
+    @cached_property
+    def _usable(self) -> Array:
+        """With the centre in place of those that break a constraint, which are not drawn."""
+        return np.where(self._allowed[:, None], self._points, self.centre)
 
     @cached_property
     def _x(self) -> Array:
-        return self.axis.place(self._points[:, self._column])
+        return np.where(self._allowed, self.axis.place(self._points[:, self._column]), np.nan)
 
     def draw_output(self, output: str, axes: Axes) -> None:
         study, cut = self.study, self.regions[-1].cuts[-1]
         every = study.observed.get(output, [])
         controls = every[0].controls if every else study.problem.space.control_setting()
         observed = [one for one in every if one.controls == controls]
-        transform, unit = cut.emulator.transform(output), cut.space.complete(self._points, controls)
+        transform, unit = cut.emulator.transform(output), cut.space.complete(self._usable, controls)
         prediction = cut.emulator.predict(output, unit, self.level)
         low, mean, high = (
             transform.backward(prediction.mean + step * np.sqrt(prediction.variance))
@@ -131,11 +140,11 @@ class _Slice:
     def draw_implausibility(self, axes: Axes) -> None:
         cutoff = nominal_cutoff(self.regions[-1])
         for region in self.regions:
-            excess = region.excess(self._points)
+            excess = region.excess(self._usable)
             colour, width = (INK, 1.4) if region is self.regions[-1] else (MUTED, 0.5)
             axes.plot(self._x, np.maximum(cutoff + excess, 0), color=colour, linewidth=width)
         top = max(4 * cutoff, 2 * (cutoff + excess.min()))
-        left = (excess <= 0).tolist()
+        left = ((excess <= 0) & self._allowed).tolist()
         axes.fill_between(self._x, 0, top, where=left, color=_LEFT, linewidth=0.8)
         axes.axhline(cutoff, color=RED, linestyle="--", linewidth=1)
         axes.set(ylim=(0, top), ylabel="implausibility")
@@ -148,9 +157,11 @@ def _map(study: Snapshot, region: Region, axes: Axes) -> None:
     middles = (np.arange(_MAP_STEPS) + 0.5) / _MAP_STEPS
     points = np.stack(np.meshgrid(middles, middles), axis=-1).reshape(-1, 2)
     cutoff = nominal_cutoff(region)
-    values = np.maximum(cutoff + region.excess(points, study.mapper), 0)
-    scale = implausibility_scale(cutoff, values.min())
+    values, allowed = np.full(len(points), np.inf), region.domain.contains(points)
+    values[allowed] = np.maximum(cutoff + region.excess(points[allowed], study.mapper), 0)
+    scale = implausibility_scale(cutoff, values.min() if allowed.any() else 0.0)
     image(axes, values.reshape(_MAP_STEPS, -1), cmap=scale.cmap, norm=scale.norm)
+    forbid(axes, ~allowed.reshape(_MAP_STEPS, -1))
     across, up = map(study.axis, study.space.names)
     runs = study.runs_of(region.cuts[-1]).unit[:, study.problem.space.free_columns]
     x, y = across.place(runs[:, 0]), up.place(runs[:, 1])

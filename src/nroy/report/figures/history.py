@@ -46,8 +46,8 @@ def volume(study: Snapshot, view: View) -> Chart:
     colours = sequence(len(study.level_names))
     keys = [Key(study.at_level(k), colour, "band") for k, colour in enumerate(colours)]
     return Chart(
-        "The share of the box that is left falls with each wave (bars are ± 2 standard errors); "
-        "once it levels off, more runs buy little.",
+        f"The share of {study.whole} that is left falls with each wave (bars are ± 2 standard "
+        "errors); once it levels off, more runs buy little.",
         panels,
         keys if len(keys) > 1 else (),
         warning=_staleness(study),
@@ -70,7 +70,7 @@ def _volumes(study: Snapshot, costs: Array | None, axes: Axes) -> None:
     last = share(volumes[-1]) if left[-1] else "empty"
     place, offset = (x[-1], max(volumes[-1], floor)), (0, -15) if left[-1] else (0, 9)
     axes.annotate(last, place, offset, textcoords="offset points", ha="center", size=8.5)
-    axes.set(ylim=(floor, top), ylabel="share of the box left")
+    axes.set(ylim=(floor, top), ylabel=f"share of {study.whole} left")
     axes.set_xlabel("wave" if costs is None else "total cost")
     axes.margins(x=0.14)
     axes.grid(axis="y")

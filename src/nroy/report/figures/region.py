@@ -36,7 +36,7 @@ def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
         for column, name in zip(columns, names, strict=True)
     }
     volume = projection.cloud.volume
-    left = f"{share(volume)} of the box is left" if volume else "no sample is left"
+    left = f"{share(volume)} of {study.whole} is left" if volume else "no sample is left"
     if exact or level != study.problem.matched_level:
         left = f"about {left}" if volume else left
     elif not volume:
@@ -52,6 +52,8 @@ def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
         note=sentences(
             f"Searched over but not drawn: {series(hidden)}." * bool(hidden),
             unexplored * bool(study.unexplored),
+            "The constraints allow nothing, or next to nothing, in the grey cells."
+            * bool(projection.forbidden.any()),
         ),
     )
 

@@ -36,6 +36,8 @@ def _indices(study: Snapshot) -> pd.DataFrame:
 def _note(study: Snapshot, drawn: int) -> str:
     others = _indices(study)["output"].nunique() - drawn
     undrawn = f"Not drawn: {counted(others, 'output')}." * bool(others)
+    if _indices(study)["verdict"].eq("dependent").any():
+        undrawn += " Inputs that depend on each other have a total only as a set."
     return f"{undrawn} {held(study.results['sensitivity'])}".strip()
 
 
@@ -58,7 +60,7 @@ def sensitivity(study: Snapshot, view: View) -> Chart:
 
     return Chart(
         "The dark bar is the share of an output's variance that an input explains alone, and the "
-        "pale bar adds its interactions; an input with no pale bar could be fixed.",
+        "pale bar adds its interactions; an input whose total is near 0 could be fixed.",
         [Panel(partial(draw, output), rows_size(inputs, 2.9)) for output in outputs],
         [Key("main", BLUE, "band"), Key("total", _TOTAL, "band"), Key("total's interval", INK)],
         _note(study, len(outputs)),

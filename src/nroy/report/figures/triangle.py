@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, Normalize, TwoSlopeNorm
+from matplotlib.colors import ListedColormap, LogNorm, Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -39,6 +39,12 @@ def implausibility_bar(scale: ScalarMappable, cutoff: float, bar: Axes, upright:
     drawn.set_ticks(ticks, labels=[number(tick) for tick in ticks])
     (bar.axhline if upright else bar.axvline)(cutoff, color=INK, linewidth=1.5)
     bar.spines["outline"].set_visible(False)
+
+
+def forbid(axes: Axes, cells: Array) -> None:
+    """Grey out the cells in which the constraints allow nothing."""
+    if cells.any():
+        image(axes, np.where(cells, 1.0, np.nan), cmap=ListedColormap([RULE]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +115,7 @@ class Triangle:
                 scale, values = (least, projection.implausibility) if below else (depth, depths)
                 cells = projection.grid.panel(values, across, up)
                 image(panel, cells, cmap=scale.cmap, norm=scale.norm)
+                forbid(panel, projection.grid.panel(projection.forbidden, across, up))
                 self._mark(panel, across, up)
             self._dress(panel, row, place)
         title = label(self.title, int(14 * width))
@@ -118,7 +125,7 @@ class Triangle:
     def _depths(self) -> tuple[ScalarMappable, Array]:
         """A cell that the search found to pass, but no sample reached, takes the palest shade."""
         projection = self.projection
-        depths = projection.cloud.depth(projection.grid)
+        depths = projection.cloud.depth(projection.grid, projection.shares)
         top = float(depths.max()) or 1.0
         passing = projection.implausibility <= projection.cutoff
         sampled = np.append(depths[passing & (depths > 0)], top)

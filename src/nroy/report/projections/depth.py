@@ -18,7 +18,7 @@ _AIMED, _LARGE = 0.8, 0.2
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """Points of a region, each with the share of the box that it stands for."""
+    """Points of a region, each with the share of the domain that it stands for."""
 
     points: Array
     volumes: Array
@@ -41,8 +41,8 @@ class Cloud:
     def volume(self) -> float:
         return float(self.volumes.sum())
 
-    def depth(self, grid: Grid) -> Array:
-        """The volume in each cell, over the cell's area.
+    def depth(self, grid: Grid, whole: Array) -> Array:
+        """The volume in each cell, over that of the `whole` domain there.
 
         To calm sampling noise, a cell is pooled with any neighbour that differs from it by no
         more than chance would explain.
@@ -58,8 +58,9 @@ class Cloud:
             shares = 1 / (1 + weights.sum(axis=1))
             total = shares * (total + (weights * beside).sum(axis=1))
             variance = shares * (variance + (weights * variance[grid.neighbours]).sum(axis=1))
-        least = 1 - max(0.0, 1 - self.volume) / grid.areas  # were all that is cut in that cell
-        return np.asarray(np.clip(total / grid.areas, least, 1.0))
+        whole = np.maximum(whole, 1e-300)
+        least = 1 - max(0.0, 1 - self.volume) / whole  # were all that is cut in that cell
+        return np.asarray(np.clip(total / whole, least, 1.0))
 
 
 def gather(contains: Callable[[Array], Array], near: Array, draws: int, rng: Rng) -> Cloud:

@@ -25,12 +25,9 @@ class Grid:
         edges, specs = {}, list(space.inputs.values())
         for column in columns:
             low, high = (0.0, 1.0) if windows is None else windows[column]
-            choices = specs[column].choices
-            edges[column] = (
-                np.linspace(0, 1, len(choices) + 1)
-                if choices
-                else np.linspace(low, high, cells + 1)
-            )
+            spec = specs[column]
+            stepped = spec.choices or (spec.scale == "linear" and 0 < (spec.count or 0) <= cells)
+            edges[column] = spec.cells() if stepped else np.linspace(low, high, cells + 1)
         return cls(len(specs), edges)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Minimised implausibility of a region and its variants, from one shared set of evaluations."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nroy.report.projections.search import CellSearch, Evaluations
 _WORK = 5e10  # for one projection, with a prediction from n runs counted as (n + 60)^2
 _CUTTERS, _SPREAD = 16, 40  # of a cut's observations, the best and some of every kind are kept
 _TILE = 512
+_ALLOWED = 2**16  # points that show which cells the constraints allow
 
 
 def nominal_cutoff(region: Region) -> float:
@@ -54,14 +55,31 @@ class Projector:
         """Slower than the region's own test, but later searches need not repeat the work."""
         return np.asarray(self._tried(False, points).values <= self.cutoff)
 
+    @cached_property
+    def _allowed(self) -> Array:
+        return self.region.domain.sequence(self.rng)(_ALLOWED)
+
+    def shares(self, grid: Grid) -> Array:
+        """Of the domain, in each cell."""
+        if self.region.domain.is_box:
+            return grid.areas
+        counts = sum(
+            np.bincount(cells, minlength=len(grid)) for _, cells in grid.members(self._allowed)
+        )
+        return np.asarray(counts / _ALLOWED)
+
     def minimised(self, grid: Grid, allowance: int, inside: Array, exact: bool = False) -> Array:
-        """For each cell. If `exact`, the finest cut has no emulator variance.
+        """For each cell, and infinite where the constraints allow nothing.
+
+        If `exact`, the finest cut has no emulator variance.
 
         `inside` are any points known to pass.
         """
         trials, evaluate = self._known(exact), partial(self._tried, exact)
         continuous = self.space.continuous
         search = CellSearch(grid, trials, evaluate, continuous, self.cutoff, self.rng, self.mapper)
+        if not self.region.domain.is_box:
+            search.confine(np.vstack([inside, self._allowed]))
         return search.run(allowance, inside)
 
     def _known(self, exact: bool) -> Evaluations:
@@ -72,7 +90,8 @@ class Projector:
         return Evaluations.joined([part[exact] for part in self._seen])
 
     def _tried(self, exact: bool, points: Array) -> Evaluations:
-        tiles = np.array_split(self.space.snap(points), 2 * -(-len(points) // (2 * _TILE)))
+        points = self.space.snap(self.region.domain.moved_inside(points))
+        tiles = np.array_split(points, 2 * -(-len(points) // (2 * _TILE)))
         parts = list(self.mapper(self._evaluated, filter(len, tiles)))
         self._seen += parts
         return Evaluations.joined([part[exact] for part in parts])

@@ -60,10 +60,17 @@ class CellSearch:
         self.best = grid.best(trials.points, trials.values)
         self.reach = np.full(len(grid), 0.5)  # how far each cell trusts the guide
         self.settled = np.zeros(len(grid), bool)  # whether the guide sees no gain from its best
+        self.confined = False  # whether the cells that have no trial are out of reach
 
     @property
     def values(self) -> Array:
         return np.where(self.best >= 0, self.trials.values[self.best], np.inf)
+
+    def confine(self, allowed: Array) -> None:
+        """To the cells that hold any of these points, each of which is given a trial."""
+        holders = self.grid.best(allowed, np.zeros(len(allowed)))
+        self._try(allowed[np.unique(holders[(holders >= 0) & np.isinf(self.values)])])
+        self.confined = True
 
     def run(self, allowance: int, inside: Array) -> Array:
         """Try about `allowance` points. No cell that holds a point of `inside` is ruled out."""
@@ -125,7 +132,8 @@ class CellSearch:
         need = shade - shade[beside].mean(axis=1) + 0.1 * self.rng.random(len(shade))
         need += 0.05 * ~passing * passing[beside].sum(axis=1) - 0.05 * self.settled
         need[np.argsort(values, kind="stable")[: 1 + len(values) // 50]] += 1
-        return np.argsort(-need - 10 * np.isinf(values), kind="stable")[: max(count, 1)]
+        cells = np.argsort(-need - 10 * np.isinf(values), kind="stable")
+        return (cells[np.isfinite(values[cells])] if self.confined else cells)[: max(count, 1)]
 
     def _sources(self, cells: Array) -> Array:
         """The trial that each cell starts from: its own best, a neighbour's, or any cell's."""

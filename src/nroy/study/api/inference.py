@@ -103,6 +103,7 @@ class InferenceVerbs(StudyBase):
         set: Mapping[str, Any] | None = None,
         outputs: str | Sequence[str] | None = None,
         vary_controls: bool = False,
+        groups: Mapping[str, str | Sequence[str]] | None = None,
     ) -> pd.DataFrame:
         """Each input's share of each output's variance, under the priors.
 
@@ -116,8 +117,10 @@ class InferenceVerbs(StudyBase):
             Names or patterns. By default all.
         vary_controls : bool
             Whether the controls vary too. By default they are as observed.
+        groups : dict, optional
+            By a name for the group, its inputs' names or patterns. Each gets indices of its own.
         """
         from nroy.study.verbs.analyses import sensitivity
 
         with self.workspace() as workspace:
-            return sensitivity(workspace, table, set, outputs, vary_controls)
+            return sensitivity(workspace, table, set, outputs, vary_controls, groups)

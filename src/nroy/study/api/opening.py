@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from nroy.errors import InputError
 from nroy.study.console import Console
+from nroy.study.functions import Function, named_constraints, require_stated
 from nroy.study.storage.stores import FolderStore, MemoryStore
 from nroy.study.storage.trust import record_trust
 from nroy.study.workspace import Handle, Workspace
@@ -26,6 +27,7 @@ class StudyBase:
         quiet: bool = False,
         simulator: GivenSimulator | None = None,
         emulator: "type[GroupEmulator] | None" = None,
+        functions: Mapping[str, Function] | None = None,
     ) -> None:
         """Nothing is read or written yet. `open` describes the arguments."""
         if jobs is not None and jobs < 1:
@@ -33,7 +35,9 @@ class StudyBase:
         self.path = None if path is None else Path(path).expanduser().absolute()
         """Its folder, or None if it is in memory."""
         store = MemoryStore() if self.path is None else FolderStore(self.path)
-        self._handle = Handle(store, Console(quiet), jobs, _as_section(simulator), emulator)
+        self._handle = Handle(
+            store, Console(quiet), jobs, _as_section(simulator), emulator, functions or {}
+        )
 
     def workspace(self, changing: bool = False) -> Workspace:
         """The view that the verbs take. It is not part of the public interface.
@@ -52,6 +56,7 @@ class StudyBase:
         *,
         simulator: GivenSimulator | None = None,
         emulator: "type[GroupEmulator] | None" = None,
+        constraints: Function | Sequence[Any] | None = None,
     ) -> Self:
         """Open the study in a folder, and check its study.toml.
 
@@ -67,9 +72,12 @@ class StudyBase:
             Takes the place of the one in study.toml, for as long as this object lasts.
         emulator : subclass of GroupEmulator, optional
             A kind of emulator to fit in place of nroy's own.
+        constraints : callable or list, optional
+            The functions that `create` was given as constraints, since no file holds them.
         """
-        study = cls(path, jobs, quiet, simulator, emulator)
-        study.workspace().require_study()
+        given = named_constraints(constraints)[1]
+        study = cls(path, jobs, quiet, simulator, emulator, given)
+        require_stated(given, study.workspace().settings)
         return study
 
     @classmethod
@@ -112,13 +120,15 @@ class StudyBase:
             If the folder holds a study already. "reuse" carries it on if it states the same, and
             otherwise refuses. "update" keeps its runs under this statement.
         **sections
-            Any other key of study.toml, such as `seed` or `discrepancy`.
+            Any other key of study.toml, such as `seed` or `discrepancy`. Among `constraints`,
+            `python` may be any function that takes a dict of arrays and gives booleans.
         """
         from nroy.study.creating.create import create
 
         stated = _as_section(simulator)
         function = stated.pop("python") if callable(stated.get("python")) else None
-        study = cls(path, jobs, quiet, function, emulator)
+        sections["constraints"], given = named_constraints(sections.get("constraints"))
+        study = cls(path, jobs, quiet, function, emulator, given)
         sections |= {"simulator": stated or None}
         create(study._handle, inputs, outputs, observations, levels, if_exists, sections)
         return study
@@ -126,8 +136,8 @@ class StudyBase:
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the study to a folder, and return that folder's path.
 
-        A study in memory stays there, and saving it again adds what is new. A simulator that was
-        given as a function is not stored, so give it to `open` again.
+        A study in memory stays there, and saving it again adds what is new. A simulator or a
+        constraint that was given as a function is not stored, so give it to `open` again.
 
         Parameters
         ----------

@@ -5,13 +5,16 @@ from typing import Any, Literal, get_args
 
 from nroy.errors import InputError, counted, listing, suggestion
 from nroy.interface import option
-from nroy.problem.settings import FORMAT, check_names, parse_settings
+from nroy.problem.inputs import Space
+from nroy.problem.relations import Relations
+from nroy.problem.settings import FORMAT, Settings, check_names, parse_settings
 from nroy.study.creating import declarations as declared
 from nroy.study.creating.named_tables import NamedTables, Observed
 from nroy.study.creating.toml_text import as_plain, as_toml
+from nroy.study.functions import UserFunctions
 from nroy.study.storage.statement import differences, read_problem, statement_files
 from nroy.study.storage.stores import SETTINGS, FolderStore, MemoryStore, Store
-from nroy.study.workspace import Handle, UserFunctions
+from nroy.study.workspace import Handle
 
 IfExists = Literal["reuse", "update", "refuse"]
 
@@ -47,6 +50,7 @@ def create(
     )
     settings = parse_settings(document, "The new study")
     check_names(settings.inputs, settings.outputs, "The new study")
+    _require_room(settings, handle)
     draft = MemoryStore()
     draft.files |= tables.contents(settings) | {SETTINGS: as_toml(document).encode()}
     named = set(settings.outputs) | set(tables.observed)
@@ -64,6 +68,14 @@ def create(
         else "Made a study in memory"
     )
     handle.console.say("\n  ".join([f"{made}, with {sizes}.", *notes]))
+
+
+def _require_room(settings: Settings, handle: Handle) -> None:
+    """Refuse constraints that nothing meets. Those in files may be yet to be written."""
+    known = (one for one in settings.constraints if one.terms or one.python in handle.functions)
+    functions = UserFunctions(handle.store.home, given=handle.functions)
+    relations = Relations(tuple(known), (), functions, handle.token * bool(handle.functions))
+    Space(settings.inputs, relations).free.domain.volume  # noqa: B018
 
 
 def _write(store: Store, files: Mapping[str, bytes]) -> None:

@@ -21,9 +21,10 @@ Levels: TypeAlias = str | Mapping[str, float | None] | Sequence[Any]
 _INPUT_COLUMNS = (
     *("name", "min", "max", "scale", "choices"),
     *("ordered", "role", "observed_at", "default", "prior"),
+    *("integer", "levels", "label", "unit"),
 )
 _OUTPUT_COLUMNS = ("name", "curve", "x", "transform", "description")
-_NUMBERS, _KEYWORDS = ("min", "max", "x"), ("scale", "ordered", "role", "transform")
+_NUMBERS, _KEYWORDS = ("min", "max", "x"), ("scale", "ordered", "integer", "role", "transform")
 
 
 def declare_inputs(source: Inputs, notes: list[str]) -> dict[str, Any]:
@@ -58,8 +59,11 @@ def _input(place: str, entry: dict[str, Any]) -> dict[str, Any]:
         entry["choices"] = _choices(place, entry)
         entry.setdefault("ordered", "true" if scale in ("linear", "log") else "false")
         entry.pop("min", None), entry.pop("max", None)
-    if (ordered := entry.pop("ordered", "no")) not in ("false", "no", "0"):
-        entry["ordered"] = ordered in ("true", "yes", "1") or ordered
+    for key in ("ordered", "integer"):
+        if (word := entry.pop(key, "no")) not in ("false", "no", "0"):
+            entry[key] = word in ("true", "yes", "1") or word
+    if "levels" in entry:
+        entry["levels"] = [level.strip() for level in entry["levels"].split("|")]
     return entry
 
 

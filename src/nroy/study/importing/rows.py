@@ -183,6 +183,7 @@ def default_notes(table: Table, space: Space) -> list[str]:
 
 def _inputs(workspace: Workspace, table: Table, notes: list[str]) -> dict[str, list[Any]]:
     unit, columns = workspace.space.read(table), {}
+    notes += _breaking(workspace, table, unit)
     notes += default_notes(table, workspace.space)
     for column, (name, spec) in enumerate(workspace.space.inputs.items()):
         if spec.choices:
@@ -194,8 +195,19 @@ def _inputs(workspace: Workspace, table: Table, notes: list[str]) -> dict[str, l
             values = np.where(np.isnan(values), float(spec.default or 0), values)
             if (outside := np.abs(unit[:, column] - 0.5) > 0.5 + 1e-3).any():
                 notes.append(_outside(table, name, spec, values, outside))
-        columns[name] = values.tolist()
+        columns[name] = (values.astype(int) if spec.integer else values).tolist()
     return columns
+
+
+def _breaking(workspace: Workspace, table: Table, unit: Array) -> list[str]:
+    """Such runs still show what the simulator does."""
+    broken = workspace.space.domain.broken(unit, 1e-3, functions=False)
+    return [
+        f'{table.place(rows[0])} breaks the constraint "{title}". '
+        f"Kept {counted(len(rows), 'such run')}, to learn from."
+        for title in dict.fromkeys(filter(None, broken))
+        for rows in [np.flatnonzero(broken == title)]
+    ]
 
 
 def _outside(table: Table, name: str, spec: Input, values: Array, outside: Array) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,17 @@ def fingerprints(
     settings, level = problem.settings, problem.matched_level
     parts: dict[str, Any] = {"the list of inputs": problem.space.names}
     for name, spec in settings.inputs.items():
-        stated = spec.model_dump(exclude={"prior", "role"}, exclude_defaults=True)
+        stated = spec.model_dump(exclude={"prior", "role", "label", "unit"}, exclude_defaults=True)
         width = (spec.max or 0) - (spec.min or 0)
         parts[f"input {name}"] = [
             stated,
             [_in_steps(end or 0, width) for end in (spec.min, spec.max)],
         ]
+    if settings.constraints:
+        parts["[[constraints]]"] = sorted(
+            digest([one.model_dump(exclude={"name"}), code_of(one.python or "", ledger.store.home)])
+            for one in settings.constraints
+        )
     parts["the list of levels, or a link"] = [
         entry.model_dump(include={"name", "size", "link"}, exclude_defaults=True)
         for entry in settings.all_levels
@@ -76,9 +82,14 @@ def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
         stated["smooth"] = [runs.smooth[spec.curve], along]
     for function in (*spec.basis, spec.mean, spec.boundary and spec.boundary.value):
         if isinstance(function, str):
-            file = ledger.store.home / function.rpartition(":")[0]
-            stated[function] = _as_on_unix(file.read_bytes()).hex() if file.is_file() else ""
+            stated[function] = code_of(function, ledger.store.home)
     return stated
+
+
+def code_of(function: str, home: Path) -> str:
+    """The content of the file that holds it, if one does."""
+    file = home / function.rpartition(":")[0]
+    return _as_on_unix(file.read_bytes()).hex() if file.is_file() else ""
 
 
 def _as_on_unix(code: bytes) -> bytes:

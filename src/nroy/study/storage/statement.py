@@ -19,8 +19,9 @@ from nroy.problem.observations import (
     read_observations,
 )
 from nroy.problem.outputs import Output
+from nroy.problem.relations import Evaluate
 from nroy.problem.settings import Settings, check_names, parse_settings
-from nroy.problem.statement import Evaluate, Problem
+from nroy.problem.statement import Problem
 from nroy.study.storage.stores import SETTINGS, Store
 from nroy.tables import Table, read_table
 from nroy.tables.delimited import decoded

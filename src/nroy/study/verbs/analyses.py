@@ -9,6 +9,7 @@ import pandas as pd
 from nroy.errors import InputError, suggestion
 from nroy.inference.beliefs import Beliefs, Setting, stated_values
 from nroy.inference.calibration import require_observations
+from nroy.inference.factors import Factors
 from nroy.inference.sensitivity_tables import (
     TABLES,
     constraints_table,
@@ -40,19 +41,21 @@ def sensitivity(
     values: Mapping[str, Any] | None,
     outputs: str | Sequence[str] | None,
     vary_controls: bool,
+    groups: Mapping[str, str | Sequence[str]] | None = None,
 ) -> pd.DataFrame:
     if table not in (known := [*TABLES, "constraints"]):
         raise InputError(
             f'{option("table")}: there is no table "{table}". {suggestion(table, known)}'
         )
     if table == "constraints":
-        if values or outputs or vary_controls:
+        if values or outputs or vary_controls or groups:
             raise InputError(
                 f"{option('table', 'constraints')} describes the region as it is. Give it alone."
             )
         return constraints_table(Beliefs(workspace.history), stored_posterior(workspace))
     prior = varying_prior(workspace.space, values, vary_controls)
-    tables = sensitivity_tables(Beliefs(workspace.history_without_stale_waves), prior, outputs)
+    factors, beliefs = Factors.of(prior, groups), Beliefs(workspace.history_without_stale_waves)
+    tables = sensitivity_tables(beliefs, prior, factors, outputs)
     keep(workspace, "sensitivity", tables, held=stated_values(workspace.space, prior.held))
     return tables[table]
 

@@ -82,7 +82,9 @@ def planner(workspace: Workspace, purpose: str = "design") -> Planner:
 
 def record(workspace: Workspace, batch: Batch) -> pd.DataFrame:
     ledger, names = workspace.ledger, workspace.settings.level_names
-    rows = workspace.space.frame(batch.unit).to_dict("records")
+    rows, specs = workspace.space.frame(batch.unit).to_dict("records"), workspace.settings.inputs
+    for level, row in zip(batch.levels, rows, strict=True):
+        row |= {k: s.stand_in for k, s in specs.items() if names[level] not in (s.levels or names)}
     entries = [
         {
             "run": ledger.new_id(offset),

@@ -13,7 +13,7 @@ from nroy.interface import option
 from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.survival import most_favourable
-from nroy.problem.domain import Domain
+from nroy.problem.domain import PRINTED, Domain
 from nroy.study.importing.rows import default_notes
 from nroy.study.wording import require_count
 from nroy.study.workspace import Workspace
@@ -60,7 +60,7 @@ def _as_frame(points: Any, names: list[str]) -> pd.DataFrame:
 
 def in_box(points: Array) -> Array:
     """To within the rounding of a printed range."""
-    return Domain(points.shape[1]).contains(points, 1e-4)
+    return Domain(points.shape[1]).contains(points, PRINTED)
 
 
 def _beside(table: Table, columns: dict[str, Any]) -> pd.DataFrame:
@@ -145,11 +145,14 @@ def check(
     _note_outside(workspace, table, inside, "no wave cuts")
     out, since = inside & judged.ruled_out, np.zeros(len(points), int)
     since[out] = history.ruled_out_since(points[out], index, emulator_variance)
+    broken = region.domain.broken(points, PRINTED)
+    by = pd.Series(np.where(broken != "", broken, judged.ruled_out_by), dtype=object)
+    out, by_wave = out | (broken != ""), out & (broken == "")
     columns = {
         "implausibility": judged.implausibility,
         "ruled_out": out,
-        "ruled_out_in": pd.Series(since, dtype="Int64").where(out),
-        "ruled_out_by": pd.Series(judged.ruled_out_by).where(out),
+        "ruled_out_in": pd.Series(since, dtype="Int64").where(by_wave),
+        "ruled_out_by": by.infer_objects().where(out),
     }
     if each:
         found = region.implausibilities(points, history.context.mapper, emulator_variance)
@@ -161,17 +164,20 @@ def contains(workspace: Workspace, source: TableSource | Array) -> Array:
     _, unit = read_points(workspace, source, may_be_open=True)
     history = workspace.history
     points, _ = _settled(history, history.region, unit[:, workspace.space.free_columns])
-    inside: Array = in_box(points) & history.region.contains(points, history.context.mapper)
-    return inside
+    allowed = history.region.domain.contains(points, PRINTED)
+    return np.asarray(allowed & history.region.contains(points, history.context.mapper))
 
 
 def sample(workspace: Workspace, n: int, seed: int | None = None) -> pd.DataFrame:
     require_count(n, MOST_SAMPLES)
     history, space = workspace.history, workspace.space.free
     rng = workspace.rng("sample", len(workspace.wave_names), seed)
-    if space.continuous.any():
+    if not all(spec.count for spec in space.inputs.values()):
         return space.frame(history.sample(n, rng))
-    settings = space.frame(history.sample(20 * n + 2000, rng)).drop_duplicates(ignore_index=True)
+    for count in (n + 2000, 20 * n + 2000):
+        settings = space.frame(history.sample(count, rng)).drop_duplicates(ignore_index=True)
+        if len(settings) >= n:
+            break
     if len(settings) < n:
         raise StateError(f"The region has only {len(settings)} distinct points. Ask for fewer.")
     return settings.head(n)

@@ -32,6 +32,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "verdict": verdict(workspace),
         "volume": last.volume if last else 1.0,
         "volume_se": last.volume_se if last else 0.0,
+        "constraints": [one.title for one in workspace.settings.constraints],
         "cost": workspace.cost,
         "runs": {name: done[level] for level, name in enumerate(names)},
         "failed": totals["failed"],

@@ -45,7 +45,7 @@ def wave(
     made = next_wave(history, options)
     summary = _completed(workspace, made.summary, workspace.ledger.events, refocused)
     replace_waves(workspace.store, workspace.wave_names, count, [(summary, wave_files(made))])
-    workspace.console.say(describe_wave(summary))
+    workspace.console.say(describe_wave(summary, bool(workspace.settings.constraints)))
     return summary
 
 
@@ -99,7 +99,7 @@ def redo(workspace: Workspace) -> list[Summary]:
         history = replace(history, waves=(*history.waves, made))
         summary = _completed(workspace, made.summary, event, old.refocused and event == old.event)
         new.append((summary, wave_files(made)))
-        workspace.console.say(describe_wave(summary))
+        workspace.console.say(describe_wave(summary, bool(workspace.settings.constraints)))
     replace_waves(workspace.store, workspace.wave_names, kept, new)
     archived = listing(f"waves/{name}" for name in workspace.wave_names[kept:])
     workspace.console.say(f"The old waves stay in {archived}.")
