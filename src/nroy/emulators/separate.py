@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-
 from nroy.arrays import Array
 from nroy.emulators.encoding import Encoding
 from nroy.emulators.gp import checks, records
@@ -108,10 +106,7 @@ class SeparateEmulators(GroupEmulator):
         return checks.error_correlation(fits, self.run_count, level)
 
     def inheritance(self, output: str, lower: int, upper: int) -> float:
-        fit = self.fits[output]
-        below, above = fit.stages[lower], fit.stages[upper]
-        widened = above.tail / below.tail * np.sqrt(above.inflation / below.inflation)
-        return float(above.gains[lower - fit.cheapest] * widened)
+        return self.fits[output].inheritance(lower, upper)
 
     def objection(self, output: str, level: int) -> str | None:
         return checks.objection(self.fits[output], level)

@@ -9,9 +9,9 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.context import Context
+from nroy.emulators.curves import CurveEmulators
 from nroy.emulators.failures import Failures
 from nroy.emulators.protocol import Ensemble, GroupEmulator
-from nroy.emulators.regimes import RegimeEmulators
 from nroy.errors import StateError, listing
 from nroy.interface import command
 from nroy.matching.prediction import Predictor
@@ -44,7 +44,7 @@ class History:
     completed: RunTable  # the runs that have finished, with those that failed
     waves: tuple[Wave, ...] = ()
     context: Context = Context()  # noqa: RUF009
-    kind: type[GroupEmulator] = RegimeEmulators
+    kind: type[GroupEmulator] = CurveEmulators
     unused: frozenset[str] = frozenset()  # the runs that are new, or changed, since the last wave
     cache: FitCache = _uncached
 

@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from nroy.emulators.curves import CurveEmulators
 from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.emulators.regimes import RegimeEmulators
 from nroy.emulators.separate import SeparateEmulators
@@ -20,7 +21,7 @@ from nroy.study.storage.fits import emulator_files, load_emulator, load_wave
 from nroy.study.storage.staleness import digest, fingerprints
 from nroy.study.workspace import Workspace
 
-KINDS: tuple[type[GroupEmulator], ...] = (RegimeEmulators, SeparateEmulators)
+KINDS: tuple[type[GroupEmulator], ...] = (CurveEmulators, RegimeEmulators, SeparateEmulators)
 """nroy's own kinds of emulator. The first is the default."""
 
 

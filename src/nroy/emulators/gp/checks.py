@@ -24,13 +24,19 @@ def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, Cros
 def objection(emulator: OutputEmulator, level: int) -> str | None:
     """Why the emulator must be set aside, if it must."""
     for stage, held in _informative(emulator, level):
-        errors = np.abs(held.standardised[held.checked])
-        if stage.inflation > _MOST_INFLATION:
-            times = np.sqrt(stage.inflation)
-            return f"its cross-validation errors are {times:.0f} times what its variance allows"
-        misses = int((errors > 3 * np.sqrt(stage.inflation)).sum())
-        if misses and bdtrc(misses - 1, len(errors), _USUAL_MISSES) < 0.01:
-            return f"{misses} of {len(errors)} cross-validated runs lie outside 3 sd"
+        if reason := failed_check(held.standardised[held.checked], stage.inflation):
+            return reason
+    return None
+
+
+def failed_check(errors: Array, inflation: float) -> str | None:
+    """From standardised cross-validation errors, before their variance is inflated."""
+    if inflation > _MOST_INFLATION:
+        times = np.sqrt(inflation)
+        return f"its cross-validation errors are {times:.0f} times what its variance allows"
+    misses = int((np.abs(errors) > 3 * np.sqrt(inflation)).sum())
+    if misses and bdtrc(misses - 1, len(errors), _USUAL_MISSES) < 0.01:
+        return f"{misses} of {len(errors)} cross-validated runs lie outside 3 sd"
     return None
 
 
@@ -42,13 +48,13 @@ def tail_factor(emulator: OutputEmulator, level: int) -> float:
     return max(1.0, max(reaches, default=1.0) / emulator.stages[level].tail)
 
 
-def margin(emulator: OutputEmulator) -> float:
+def margin(emulator: OutputEmulator, runs: int = 0) -> float:
     """The factor on the removable sd, since hyperparameters are estimated and then taken as known.
 
     Averaging over their posterior widens it by about this much, at many times the cost.
     """
     hyperparameters = 4 + 2 * len(np.unique(emulator.inputs))
-    runs = len(emulator.stages[emulator.cheapest].y)
+    runs = runs or len(emulator.stages[emulator.cheapest].y)
     return 1 + _PER_HYPERPARAMETER * min(hyperparameters / max(runs, 1), 1.0)
 
 
@@ -63,21 +69,35 @@ def least_variance(emulator: OutputEmulator, level: int) -> float:
     explained = stage.inactive.slopes is not None or stage.stochastic.variance > 0
     if held is None or len(stage.y) < 20 or explained or emulator.scaling.anchored:
         return 0.0
-    errors = np.abs(held.errors[held.checked])
-    weight = np.interp(stage.error / (stage.y.std() + 1e-300), _UNRESOLVED, (0, 1))
-    worst = errors.max() * emulator.scaling.y_scale
+    return unresolved_variance(held.errors[held.checked], stage.y, emulator.scaling.y_scale)
+
+
+def unresolved_variance(errors: Array, y: Array, unit: float = 1.0) -> float:
+    """That floor, from the cross-validation errors and the runs' values."""
+    weight = np.interp(np.sqrt(np.mean(errors**2)) / (y.std() + 1e-300), _UNRESOLVED, (0, 1))
+    worst = np.abs(errors).max() * unit
     return float((weight * worst / 3) ** 2)
 
 
 def error_correlation(emulators: list[OutputEmulator], runs: int, level: int) -> Array:
-    """Between outputs, from their cross-validation errors, shrunk as Schafer and Strimmer do."""
+    """Between outputs, from their cross-validation errors."""
+    return shrunk_correlation(standardised_errors(emulators, runs, level))
+
+
+def standardised_errors(emulators: list[OutputEmulator], runs: int, level: int) -> Array:
+    """A column for each output, with 0 for a run that did not test it."""
     errors = np.zeros((runs, len(emulators)))
     for column, emulator in enumerate(emulators):
         for stage, held in _informative(emulator, level):
             errors[held.source, column] = np.clip(held.standardised / stage.inflation**0.5, -4, 4)
-    errors /= np.maximum(np.linalg.norm(errors, axis=0), 1e-300)
+    return errors
+
+
+def shrunk_correlation(errors: Array) -> Array:
+    """Between the columns, shrunk as Schafer and Strimmer do."""
+    errors = errors / np.maximum(np.linalg.norm(errors, axis=0), 1e-300)
     correlation = errors.T @ errors
-    apart = ~np.eye(len(emulators), dtype=bool)
+    apart = ~np.eye(errors.shape[1], dtype=bool)
     count = max(1, int(errors.any(axis=1).sum()))
     uncertainty = (errors.T**2 @ errors**2 - correlation**2 / count)[apart].sum()
     shrinkage = np.clip(uncertainty / max((correlation[apart] ** 2).sum(), 1e-300), 0.02, 1.0)

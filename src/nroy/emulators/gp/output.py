@@ -46,6 +46,12 @@ class OutputEmulator:
         below = (stage for k, stage in self.stages.items() if k <= level)
         return level in self.stages and all(stage.origin != "assumed" for stage in below)
 
+    def inheritance(self, lower: int, upper: int) -> float:
+        """The factor with which an error at the `lower` level passes to the `upper`."""
+        below, above = self.stages[lower], self.stages[upper]
+        widened = above.tail / below.tail * np.sqrt(above.inflation / below.inflation)
+        return float(above.gains[lower - self.cheapest] * widened)
+
     def mean(self, x: Array, level: int) -> Array:
         """The adjusted mean on the transformed scale: the cheap half of a prediction."""
         offset, factor = self.scaling.y(x)

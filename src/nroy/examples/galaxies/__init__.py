@@ -30,9 +30,11 @@ INPUTS = {
 LEVELS: list[dict[str, Any]] = [
     {"name": name, "cost": (side / 100) ** 3, "size": side**3} for name, side in BOXES.items()
 ]
-# The budget cannot measure the last link, so it is a judgement: 50 Mpc already holds the haloes
-# of nearly all these galaxies, and the largest box differs from it by a few per cent.
-LEVELS[-1]["link"] = {"a_sd": 0.05, "b_sd": 0.02, "gamma": 0.01}
+# The boxes share a resolution, so they differ only in the heaviest haloes. From 25 Mpc on, those
+# hold few of these galaxies: the response to the inputs changes by a few per cent, and then by one.
+# Runs at a level can still show it to be offset or scaled.
+LEVELS[2]["link"] = {"a_sd": 0.03, "b_sd": 0.005, "gamma": 0.002}
+LEVELS[3]["link"] = {"a_sd": 0.01, "b_sd": 0.002, "gamma": 0.001}
 
 DISCREPANCY: list[dict[str, Any]] = [
     {"name": "mass zero-point", "kind": "horizontal", "outputs": "smf_*", "sd": 0.08},
