@@ -24,11 +24,15 @@ def design(
     screening: Annotated[
         bool, typer.Option("--screening", help="About two runs per input, to see which matter.")
     ] = False,
+    write: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Fill in the template for each run. Run nothing."),
+    ] = None,
     out: Out = None,
     jobs: Jobs = None,
 ) -> None:
     """Propose runs in the region, and record them as pending."""
-    emit(study(folder, jobs).design(n, level, budget, acceptable, screening), out)
+    emit(study(folder, jobs).design(n, level, budget, acceptable, screening, write=write), out)
 
 
 @app.command()

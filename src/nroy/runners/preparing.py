@@ -39,12 +39,12 @@ def prepare(
     if executor.kind not in ("local", "dask"):
         requested(executor)
     hashed = cache(file_hash)
-    template = _parameter_template(study / simulator.template) if simulator.template else None
+    template = ParameterFile(simulator, study) if simulator.template else None
     search_path = [str(Path(entry).absolute()) for entry in sys.path]
     reference = name_of(function) if function else simulator.python
     sent, orders = pickled(function) if function else None, []
     for job in jobs:
-        own = {"run": job.run, "level": job.level, "seed": job.seed, "study": study}
+        own = _own(job, study)
         written = job.command or simulator.command or ()
         command = [_filled(argument, {**own, "python": sys.executable}) for argument in written]
         provenance: dict[str, str] = {"executor": executor.kind}
@@ -61,8 +61,7 @@ def prepare(
                 'set python = "model.py:simulate" or command = ["{study}/model"].'
             )
         if template:
-            text = template.fill({**job.inputs, **own, "inputs": job.inputs})
-            files[simulator.parameter_file or template.path.name] = text
+            files[template.name] = template.fill(job)
             provenance["template_sha256"] = hashed(template.path)
         orders.append(
             Order(
@@ -94,14 +93,24 @@ def prepare(
     return orders
 
 
-def _parameter_template(path: Path) -> Template:
-    template = Template(path)
-    if not template.names - {"study"}:
-        raise InputError(
-            f"The template {path.name} has no placeholder that changes from run to run. Write "
-            "each input as {{ name }}, or remove template from [simulator]."
-        )
-    return template
+class ParameterFile:
+    """The simulator's template, and the name that it has once it is filled."""
+
+    def __init__(self, simulator: Simulator, study: Path) -> None:
+        self.study, self.path = study, study / str(simulator.template)
+        self.name, self._template = simulator.parameter_file or self.path.name, Template(self.path)
+        if not self._template.names - {"study"}:
+            raise InputError(
+                f"The template {self.path.name} has no placeholder that changes from run to run. "
+                "Write each input as {{ name }}, or remove template from [simulator]."
+            )
+
+    def fill(self, job: Job) -> str:
+        return self._template.fill({**job.inputs, **_own(job, self.study), "inputs": job.inputs})
+
+
+def _own(job: Job, study: Path) -> dict[str, object]:
+    return {"run": job.run, "level": job.level, "seed": job.seed, "study": study}
 
 
 def _filled(argument: str, values: Mapping[str, object]) -> str:

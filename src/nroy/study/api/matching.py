@@ -1,6 +1,8 @@
 """The verbs that make runs, cut the region and ask about it."""
 
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 
 import pandas as pd
 
@@ -18,6 +20,8 @@ class MatchingVerbs(StudyBase):
         budget: float | None = None,
         acceptable: bool = False,
         screening: bool = False,
+        *,
+        write: str | PathLike[str] | None = None,
     ) -> pd.DataFrame:
         """Propose runs in the region, record them as pending, and return them.
 
@@ -35,11 +39,15 @@ class MatchingVerbs(StudyBase):
             Whether to draw the `n` runs uniformly from the region, by default at the matched level.
         screening : bool
             A little over two runs per input, across the whole box, to see which inputs matter.
+        write : path, optional
+            A folder in which to fill in the template for each run. Given alone, it proposes
+            nothing, and writes the files of the runs that are pending.
         """
         from nroy.study.verbs.design import design
 
         with self.workspace(changing=True) as workspace:
-            return design(workspace, n, level, budget, acceptable, screening)
+            folder = None if write is None else Path(write).expanduser()
+            return design(workspace, n, level, budget, acceptable, screening, write=folder)
 
     def run(self, detach: bool = False, keep_outdated: bool = False) -> int:
         """Run the simulator on what is pending, and return how many runs still are.

@@ -1,15 +1,19 @@
 """`design`: proposing runs, and recording them as pending."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from nroy.design.planner import Batch, Planner
-from nroy.errors import InputError
+from nroy.errors import InputError, StateError
 from nroy.interface import option
 from nroy.problem.settings import MOST_RUNS
-from nroy.study.storage.ledger import Event, event
+from nroy.study.storage.ledger import Event, Run, event
 from nroy.study.storage.stores import OvertakenError
+from nroy.study.verbs.parameter_files import ParameterFiles
 from nroy.study.verbs.runs import inputs_frame
 from nroy.study.wording import count_by_level, require_budget, require_count
 from nroy.study.workspace import Workspace
@@ -22,7 +26,13 @@ def design(
     budget: float | None = None,
     acceptable: bool = False,
     screening: bool = False,
+    write: Path | None = None,
 ) -> pd.DataFrame:
+    if (
+        write is not None
+        and (n, level, budget, acceptable, screening) == (None,) * 3 + (False,) * 2
+    ):
+        return _write_pending(workspace, write)
     if (n is not None) + (budget is not None) + screening != 1:
         raise InputError(
             f"design needs exactly one of {option('n')}, "
@@ -38,9 +48,22 @@ def design(
     _require_room(workspace, n, budget)
     index = workspace.settings.level_index(level) if level or acceptable else 0
     while True:
+        files = None if write is None else ParameterFiles(workspace, write)
         with suppress(OvertakenError):
-            return record(workspace, _batch(workspace, n, index, budget, acceptable))
+            batch = _batch(workspace, n, index, budget, acceptable)
+            table = record(workspace, batch, files.checked if files else None)
+            if files:
+                files.write([workspace.ledger.runs[run] for run in table["run"]])
+            return table
         workspace = workspace.enter_context(workspace.again())
+
+
+def _write_pending(workspace: Workspace, folder: Path) -> pd.DataFrame:
+    files = ParameterFiles(workspace, folder)
+    if not (pending := workspace.pending()):
+        raise StateError(f"No run is pending. To propose some, give {option('n')} too.")
+    files.write(pending)
+    return inputs_frame(workspace, pending)
 
 
 def _require_room(workspace: Workspace, n: int | None, budget: float | None) -> None:
@@ -80,12 +103,15 @@ def planner(workspace: Workspace, purpose: str = "design") -> Planner:
     return Planner(workspace.history, runs, workspace.rng(purpose, len(stored)))
 
 
-def record(workspace: Workspace, batch: Batch) -> pd.DataFrame:
+def record(
+    workspace: Workspace, batch: Batch, check: Callable[[list[Run]], object] | None = None
+) -> pd.DataFrame:
+    """`check` sees the runs before they are stored, and may refuse them."""
     ledger, names = workspace.ledger, workspace.settings.level_names
     rows, specs = workspace.space.frame(batch.unit).to_dict("records"), workspace.settings.inputs
     for level, row in zip(batch.levels, rows, strict=True):
         row |= {k: s.stand_in for k, s in specs.items() if names[level] not in (s.levels or names)}
-    entries = [
+    entries: list[dict[str, Any]] = [
         {
             "run": ledger.new_id(offset),
             "level": names[level],
@@ -95,6 +121,8 @@ def record(workspace: Workspace, batch: Batch) -> pd.DataFrame:
         for offset, (level, values) in enumerate(zip(batch.levels, rows, strict=True))
     ]
     known = len(ledger.runs)
+    if check:
+        check([Run(one["run"], one["level"], one["values"], seed=one["seed"]) for one in entries])
 
     def decide() -> Event | None:
         if len(ledger.runs) != known:
