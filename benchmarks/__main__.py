@@ -10,7 +10,8 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = (
-    *("matching", "emulators", "ensembles", "speed", "scale"),
+    *("suite", "unseen", "matching", "emulators", "links", "published"),
+    *("ensembles", "speed", "scale"),
     *("galaxies", "posteriors", "greenland", "experiments", "report"),
 )
 

@@ -80,20 +80,9 @@ def jules():
         study.add(first)
         study.wave()
         record("the first 499 runs", study)
-        suggested = study.validate().set_index("output").suggested_transform.dropna()
-    outputs = {name: {} for name in limits.index}
-    outputs |= {name: {"transform": transform} for name, transform in suggested.items()}
-    with scratch() as path:
-        study = create("jules", path, outputs=outputs)
-        study.add(first)
-        study.wave()
-        record(f"with {', '.join(f'{t} of {name}' for name, t in suggested.items())}", study)
-        study.wave()
-        record("and a second wave on those runs", study)
-        study.undo()
         study.add(second)
         study.wave()
-        record("or a second wave with the 400 later runs", study)
+        record("and the 400 later runs", study)
     return rows
 
 

@@ -94,7 +94,10 @@ def score(name, seed, exact, budget_times=1.0, waves=None, posterior=False):
     row["loss"] = float(1 - study.region.contains(exact[matches(problem, exact)]).mean())
     if posterior:
         try:
-            row["c2st"] = c2st(study.calibrate(2000).to_numpy(), exact)
+            start = time.process_time()
+            draws = study.calibrate(2000).to_numpy()
+            row["cpu"] += time.process_time() - start
+            row["c2st"] = c2st(draws, exact)
         except nroy.NroyError:
             row["c2st"] = 1.0
     return row

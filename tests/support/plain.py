@@ -8,6 +8,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 from scipy.special import eval_legendre
 
+from nroy.emulators.gp.adjustment import JITTER
+
 
 def covariance(kernel, rows, columns):
     stretch = np.sqrt(kernel.precisions)
@@ -32,16 +34,17 @@ def adjusted(top, x):
     stages = [*top.chain, top]
     points = np.vstack([*(stage.x for stage in stages), x])
     runs, start = len(points) - len(x), 0
-    mean, variance, cross = np.zeros(len(points)), 0.0, 0.0
+    mean, variance, cross, prior = np.zeros(len(points)), 0.0, 0.0, 0.0
     for stage in stages:
         features, kernel = np.column_stack([points, mean / 2, np.ones(len(points))]), stage.kernel
         mean = mean * (not stage.detached)
         cross = stage.gain**2 * cross + covariance(kernel, features[:runs], features)
-        variance = stage.gain**2 * variance + kernel.residual_variance
-        variance = variance + terms(kernel, features) ** 2 @ kernel.term_variances
+        added = kernel.residual_variance + terms(kernel, features) ** 2 @ kernel.term_variances
+        variance, prior = stage.gain**2 * variance + added, stage.gain**2 * prior + added
         own = slice(start, start := start + len(stage.y))
         if len(stage.y):
-            gain = cho_solve(cho_factor(cross[own, own] + np.diag(stage.noise)), cross[own])
+            noise = stage.noise + JITTER * prior[own]
+            gain = cho_solve(cho_factor(cross[own, own] + np.diag(noise)), cross[own])
             mean = mean + (stage.y - mean[own]) @ gain
             variance = variance - (cross[own] * gain).sum(axis=0)
             cross = cross - cross[own, :runs].T @ gain
