@@ -23,3 +23,14 @@ class Map(Protocol):
 
 def silent(task: str, done: int, total: int) -> None:
     """The progress callback that shows nothing."""
+
+
+def row_groups(rows: Array) -> tuple[Array, Array]:
+    """The first of each set of equal rows, in their own order, and each row's set."""
+    order = np.lexsort(rows.T)
+    starts = np.ones(len(rows), bool)
+    starts[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
+    leaders = np.empty(len(rows), int)
+    leaders[order] = order[starts][starts.cumsum() - 1]
+    first, group = np.unique(leaders, return_inverse=True)
+    return first, group

@@ -24,6 +24,7 @@ def design(
     screening: Annotated[
         bool, typer.Option("--screening", help="About two runs per input, to see which matter.")
     ] = False,
+    replicates: Annotated[int, typer.Option(help="Run each point this many times.")] = 1,
     write: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Fill in the template for each run. Run nothing."),
@@ -32,7 +33,8 @@ def design(
     jobs: Jobs = None,
 ) -> None:
     """Propose runs in the region, and record them as pending."""
-    emit(study(folder, jobs).design(n, level, budget, acceptable, screening, write=write), out)
+    asked = n, level, budget, acceptable, screening
+    emit(study(folder, jobs).design(*asked, replicates=replicates, write=write), out)
 
 
 @app.command()

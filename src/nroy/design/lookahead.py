@@ -40,7 +40,7 @@ class Lookahead:
         for k in usable:
             here = level == k
             prediction = emulator.predict(output, points[every[here]], k)
-            noise[here] = prediction.stochastic + prediction.inactive
+            noise[here] = prediction.scatter + prediction.inactive
             unexplained = 10 * (prediction.inactive.mean() + floor)
             unresolved[k] = _UNFORESEEN * max(covariance.diagonal()[here].mean(), unexplained)
         # What is unresolved at one level passes up to the next, as the level itself does.

@@ -10,6 +10,7 @@ from nroy.arrays import Array, Rng
 from nroy.design.aiming import challenges, is_surely_empty, likely_match
 from nroy.design.aims import aims, is_unexplored
 from nroy.design.allocation import REFERENCES, Allocation, Shortlist
+from nroy.design.replication import probes, repeats
 from nroy.design.spread import screening_design, well_spread
 from nroy.emulators.encoding import Encoding
 from nroy.errors import InputError, StateError
@@ -33,6 +34,15 @@ class Batch:
     unit: Array
     expected: str = ""  # what it should gain, in words
     purpose: str = "emulation"
+
+    def repeated(self, times: int) -> "Batch":
+        levels = [level for level in self.levels for _ in range(times)]
+        expected = (
+            self.expected
+            if times == 1
+            else f"Each of {len(self.unit)} points is run {times} times."
+        )
+        return Batch(levels, self.unit.repeat(times, axis=0), expected, self.purpose)
 
 
 def level_costs(problem: Problem) -> dict[int, float]:
@@ -166,7 +176,7 @@ class Planner:
             return Batch([], np.empty((0, width)))
         if len(costs) == 1 or self.found.empty:
             top = max(affordable)
-            return self.at_level(max(1, int(min(budget, share) / costs[top] + 1e-9)), top)
+            return self._with_repeats(max(1, int(min(budget, share) / costs[top] + 1e-9)), top)
 
         first: dict[int, Array] = {}
         if not len(self.runs):
@@ -177,6 +187,10 @@ class Planner:
         else:
             spare = int(0.05 * share / costs[0])
             first[0] = np.vstack([self._replicates(spare), self._challenges(min(spare, width))])
+            for k in affordable:
+                count = min(int(min(budget, share) / len(costs) / costs[k]), _MOST_CHOSEN)
+                if len(again := repeats(self.history, self.runs, k, count)):
+                    first[k] = np.vstack([first.get(k, again[:0]), again])
         allocation, shortlist = self._allocation(affordable, first)
         counts = Counter({level: len(unit) for level, unit in first.items()})
         required = self._required()
@@ -195,6 +209,14 @@ class Planner:
                 break
             counts[level] += 1
         return self._batch(allocation, shortlist, first)
+
+    def _with_repeats(self, count: int, level: int) -> Batch:
+        asked = self.history, self.runs, level, count
+        if self.found.empty or not len(again := max(repeats(*asked), probes(*asked), key=len)):
+            return self.at_level(count, level)
+        new = self.at_level(count - len(again), level)
+        expected = f"{len(again)} of them repeat earlier inputs, to measure the simulator's noise."
+        return Batch([level] * count, np.vstack([new.unit, again]), expected)
 
     def _required(self) -> dict[int, int]:
         """Runs without which no wave could reach the matched level: those of a first link."""
@@ -250,7 +272,7 @@ class Planner:
             for size in (REFERENCES, _CANDIDATES)
         )
         candidates, success = self._candidates(_CANDIDATES, offered)
-        seen = np.isin(self.runs.ids, list({*self.completed.ids} - self.history.unused))
+        seen = self.runs.among({*self.completed.ids} - self.history.unused)
         unseen = self.runs[~seen & (self.runs.level <= self.matched)][-_MOST_MADE:]
         settings = {q.controls for q in self.problem.observations.quantities}
         references = self.space.with_any_controls(points, self.rng)
@@ -271,7 +293,7 @@ class Planner:
         wanted, chance = aims(self.history, unit)
         shortlist = replace(shortlist, success=shortlist.success * chance)
         noisy = any(
-            aim.emulator.predict(aim.output, unit[:1], level).stochastic.any()
+            aim.emulator.predict(aim.output, unit[:1], level).scatter.any()
             for aim in wanted
             for level in range(self.matched + 1)
             if aim.emulator.reaches(aim.output, level)

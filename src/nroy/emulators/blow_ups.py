@@ -78,8 +78,10 @@ def _threshold(departures: Array, in_logs_too: bool) -> float:
     gap = _TIMES_THE_NEXT * max(1.0, 30 / len(departures)) ** 2
     for place in range(first, len(departures)) if bulk > 0 else ():
         before, value = departures[place - 1 : place + 1]
+        if value <= max(_TIMES_THE_BULK * bulk, gap * before):
+            continue
         logs = np.log(np.maximum(departures[: place + 1], departures[place // 2] + 1e-300))
         wide = not in_logs_too or logs[-1] - logs[-2] > _TIMES_THE_LOG_TAIL * (logs[-2] - logs[0])
-        if value > max(_TIMES_THE_BULK * bulk, gap * before) and wide:
+        if wide:
             return float(value)
     return np.inf

@@ -1,4 +1,4 @@
-"""The default kind of emulator. Each curve is emulated jointly, where that predicts runs better."""
+"""Each curve is emulated jointly, where that predicts runs better."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -221,6 +221,9 @@ class CurveEmulators(GroupEmulator):
             return self.separate.tail_factor(output, level)
         curve, point = self.joint[output]
         return curve.tail_factor(point, level)
+
+    def measures_noise(self, output: str, level: int) -> bool:
+        return output not in self.joint and self.separate.measures_noise(output, level)
 
     def margin(self, output: str, level: int) -> float:
         spec = self.separate.encoding.problem.outputs.get(output)

@@ -81,9 +81,8 @@ class Encoding:
             interactions=None if pairs is None else tuple((index(a), index(b)) for a, b in pairs),
             basis=len(spec.basis),
             anchored=bool(spec.mean or spec.boundary),
-            stochastic=self.problem.settings.runs.stochastic
-            if spec.stochastic is None
-            else spec.stochastic,
+            stochastic=self.problem.is_stochastic(output),
+            averaged=self.problem.compares_mean and self.problem.is_stochastic(output),
         )
 
     def training(self, output: str, ensemble: Ensemble) -> Training:

@@ -22,9 +22,30 @@ class Prediction:
     stochastic: Array
 
     @property
+    def averaged(self) -> Array:
+        """Noise that a run has, and that what is predicted does not."""
+        return np.zeros_like(self.stochastic)
+
+    @property
+    def scatter(self) -> Array:
+        """The variance between replicates."""
+        return np.asarray(self.stochastic + self.averaged)
+
+    @property
     def variance(self) -> Array:
         variance: Array = self.adjusted_variance + self.inactive + self.stochastic
         return variance
+
+
+@dataclass(frozen=True, eq=False)
+class MeanPrediction(Prediction):
+    """Of the simulator's mean, which has no `stochastic` part."""
+
+    noise: Array
+
+    @property
+    def averaged(self) -> Array:
+        return self.noise
 
 
 @dataclass(frozen=True, eq=False)

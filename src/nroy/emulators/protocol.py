@@ -39,6 +39,9 @@ class GroupEmulator(ABC):
     kind: ClassVar[str]
     """The name under which it is stored, which must never change."""
 
+    has_modes: ClassVar[bool] = False
+    """Whether its `regimes` are the lower and upper modes of a stochastic simulator."""
+
     @classmethod
     @abstractmethod
     def fit(cls, ensemble: Ensemble) -> "GroupEmulator":
@@ -85,6 +88,10 @@ class GroupEmulator(ABC):
     def regime_scores(self, points: Array) -> Array:
         """A row for each regime: the chance that it holds at each point, as a normal quantile."""
         return np.full((1, len(points)), np.inf)
+
+    def mode_log_chances(self, points: Array, level: int) -> Array:
+        """If it `has_modes`, a row for each: the log of the chance that a run falls in it."""
+        raise NotImplementedError
 
     def with_those_of(self, other: "GroupEmulator", outputs: Sequence[str]) -> Self:
         """With another's emulators of some outputs, if it can take them.
@@ -148,6 +155,10 @@ class GroupEmulator(ABC):
     def tail_factor(self, output: str, level: int) -> float:
         """How many times further than 3 sd its errors have the mass that a normal has there."""
         return 1.0
+
+    def measures_noise(self, output: str, level: int) -> bool:
+        """Whether replicates have measured the noise, so that its own errors say nothing of it."""
+        return False
 
     def margin(self, output: str, level: int) -> float:
         """The factor that a cut puts on the sd that more runs could remove."""

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from nroy.arrays import Array, silent
 from nroy.emulators.gp import records
 from nroy.emulators.gp.classifier import Classifier
-from nroy.emulators.prediction import HeldOut, Prediction
+from nroy.emulators.prediction import HeldOut, MeanPrediction, Prediction
 from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.emulators.regime import Edge, Regime
 from nroy.emulators.separate import SeparateEmulators
@@ -113,7 +113,7 @@ class RegimeEmulators(GroupEmulator):
         sides = zip(self.parts, (-scores, scores), strict=True)
         return np.vstack([np.minimum(part.regime_scores(points), own) for part, own in sides])
 
-    def _chances(self, points: Array) -> Array:
+    def _chances(self, points: Array, level: int) -> Array:
         chances = ndtr(self.regime_scores(points))
         return np.asarray(chances / chances.sum(axis=0))
 
@@ -130,16 +130,19 @@ class RegimeEmulators(GroupEmulator):
         return range(max(one.start, other.start), min(one.stop, other.stop))
 
     def predict(self, output: str, points: Array, level: int) -> Prediction:
-        moments = np.empty((4, len(self.regimes), len(points)))
+        moments = np.empty((5, len(self.regimes), len(points)))
         for row, (regime, _) in enumerate(self.regimes):
             own = regime.predict(output, points, level)
             mean, sd = np.clip(regime.transform(output).moments(own.mean, own.variance), *_FINITE)
-            parts = np.array([own.adjusted_variance, own.inactive, own.stochastic])
-            moments[:, row] = [mean, *(parts / np.maximum(own.variance, 1e-300) * sd**2)]
-        chances = self._chances(points)
-        mean, adjusted, inactive, stochastic = (chances * moments).sum(axis=1)
+            shares = np.array([own.adjusted_variance, own.inactive, own.stochastic, own.averaged])
+            moments[:, row] = [mean, *(shares / np.maximum(own.variance, 1e-300) * sd**2)]
+        chances = self._chances(points, level)
+        mean, adjusted, inactive, stochastic, averaged = (chances * moments).sum(axis=1)
         between = (chances * (moments[0] - mean) ** 2).sum(axis=0)
-        return Prediction(mean, adjusted + between, inactive, stochastic)
+        if self.has_modes:
+            return Prediction(mean, adjusted, inactive, stochastic + between)
+        parts = mean, adjusted + between, inactive, stochastic
+        return MeanPrediction(*parts, averaged) if averaged.any() else Prediction(*parts)
 
     def covariance(
         self, output: str, points: Array, levels: Array, other: tuple[Array, int] | None = None
@@ -153,7 +156,7 @@ class RegimeEmulators(GroupEmulator):
                 )
                 for regime, _ in self.regimes
             ]
-            return np.asarray(self._chances(at) / slopes)
+            return np.asarray(self._chances(at, level) / slopes)
 
         left = weights(points, int(levels.max()))
         right = weights(*other) if other else left
@@ -187,7 +190,8 @@ class RegimeEmulators(GroupEmulator):
         """Its largest share within a regime, or of the boundary between them."""
         shares = [part.input_shares(output, level) for part in self.parts]
         known = [one for one in shares if one is not None]
-        return np.asarray(np.fmax.reduce([*known, self.classifier.latent.input_shares(0)]))
+        boundary = self.classifier.latent.input_shares(0)[: len(self.space.names)]
+        return np.asarray(np.fmax.reduce([*known, boundary]))
 
     def describe(self, output: str, level: int) -> dict[str, Any]:
         return self._largest.describe(output, level) | {"regimes": len(self.regimes)}

@@ -117,6 +117,10 @@ class SeparateEmulators(GroupEmulator):
     def tail_factor(self, output: str, level: int) -> float:
         return checks.tail_factor(self.fits[output], level)
 
+    def measures_noise(self, output: str, level: int) -> bool:
+        fit = self.fits[output]
+        return fit.stages[level].stochastic.measured and not fit.averaged
+
     def margin(self, output: str, level: int) -> float:
         return checks.margin(self.fits[output])
 

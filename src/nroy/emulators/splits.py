@@ -7,6 +7,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.protocol import Ensemble
+from nroy.problem.replicates import Replicates
 
 FEWEST_IN_A_REGIME = 5
 _BESIDE = 4  # values on each side, whose spacing a gap is set against
@@ -30,7 +31,10 @@ def splits(ensemble: Ensemble) -> list[Split]:
     What looks like a jump may be a steep slope that no run has yet landed on. So a gap is passed
     over if the observation lies in it, and where there are observations, if its output has none.
     """
-    problem, runs = ensemble.problem, ensemble.runs
+    problem, runs, replicates = ensemble.problem, ensemble.runs, Replicates.of(ensemble.runs)
+    point = np.arange(len(runs))
+    if replicates.differ:
+        runs, point = replicates.means(), replicates.point
     observed, found = problem.observations.direct_ranges, []
     for name in ensemble.outputs:
         y = runs.column(name)
@@ -40,7 +44,7 @@ def splits(ensemble: Ensemble) -> list[Split]:
             ):
                 if not any(low < least and most < high for least, most in observed.get(name, ())):
                     side = (y >= high).astype(int) - (y <= low)
-                    found.append(Split(name, side, high - low, clarity))
+                    found.append(Split(name, side[point], high - low, clarity))
     distinct = {
         (one.side * one.side[np.abs(one.side).argmax()]).tobytes(): one
         for one in sorted(found, key=lambda one: one.clarity)

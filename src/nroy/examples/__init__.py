@@ -10,7 +10,7 @@ from textwrap import fill
 
 from nroy.errors import InputError, suggestion
 
-EXAMPLES = ("galaxies", "growth", "curve", "curve2", "epidemic")
+EXAMPLES = ("galaxies", "growth", "curve", "curve2", "epidemic", "outbreak")
 _WRITTEN = ("report.html", "reference.csv", "candidates.csv")  # beside a new study's own files
 
 

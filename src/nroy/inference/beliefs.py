@@ -13,6 +13,7 @@ from nroy.arrays import Array
 from nroy.errors import InputError, StateError, listing, suggestion
 from nroy.inference.density import Density
 from nroy.inference.likelihood import log_likelihood
+from nroy.inference.limits import output_limits
 from nroy.inference.prior import Prior
 from nroy.inference.system import System
 from nroy.interface import option
@@ -124,6 +125,7 @@ class Beliefs:
             components,
             problem.outputs,
         )
+        system = replace(system, limits=output_limits(history)) if wanted else system
         return system, np.array([place[quantity] for quantity in wanted], int)
 
     def _correlation(self, quantities: list[Quantity], region: Region) -> Array:
@@ -133,6 +135,8 @@ class Beliefs:
         whole = (one for one in emulators if all(one.reaches(o, self.level) for o in outputs))
         emulator = next(whole, None) or self.history.whole_box(outputs, self.level)
         points = self.history.found.points if region.cuts else region.domain.sample(8, rng)
+        if emulator.has_modes and region.cuts and region.cuts[-1].emulator is emulator:
+            emulator = region.cuts[-1].main_branch(points[:256]).emulator
         return quantity_correlation(emulator, quantities, self.level, self.problem.space, points)
 
     def prior(self, held: Mapping[str, float]) -> Prior:

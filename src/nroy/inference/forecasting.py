@@ -1,39 +1,101 @@
 """The real system, given the observations. At an input x, with C = Psi(x) + Sigma:
 
 E[y] = E[f(x)] + E[eps] + C M^T V^-1 r        Var[y] = C - C M^T V^-1 M C
+
+Each mode is adjusted by itself, and is then given its output's skew and range.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, ndtr, ndtri, softmax
 
 from nroy.arrays import Array, Map, Rng
-from nroy.inference.likelihood import misfit
+from nroy.inference.likelihood import log_joint, misfit
+from nroy.inference.mixture import Mixture
+from nroy.inference.shapes import Shapes
 from nroy.inference.system import System
 from nroy.numerics.whitening import Factors
 
 QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
 
 
-@dataclass(frozen=True, eq=False)
-class Forecast:
-    """An equal mixture of normals: a row for each input, a column for each quantity."""
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+_NODES, _WEIGHTS = _NODES.clip(-4, 4), _WEIGHTS / _WEIGHTS.sum()  # no run has shown a longer tail
+_STRATA = 2**16  # of a forecast that is not normal, from which its quantiles are read
 
+
+@dataclass(frozen=True, eq=False)
+class _Mode:
+    """The linear forecast in one mode, and the mode's chance for each input and quantity."""
+
+    chance: Array
     mean: Array
     variance: Array
-    structural: Array  # the variance that would be left if the emulators were exact
+    structural: Array
+    shapes: Shapes
+
+    @cached_property
+    def bent(self) -> list[int]:
+        return self.shapes.matter(self.mean, np.sqrt(self.variance))
+
+    def at(self, column: int, scores: Array) -> Array:
+        """The quantity itself, at a row of normal scores for each input."""
+        mean, sd = self.mean[:, column, None], np.sqrt(self.variance[:, column, None])
+        return self.shapes(column, mean + sd * scores)
+
+    def moments(self) -> Array:
+        """The quantities' own means, variances and structural variances."""
+        found = np.array([self.mean, self.variance, self.structural])
+        for column in self.bent:
+            values = self.at(column, _NODES)
+            mean = values @ _WEIGHTS
+            variance = (values - mean[:, None]) ** 2 @ _WEIGHTS
+            linear = np.maximum(self.variance[:, column], 1e-300)
+            structural = np.minimum(self.structural[:, column] / linear, 1) * variance
+            found[:, :, column] = mean, variance, structural
+        return found
+
+
+class Forecast:
+    """An equal mixture over some inputs: a row for each input, a column for each quantity."""
+
+    def __init__(self, modes: Sequence[_Mode]) -> None:
+        self._modes = modes
+        each = np.array([mode.moments() for mode in modes])
+        chances = np.array([mode.chance for mode in modes])
+        self.mean, within, self.structural = (chances[:, None] * each).sum(axis=0)
+        """The last is the variance that would be left if the emulators were exact."""
+        self.variance = within + (chances * (each[:, 0] - self.mean) ** 2).sum(axis=0)
 
     def quantile(self, probability: float) -> Array:
-        sd = np.sqrt(self.variance)
-        low, high = (self.mean - 6 * sd).min(axis=0), (self.mean + 6 * sd).max(axis=0)
-        sd = np.maximum(sd, 1e-15 * (high - low) + 1e-300)
-        for _ in range(36):
-            middle = (low + high) / 2
-            short = ndtr((middle - self.mean) / sd).mean(axis=0) < probability
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return np.asarray((low + high) / 2)
+        return np.asarray(self.quantiles([probability])[0])
+
+    def quantiles(self, probabilities: Sequence[float]) -> Array:
+        """A row for each probability."""
+        found, normal = np.empty((len(probabilities), self.mean.shape[1])), []
+        for column in range(self.mean.shape[1]):
+            if len(self._modes) > 1 or column in self._modes[0].bent:
+                found[:, column] = np.quantile(self._stratified(column), probabilities)
+            else:
+                normal.append(column)
+        for row, probability in zip(found, probabilities, strict=True):
+            row[normal] = _quantile(self.mean[:, normal], self.variance[:, normal], probability)
+        return found
+
+    def _stratified(self, column: int) -> Array:
+        """The quantity at evenly spaced chances for each input, shared out among the modes."""
+        count, values = len(self.mean), []
+        size = max(4, _STRATA // count)
+        left = (np.arange(size) + (0.5 + np.arange(count)[:, None] * 0.618034) % 1) / size
+        for mode in self._modes:
+            within = left / np.maximum(mode.chance[:, column, None], 1e-100)
+            at = mode.at(column, ndtri(within.clip(1e-9, 1 - 1e-9)))
+            values.append(at[(within >= 0) & (within < 1)])
+            left = left - mode.chance[:, column, None]
+        return np.concatenate(values)
 
     def summary(self, input_share: Array | float = 0.0) -> dict[str, Array]:
         """The four variances add to sd^2. `input_share` divides the variance of the means."""
@@ -42,7 +104,7 @@ class Forecast:
         return {
             "mean": self.mean.mean(axis=0),
             "sd": np.sqrt(between + within),
-            **{name: self.quantile(probability) for name, probability in QUANTILES.items()},
+            **dict(zip(QUANTILES, self.quantiles(list(QUANTILES.values())), strict=True)),
             "parametric": between * (1 - input_share),
             "input": between * input_share,
             "emulator": within - structural,
@@ -50,10 +112,46 @@ class Forecast:
         }
 
 
+def _quantile(mean: Array, variance: Array, probability: float) -> Array:
+    """Of an equal mixture of normals."""
+    sd = np.sqrt(variance)
+    low, high = (mean - 6 * sd).min(axis=0), (mean + 6 * sd).max(axis=0)
+    sd = np.maximum(sd, 1e-15 * (high - low) + 1e-300)
+    for _ in range(36):
+        middle = (low + high) / 2
+        short = ndtr((middle - mean) / sd).mean(axis=0) < probability
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return np.asarray((low + high) / 2)
+
+
 def forecast(system: System, wanted: Array, points: Array, mapper: Map = map) -> Forecast:
     """`wanted` indexes the system's quantities. With no observations nothing is adjusted."""
-    parts = system.tiled(partial(_forecast, system, wanted), system.moments(points), mapper)
-    return Forecast(*(np.vstack(arrays) for arrays in zip(*parts, strict=True)))
+    mixture, found = Mixture(system, system.moments(points)), []
+    for choice, weight in zip(*_weighed(mixture, mapper), strict=True):
+        for modes, chance in _where_unobserved(mixture, choice, wanted):
+            moments = mixture.given(modes)
+            parts = system.tiled(partial(_forecast, system, wanted), moments, mapper)
+            mean, variance, structural = map(np.vstack, zip(*parts, strict=True))
+            shapes = Shapes.of(system, wanted, moments)
+            found.append(_Mode(weight[:, None] * chance, mean, variance, structural, shapes))
+    return Forecast(found)
+
+
+def _weighed(mixture: Mixture, mapper: Map) -> tuple[list[Array], Array]:
+    """The choices of modes, and for each a row of chances by input, given the observations."""
+    choices = list(mixture.choices())
+    if len(choices) == 1:
+        return choices, np.ones((1, len(choices[0])))
+    joints = [log_joint(mixture.system, mixture.given(choice), mapper) for choice in choices]
+    return choices, softmax(joints, axis=0)
+
+
+def _where_unobserved(mixture: Mixture, choice: Array, wanted: Array) -> list[tuple[Array, Array]]:
+    """The choice with each mode at the other settings, and each quantity's chance of that."""
+    if mixture.lower.upper is None or not mixture.unobserved.any():
+        return [(choice, np.ones(len(wanted)))]
+    upper = (expit(mixture.log_odds) * mixture.unobserved)[:, mixture.setting[wanted]]
+    return [(choice, 1 - upper), (choice | mixture.unobserved, upper)]
 
 
 def _forecast(system: System, wanted: Array, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
@@ -78,13 +176,21 @@ def _cross(system: System, wanted: Array, sd: Array, factors: Factors) -> Array:
 
 def joint_draws(system: System, wanted: Array, points: Array, rng: Rng, mapper: Map = map) -> Array:
     """One draw of all the wanted quantities at each point."""
-    moments = system.moments(points)
-    return np.vstack(
+    mixture = Mixture(system, system.moments(points))
+    moments = mixture.lower
+    if moments.upper is not None:
+        choices, weights = _weighed(mixture, mapper)
+        drawn = (weights.cumsum(axis=0)[:-1] < rng.random(len(points))).sum(axis=0)
+        elsewhere = mixture.unobserved & (rng.logistic(size=choices[0].shape) < mixture.log_odds)
+        moments = mixture.given(np.array(choices)[drawn, np.arange(len(points))] | elsewhere)
+    linear = np.vstack(
         [
             mean + (roots @ rng.standard_normal((*mean.shape, 1)))[:, :, 0]
             for mean, roots in system.tiled(partial(_joint, system, wanted), moments, mapper)
         ]
     )
+    shapes = Shapes.of(system, wanted, moments)
+    return np.hstack([shapes(k, linear[:, k, None]) for k in range(len(wanted))])
 
 
 def _joint(system: System, wanted: Array, mean: Array, sd: Array) -> tuple[Array, Array]:

@@ -14,7 +14,9 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from nroy.arrays import Array, Map
+from nroy.inference.mixture import Mixture
 from nroy.inference.system import System
+from nroy.matching.prediction import Moments
 from nroy.numerics.whitening import Factors
 from nroy.problem.distributions import Result
 from nroy.problem.observations import Observations
@@ -39,7 +41,13 @@ class Misfit:
 def log_likelihood(system: System, points: Array, mapper: Map = map) -> Array:
     if not len(points):
         return np.empty(0)
-    moments = system.moments(points, observed_only=True)
+    mixture = Mixture(system, system.moments(points, observed_only=True))
+    joints = [log_joint(system, mixture.given(choice), mapper) for choice in mixture.choices()]
+    return np.asarray(np.logaddexp.reduce(joints))
+
+
+def log_joint(system: System, moments: Moments, mapper: Map = map) -> Array:
+    """Of the observations and of one choice of modes."""
     parts = system.tiled(lambda *tile: misfit(system, *tile).log_likelihood, moments, mapper)
     return np.asarray(np.concatenate(list(parts)) + moments.log_chance)
 

@@ -1,7 +1,7 @@
 """The real system at an input x: y = f(x) + eps, observed as z = M y + e."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
@@ -26,6 +26,7 @@ class System:
     correlation: Array  # between the emulators' errors
     shift: Array  # E[eps]
     discrepancy: Array  # Sigma
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of each output
 
     @classmethod
     def of(
@@ -53,10 +54,12 @@ class System:
     def moments(self, points: Array, observed_only: bool = False) -> Moments:
         """E[f(x)] + E[eps] and the emulators' sds, with a row for each point."""
         count = len(self.observed) if observed_only else len(self.quantities)
-        moments = self.predict(self.quantities[:count], points)
-        return replace(
-            moments, mean=moments.mean + self.shift[:count], sd=np.minimum(moments.sd, 1e140)
-        )
+
+        def shifted(own: Moments) -> Moments:
+            mean, upper = own.mean + self.shift[:count], own.upper and shifted(own.upper)
+            return replace(own, mean=mean, sd=np.minimum(own.sd, 1e140), upper=upper)
+
+        return shifted(self.predict(self.quantities[:count], points))
 
     def covariance(self, sd: Array, rows: Array, columns: Array) -> Array:
         """A block of C = Psi(x) + Sigma at each point."""

@@ -28,10 +28,15 @@ def tuning_table(
     names, history, context = beliefs.outputs(outputs), beliefs.history, beliefs.context
     uncertain = (name for name, spec in space.inputs.items() if spec.role == "uncertain")
     held = {name: beliefs.prior({}).centre(name) for name in uncertain} | setting.held
-    means = partial(history.predictor.means, level=beliefs.level)
     hints = np.vstack([history.explored.points, history.explored.closest])
-    simulate = partial(means, observations.quantities)
-    tuned = tuning.tune(simulate, observations, beliefs.prior(held), hints, context.rng("tune"))
+    fits, prior = [], beliefs.prior(held)
+    for mode in (
+        (0, 1) if history.predictor.has_modes(observations.outputs, beliefs.level) else [None]
+    ):
+        means = partial(history.predictor.means, level=beliefs.level, mode=mode)
+        simulate = partial(means, observations.quantities)
+        fits.append((tuning.tune(simulate, observations, prior, hints, context.rng("tune")), means))
+    tuned, means = min(fits, key=lambda fit: fit[0].chi_squared)
     context.say(_describe(beliefs, tuned, held))
 
     wanted = [Quantity(name, controls) for controls in setting.controls for name in names]

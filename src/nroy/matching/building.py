@@ -68,7 +68,9 @@ def assemble(
         correlation=quantity_correlation(emulator, quantities, level, space, points),
         variances=tuple(
             {
-                name: cutting_variance(regime, name, level, runs[np.broadcast_to(rows, len(runs))])
+                name: cutting_variance(
+                    regime, name, level, runs if rows.all() else runs.showing(runs[rows])
+                )
                 for name in outputs
             }
             for regime, rows in emulator.regimes
@@ -121,6 +123,9 @@ def quantity_correlation(
 def _with_rules(problem: Problem, cut: Cut, rules: Sequence[str], points: Array) -> Cut:
     """Set the cutoffs from a typical V, and order the observations by what they cut."""
     target, branch = cut.target, cut.main_branch(points)
+    if cut.emulator.has_modes:
+        own = quantity_correlation(branch.emulator, cut.quantities, cut.level, cut.space, points)
+        cut = replace(cut, correlation=own)
     residuals, scales, sds = branch.comparison(points, branch.predictions(points)[0])
     weighted = target.observations.incidence * np.minimum(np.median(sds, axis=1), 1e140)
     typical = weighted @ cut.correlation @ weighted.T + target.fixed

@@ -95,10 +95,12 @@ class Cascade:
             return better_known(coarse, fine, runs, level, probes)
         last = self.region.cuts[-1]
         main = last.branches.index(last.main_branch(points))
+        if coarse.has_modes or fine.has_modes:
+            return _better_known_mode(coarse, fine, main, runs, level, probes)
         own = runs.showing(runs[coarse.regime_scores(runs.unit).argmax(axis=0) == main])
         if not (known := ~own.failed).any():
             return []
-        regime = np.bincount(fine.regime_scores(own.unit[known]).argmax(axis=0)).argmax()
+        regime = int(np.bincount(fine.regime_scores(own.unit[known]).argmax(axis=0)).argmax())
         kept = better_known(coarse.regimes[main][0], fine.regimes[regime][0], own, level, probes)
         return fine.outputs if 2 * len(kept) > len(fine.outputs) else []
 
@@ -137,7 +139,7 @@ class Cascade:
         for instruction in instructions:
             cut = assemble(problem, emulator, runs, target, instruction, probes, explored)
             cut = cut if self.region.cuts else with_screen(cut, probes, self.rng)
-            cut, notes = readmitting(cut, self.runs, target)
+            cut, notes = readmitting(cut, self.runs, target, problem)
             self.region, self.notes = self.region.with_cut(cut), self.notes + notes
             alone = Region((cut,), self.region.domain)
             self._samples = [
@@ -158,6 +160,17 @@ class Cascade:
         if not (cut.rules.cutoffs or cut.set_aside):
             return False
         return bool(cut.set_aside) or variance_budget(cut, probes).removable.max() > SETTLED / 4
+
+
+def _better_known_mode(
+    coarse: GroupEmulator, fine: GroupEmulator, main: int, runs: RunTable, level: int, probes: Array
+) -> Sequence[str]:
+    """Modes are not given up because the runs near the match are too few to show them."""
+    if coarse.has_modes != fine.has_modes:
+        return fine.outputs if coarse.has_modes else []
+    mode, rows = fine.regimes[main]
+    kept = better_known(coarse.regimes[main][0], mode, runs.showing(runs[rows]), level, probes)
+    return fine.outputs if 2 * len(kept) > len(fine.outputs) else []
 
 
 def _differ(finer: RunTable, runs: RunTable) -> bool:

@@ -112,6 +112,17 @@ class Cut:
             for (regime, _), variances in zip(self.emulator.regimes, self.variances, strict=True)
         )
 
+    @cached_property
+    def occasions(self) -> list[tuple[Array, "Cut"]]:
+        """If it has modes at several settings of the controls: each one's rows, and its own cut.
+
+        What is observed at another setting is another run, which may be in the other mode.
+        """
+        rows: dict[tuple[float, ...], list[int]] = {}
+        for row, columns in enumerate(self.target.columns if self.emulator.has_modes else ()):
+            rows.setdefault(self.quantities[columns[0]].controls, []).append(row)
+        return [(np.array(own), self.only(own)) for own in rows.values() if len(rows) > 1]
+
     def regime_excess(self, points: Array) -> Array:
         """A row for each regime: how far it is from possible, at any observed controls."""
         settings = dict.fromkeys(quantity.controls for quantity in self.quantities)
@@ -266,6 +277,8 @@ class Cut:
         emulator_variance: bool = True,
     ) -> Assessment:
         """At each point, by the regime that comes closest to keeping it."""
+        if self.occasions:
+            return self._over_occasions(points, predictions, emulator_variance)
         pairs = zip(self.branches, predictions, strict=True)
         found = [branch._assessed(points, own, emulator_variance) for branch, own in pairs]
         if len(found) == 1 or not self.rules.cutoffs:
@@ -284,6 +297,23 @@ class Cut:
             picked(forms) if forms else None,
             np.where(self.judges(points), excess[best, every], -np.inf),
             log_ndtr(-impossible[best, every] - POSSIBLE),
+        )
+
+    def _over_occasions(
+        self, points: Array, predictions: Sequence[Sequence[Prediction]], emulator_variance: bool
+    ) -> Assessment:
+        (signed, scales), parts = np.empty((2, len(self.target), len(points))), []
+        for rows, cut in self.occasions:
+            own = [[mode[self._columns[q]] for q in cut.quantities] for mode in predictions]
+            parts.append(cut.assess_predictions(points, own, emulator_variance))
+            signed[rows], scales[rows] = parts[-1].signed, parts[-1].scales
+        forms = [part.multivariate for part in parts if part.multivariate is not None]
+        return Assessment(
+            signed,
+            scales,
+            np.max(forms, axis=0) if forms else None,
+            np.max([part.excess for part in parts], axis=0),
+            sum(part.log_chance for part in parts),
         )
 
     def _assessed(

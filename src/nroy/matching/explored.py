@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nroy.arrays import Array
+from nroy.arrays import Array, row_groups
 from nroy.problem.inputs import Input, Space
 
 _CHANCE = 1e-4
@@ -27,7 +27,10 @@ class Explored:
         So is what a range has gained since `before`, until a run is made there. A run has NaN for
         an input that its level does not have.
         """
-        gaps = []
+        gaps, runs = (
+            [],
+            runs[row_groups(np.nan_to_num(runs, nan=-1.0))[0]],
+        )  # replicates reach no further
         for column, (name, spec) in enumerate(space.inputs.items()):
             values, sample = runs[:, column], spec.snap(domain[:, column])
             if not len(values := values[~np.isnan(values)]):

@@ -9,8 +9,8 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.context import Context
-from nroy.emulators.curves import CurveEmulators
 from nroy.emulators.failures import Failures
+from nroy.emulators.modes import ModeEmulators
 from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.errors import StateError, listing
 from nroy.interface import command
@@ -44,7 +44,7 @@ class History:
     completed: RunTable  # the runs that have finished, with those that failed
     waves: tuple[Wave, ...] = ()
     context: Context = Context()  # noqa: RUF009
-    kind: type[GroupEmulator] = CurveEmulators
+    kind: type[GroupEmulator] = ModeEmulators
     unused: frozenset[str] = frozenset()  # the runs that are new, or changed, since the last wave
     cache: FitCache = _uncached
 
@@ -127,7 +127,7 @@ class History:
         """Those that emulators can learn from, less any that the last wave found contradicted."""
         runs, plain = self.screened
         outliers = {one["run"] for one in (self.last.suspects if self.last else ())} - set(plain)
-        return runs[~np.isin(runs.ids, list(outliers))] if outliers else runs
+        return runs[~runs.among(outliers)] if outliers else runs
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -31,7 +31,9 @@ def cautions(region: Region, returned: float) -> list[str]:
             f"With the new runs, it gave back {returned:.0%} of what it leaves: "
             "the wave before had ruled that out."
         )
-    if (regimes := max(len(one.branches) for one in region.cuts)) > 1:
+    if any(one.emulator.has_modes for one in region.cuts):
+        notes.append("Runs at the same inputs fall into two modes, each with emulators of its own.")
+    elif (regimes := max(len(one.branches) for one in region.cuts)) > 1:
         notes.append(f"The runs fall into {regimes} regimes, each with emulators of its own.")
     for name, variance in cut.variances[0].items():
         if cut.emulator.is_constant(name):

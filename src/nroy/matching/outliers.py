@@ -11,6 +11,7 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.protocol import GroupEmulator
 from nroy.matching.target import Target
+from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
 
 _FEWEST_RUNS, _MOST_ROUNDS = 12, 3
@@ -24,9 +25,9 @@ def without_outliers(
     fit: Callable[[RunTable], GroupEmulator], runs: RunTable, target: Target
 ) -> tuple[GroupEmulator, dict[str, str]]:
     """An emulator of the runs that agree, and why each of the others is suspect."""
-    emulator, suspects = fit(runs), dict[str, str]()
+    emulator, suspects, noisy = fit(runs), dict[str, str](), Replicates.of(runs).differ
     for _ in range(_MOST_ROUNDS if len(runs) >= _FEWEST_RUNS else 0):
-        copies = _copies(runs)
+        copies = {} if noisy else _copies(runs)  # noisy counts often repeat
         doubted = np.isin(runs.ids, list(copies)) if copies else _worst(emulator, runs)
         if not doubted.any():
             break
@@ -83,7 +84,8 @@ def _contradicted(
             transform, prediction = emulator.transform(name), emulator.predict(name, unit, level)
             y = runs.column(name)[row : row + 1]
             expected[runs.outputs.index(name)] = transform.backward(prediction.mean)[0]
-            sd = np.sqrt(prediction.variance[0]) * emulator.tail_factor(name, level) + 1e-300
+            variance = prediction.variance + prediction.averaged
+            sd = np.sqrt(variance[0]) * emulator.tail_factor(name, level) + 1e-300
             gap = (
                 abs(transform.forward(y) - prediction.mean)[0] if transform.takes(y)[0] else np.inf
             )

@@ -1,7 +1,7 @@
 """Predicting an output anywhere, from the finest valid emulator whose domain holds the point."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import log_ndtr
 
 from nroy.arrays import Array, Map
 from nroy.emulators.protocol import GroupEmulator
+from nroy.emulators.transforms import NONE, Transform
 from nroy.matching.cut import Cut, linearised
 from nroy.matching.region import Region
 from nroy.matching.target import Target
@@ -23,6 +24,9 @@ class Moments:
     mean: Array
     sd: Array
     log_chance: Array | float = 0.0  # of the regime that they hold for, if one was chosen
+    scales: Array | None = None  # the transform's kind and unit, and the mean and sd on its scale
+    upper: "Moments | None" = None  # those of the upper mode, if these are of the lower
+    log_odds: Array | None = None  # of the upper mode; NaN where the emulator has only one
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +74,8 @@ class Predictor:
         """At points of the region's cube, with each quantity's own controls.
 
         Given a `target`, whose quantities come first, they are those that make its likelihood
-        right: in the regime, and on the tangent to each scale, that meet it best.
+        right: in the regime, and on the tangent to each scale, that meet it best. Each
+        mode then has its own, and a quantity that is not observed has the tangent at its median.
         """
         completed = {c: self.space.complete(points, c) for c in {q.controls for q in quantities}}
         pairs = [(quantity.output, completed[quantity.controls]) for quantity in quantities]
@@ -83,14 +88,34 @@ class Predictor:
         pairs = [(name, unit) for name in outputs]
         return self._moments(pairs, unit[:, self.space.free_columns], level, mapper, None)
 
+    def has_modes(self, outputs: Sequence[str], level: int) -> bool:
+        emulators = [cut.emulator for cut in self.region.cuts] or [self.whole_box(outputs, level)]
+        return any(emulator.has_modes for emulator in emulators)
+
+    def modes_at(
+        self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map
+    ) -> Moments | None:
+        """As `moments_at`, for the lower mode and its `upper`, if the emulators have two."""
+        pairs, points = [(name, unit) for name in outputs], unit[:, self.space.free_columns]
+        return self._modes(
+            self._sources(outputs, points, level, mapper), pairs, level, mapper, None
+        )
+
     def means(
-        self, quantities: Sequence[Quantity], points: Array, level: int, mapper: Map = map
+        self,
+        quantities: Sequence[Quantity],
+        points: Array,
+        level: int,
+        mapper: Map = map,
+        mode: int | None = None,
     ) -> Array:
         """The emulators' means alone, which is far cheaper, taken back to the user's units."""
         means = np.empty((len(points), len(quantities)))
         for source in self._sources([q.output for q in quantities], points, level, mapper):
             for column, rows in source.cells.items():
                 output, emulator = quantities[column].output, source.emulator
+                if mode is not None and emulator.has_modes:
+                    emulator = emulator.regimes[mode][0]
                 unit = self.space.complete(points[rows], quantities[column].controls)
                 means[rows, column] = emulator.transform(output).backward(
                     emulator.mean(output, unit, level)
@@ -105,17 +130,49 @@ class Predictor:
         mapper: Map,
         target: Target | None,
     ) -> Moments:
-        found, log_chance = np.empty((2, len(points), len(pairs))), np.zeros(len(points))
-        for source in self._sources([output for output, _ in pairs], points, level, mapper)[::-1]:
+        sources = self._sources([output for output, _ in pairs], points, level, mapper)[::-1]
+        modes = None if target is None else self._modes(sources, pairs, level, mapper, target)
+        return modes or self._within(sources, pairs, level, mapper, target, None)
+
+    def _modes(
+        self,
+        sources: list[_Source],
+        pairs: list[tuple[str, Array]],
+        level: int,
+        mapper: Map,
+        target: Target | None,
+    ) -> Moments | None:
+        if not any(source.emulator.has_modes for source in sources):
+            return None
+        within = partial(self._within, sources, pairs, level, mapper, target)
+        return replace(within(0), upper=within(1), log_odds=_log_odds(sources, pairs, level))
+
+    def _within(
+        self,
+        sources: list[_Source],
+        pairs: list[tuple[str, Array]],
+        level: int,
+        mapper: Map,
+        target: Target | None,
+        mode: int | None,
+    ) -> Moments:
+        """In one of the two modes, or else in the regime that meets the target best."""
+        count = len(pairs[0][1]) if pairs else 0
+        found, log_chance = np.zeros((2, count, len(pairs))), np.zeros(count)
+        forecasts = target is not None and len(pairs) > len(target.observations.quantities)
+        scales = np.zeros((4, count, len(pairs))) if forecasts else None
+        for source in sources:
             regimes = [one for one, _ in source.emulator.regimes] if target else [source.emulator]
+            if mode is not None and source.emulator.has_modes:
+                regimes = [source.emulator.regimes[mode][0]]
             tasks = [(regime, column) for regime in regimes for column in source.cells]
             results = iter(mapper(partial(_predicted, source, pairs, level, target), tasks))
             by_regime = [{column: next(results) for column in source.cells} for _ in regimes]
-            best = np.zeros(len(points), int)
+            best = np.zeros(count, int)
             if len(regimes) > 1:
                 rows = np.unique(np.concatenate(list(source.cells.values())))
                 chances = log_ndtr(source.emulator.regime_scores(pairs[min(source.cells)][1][rows]))
-                scores = np.zeros((len(regimes), len(points)))
+                scores = np.zeros((len(regimes), count))
                 for score, own in zip(scores, by_regime, strict=True):
                     for column, cell in source.cells.items():
                         score[cell] += own[column][2]
@@ -124,7 +181,23 @@ class Predictor:
             for column, cell in source.cells.items():
                 each = np.array([own[column][:2] for own in by_regime])
                 found[:, cell, column] = each[best[cell], :, np.arange(len(cell))].T
-        return Moments(found[0], found[1], log_chance)
+                if scales is not None:
+                    each = np.array([own[column][3] for own in by_regime])
+                    scales[:, cell, column] = each[best[cell], :, np.arange(len(cell))].T
+        return Moments(found[0], found[1], log_chance, scales)
+
+
+def _log_odds(sources: list[_Source], pairs: list[tuple[str, Array]], level: int) -> Array:
+    odds = np.full((len(pairs[0][1]), len(pairs)), np.nan)
+    for source in (source for source in sources if source.emulator.has_modes):
+        rows, known = np.unique(np.concatenate(list(source.cells.values()))), dict[int, Array]()
+        for column, cell in source.cells.items():
+            unit = pairs[column][1]  # one array for all the outputs at a setting of the controls
+            if id(unit) not in known:
+                lower, upper = source.emulator.mode_log_chances(unit[rows], level)
+                known[id(unit)] = upper - lower
+            odds[cell, column] = known[id(unit)][np.searchsorted(rows, cell)]
+    return odds
 
 
 def _predicted(
@@ -133,8 +206,8 @@ def _predicted(
     level: int,
     target: Target | None,
     task: tuple[GroupEmulator, int],
-) -> tuple[Array, Array, Array | float]:
-    """One quantity's mean and sd, and the log density of any observation of it alone."""
+) -> tuple[Array, Array, Array | float, Array]:
+    """One quantity's mean and sd, the log density of any observation of it alone, and its scale."""
     (emulator, column), cut = task, source.cut
     output, unit = pairs[column]
     prediction, transform = (
@@ -142,12 +215,33 @@ def _predicted(
         emulator.transform(output),
     )
     variance = prediction.variance * (cut.correction(output) if cut else 1.0) ** 2
+    if target is None:  # a run, even if it is the simulator's mean that meets the observations
+        variance = variance + prediction.averaged
     row = target.direct_rows.get(column) if target and (cut is None or cut.tangents) else None
+    straight = np.broadcast_to(float(NONE), (4, len(variance)))
+    if (
+        target is not None
+        and column >= len(target.observations.quantities)
+        and transform.kind != NONE
+    ):
+        return _at_the_median(transform, prediction.mean, np.sqrt(variance))
     if target is None or row is None:
-        return *transform.moments(prediction.mean, variance), 0.0
+        return *transform.moments(prediction.mean, variance), 0.0, straight
     mean, sd, residual = linearised(target, row, transform, prediction.mean, variance)
     scale = (
         np.hypot(sd * target.observations.incidence[row, column], target.fixed[row, row] ** 0.5)
         + 1e-150
     )
-    return mean, sd, -(np.minimum(np.abs(residual) / scale, 1e100) ** 2) / 2 - np.log(scale)
+    return (
+        mean,
+        sd,
+        -(np.minimum(np.abs(residual) / scale, 1e100) ** 2) / 2 - np.log(scale),
+        straight,
+    )
+
+
+def _at_the_median(transform: Transform, m: Array, s: Array) -> tuple[Array, Array, float, Array]:
+    """By the chord over one sd each way, since a square root has no slope at zero."""
+    low, median, high = (np.minimum(transform.backward(m + k * s), 1e140) for k in (-1, 0, 1))
+    scale = np.array(np.broadcast_arrays(transform.kind, transform.unit, m, s))
+    return median, (high - low) / 2, 0.0, scale

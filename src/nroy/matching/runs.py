@@ -9,7 +9,9 @@ from nroy.arrays import Array
 from nroy.matching.rules import Rules
 from nroy.matching.target import Target
 from nroy.problem.inputs import Space
+from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
+from nroy.problem.statement import Problem
 
 _USUAL_CUTOFF = 3.0
 
@@ -25,6 +27,11 @@ class Compared:
     @property
     def matching(self) -> RunTable:
         return self.runs[self.excess <= 0]
+
+
+def compared_runs(runs: RunTable, problem: Problem) -> RunTable:
+    """The runs themselves or, if the simulator's mean is compared, their replicates' means."""
+    return Replicates.of(runs).means() if problem.compares_mean else runs
 
 
 def compare(runs: RunTable, target: Target, rules: Rules, space: Space) -> Iterator[Compared]:

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from nroy.arrays import Array
 from nroy.matching.cut import Cut
 from nroy.problem.inputs import Space
+from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
 
 NEAR = 1.5
@@ -16,17 +17,25 @@ _MOST_THINNED = 2000
 FEWEST_NEAR, RUNS_PER_INPUT = 8, 4
 
 
+def _by_point(runs: RunTable) -> tuple[Array, Array]:
+    """The rows that stand for the others, and for each run, which of those stands for it."""
+    replicates, every = Replicates.of(runs), np.arange(len(runs))
+    return (replicates.first, replicates.point) if replicates.differ else (every, every)
+
+
 def distances(cut: Cut, runs: RunTable) -> Array:
     """How far each run is from what a cut leaves: at most 1 inside, a third more per sd outside.
 
     A run that the cut was fitted to is placed by its cross-validated prediction. Its fitted value
     would select runs by their own noise.
     """
+    first, point = _by_point(runs)
+    runs = runs[first]
     points, excess = runs.unit[:, cut.space.free_columns], np.empty(len(runs))
     for tile in np.array_split(np.arange(len(runs)), 1 + len(runs) // 2000):
         predictions = cut.predictions(points[tile], runs.ids[tile].tolist())
         excess[tile] = cut.assess_predictions(points[tile], predictions).excess
-    return np.asarray(1 + np.maximum(excess, -3) / 3)
+    return np.asarray(1 + np.maximum(excess, -3) / 3)[point]
 
 
 def near(runs: RunTable, distance: Array, last: Cut | None) -> Array:
@@ -34,21 +43,22 @@ def near(runs: RunTable, distance: Array, last: Cut | None) -> Array:
 
     Each regime of the `last` cut keeps enough runs to be told from the others.
     """
-    chosen, inputs = np.zeros(len(runs), bool), runs.unit.shape[1]
+    chosen, inputs, point = np.zeros(len(runs), bool), runs.unit.shape[1], _by_point(runs)[1]
 
     def take(rows: Array, fewest: int) -> None:
         if rows.any():
-            chosen[rows & (distance <= max(NEAR, np.sort(distance[rows])[:fewest][-1]))] = True
+            each = distance[rows][np.unique(point[rows], return_index=True)[1]]
+            chosen[rows & (distance <= max(NEAR, np.sort(each)[:fewest][-1]))] = True
 
     for level in np.unique(runs.level):
         take(runs.level == level, FEWEST_NEAR + RUNS_PER_INPUT * inputs)
     if last is not None and len(last.branches) > 1:
         for _, own in last.emulator.regimes:
             take(
-                np.isin(runs.ids, np.array(last.runs)[own]) & (runs.level == last.level),
+                runs.among(np.array(last.runs)[own].tolist()) & (runs.level == last.level),
                 FEWEST_NEAR + inputs,
             )
-    return chosen
+    return np.isin(point, point[chosen])
 
 
 def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:
@@ -57,6 +67,8 @@ def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:
     A tight cluster would set the emulator's lengths and vouch for its variance, though it says
     little of the rest of the domain.
     """
+    every, (first, point) = runs, _by_point(runs)
+    runs = runs[first]
     scale, kept = np.maximum(probes.std(axis=0), 1e-12), np.ones(len(runs), bool)
     points = runs.unit * 1e3  # runs at different settings of the controls never crowd
     points[:, space.free_columns] = runs.unit[:, space.free_columns] / scale
@@ -67,7 +79,7 @@ def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:
             crowded = (apart < _CROWDED * _spacing(probes / scale, len(rows))) & (apart > 0)
             for k in np.flatnonzero(np.tril(crowded).any(axis=1)):
                 kept[rows[k]] = not (crowded[k, :k] & kept[rows[:k]]).any()
-    return runs[kept]
+    return every[kept[point]]
 
 
 def _spacing(probes: Array, count: int) -> float:

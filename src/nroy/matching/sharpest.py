@@ -45,7 +45,7 @@ def _log_sd(
     if not transform.takes(y).all():
         return np.inf
     squares = (transform.forward(y) - unseen.mean) ** 2 / (
-        cutting(unseen, runs.unit[rows]) + 1e-300
+        cutting(unseen, runs.unit[rows]) + unseen.averaged + 1e-300
     )
     excess = max(1.0, squares.mean()) if len(rows) else 1.0
     return float(np.log(down + up + 1e-300).mean() + np.log(excess)) / 2

@@ -16,6 +16,8 @@ def passes(cut: Cut, points: Array, slack: float = 0.0) -> Array:
     """Whether `cut.assess(points).excess <= slack`."""
     if not cut.rules.cutoffs:
         return np.ones(len(points), bool)
+    if cut.occasions:
+        return np.asarray(np.all([passes(one, points, slack) for _, one in cut.occasions], axis=0))
     passed = ~cut.judges(points)
     if len(cut.branches) > 1:
         for branch, excess in zip(cut.branches, cut.regime_excess(points), strict=True):

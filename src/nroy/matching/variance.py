@@ -12,6 +12,7 @@ import numpy as np
 from nroy.arrays import Array, Rng
 from nroy.emulators.prediction import SAFELY_CONSTANT, Prediction
 from nroy.emulators.protocol import GroupEmulator
+from nroy.matching.noise import noise_reach
 from nroy.problem.domain import Domain
 from nroy.problem.run_table import RunTable
 
@@ -36,6 +37,7 @@ class CuttingVariance:
     ceiling: float = np.inf
     envelope: tuple[float, float] | None = None  # a lower ceiling, exp(a + b squared_radius)
     correction: float = 1.0  # that later runs called for; it widens predictions too
+    noise: float = 1.0  # on the stochastic part of the nugget, which may have tails of its own
 
     @property
     def released(self) -> bool:
@@ -45,6 +47,8 @@ class CuttingVariance:
         if self.released:
             return np.full(len(points), RELEASED)
         variance = prediction.variance + (self.margin**2 - 1) * prediction.adjusted_variance
+        if self.noise != 1:
+            variance = variance + (self.noise - 1) * prediction.stochastic
         ceiling = self.most(squared_radius(points) if self.envelope else None)
         return np.asarray(np.clip(self._widened(variance), self.least, ceiling))
 
@@ -73,10 +77,15 @@ def cutting_variance(
 ) -> CuttingVariance:
     """`runs` are the emulator's own. A cheap level may be constant where a dear one is not."""
     if not emulator.is_constant(output):
+        factor, measured = (
+            emulator.tail_factor(output, level),
+            emulator.measures_noise(output, level),
+        )
         return CuttingVariance(
             margin=emulator.margin(output, level),
-            factor=emulator.tail_factor(output, level),
+            factor=factor,
             floor=emulator.least_variance(output, level),
+            noise=(noise_reach(emulator, output, level, runs) / factor) ** 2 if measured else 1.0,
         )
     agreeing = np.isfinite(runs.column(output)[runs.level == level]).sum()
     return CuttingVariance(factor=1.0 if agreeing >= SAFELY_CONSTANT else np.inf)

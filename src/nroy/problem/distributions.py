@@ -163,7 +163,7 @@ class Result:
         law, chance = self.distribution, special.ndtr(-np.abs(_SCORES))
 
         def by_side(lower: Any, upper: Any, *shape: float) -> Array:
-            return np.where(_SCORES < 0, lower(*shape, chance), upper(*shape, chance))
+            return np.asarray(np.where(_SCORES < 0, lower(*shape, chance), upper(*shape, chance)))
 
         with np.errstate(all="ignore"):
             if law.kind == "lognormal":

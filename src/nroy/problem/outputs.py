@@ -34,6 +34,8 @@ class Output(Section):
     monotone: dict[str, Literal["increasing", "decreasing"]] = Field(default_factory=dict)
     boundary: Boundary | None = None
     stochastic: bool | None = None
+    min: float | None = None  # with max, the range that forecasts keep to
+    max: float | None = None
     formerly: Formerly = ()
 
     @model_validator(mode="after")
@@ -42,6 +44,8 @@ class Output(Section):
             raise ValueError("it is on a curve but has no x. Give its x")
         if self.power is not None and self.covariance not in ("auto", "power"):
             raise ValueError('power belongs to covariance = "power". Remove one of them')
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError("its min is not below its max. Correct either")
         return self
 
     @property

@@ -1,6 +1,6 @@
 """The study's runs as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,6 +39,10 @@ class RunTable:
         columns = zip(self.outputs, self.y.T, strict=True)
         return {name: float(np.nanmedian(y)) for name, y in columns if np.isfinite(y).any()}
 
+    def among(self, ids: Iterable[str]) -> Array:
+        """Whether each run is one of these. np.isin would compare every pair."""
+        return np.fromiter(map(set(ids).__contains__, self.ids), bool, len(self))
+
     def named(self, ids: Sequence[str]) -> "RunTable":
         """These runs, in this order."""
         rows = {run: row for row, run in enumerate(self.ids)}
@@ -46,12 +50,12 @@ class RunTable:
 
     def showing(self, shown: "RunTable") -> "RunTable":
         """These rows, and then any others of `shown`. Only those of `shown` have their outputs."""
-        more = shown[~np.isin(shown.ids, self.ids)]
+        more = shown[~shown.among(self.ids)]
         ids, level, unit, y, sd = (
             np.concatenate([getattr(self, name), getattr(more, name)])
             for name in ("ids", "level", "unit", "y", "sd")
         )
-        y[~np.isin(ids, shown.ids)] = np.nan
+        y[: len(self)][~self.among(shown.ids)] = np.nan
         return RunTable(ids, level, unit, y, sd, self.outputs)
 
     def smoothed(self, problem: Problem) -> "RunTable":

@@ -52,6 +52,7 @@ class ObservationFiles(Section):
 
 class Matching(Section):
     level: str | None = None
+    compare: Literal["run", "mean"] = "run"  # what of a stochastic simulator meets the observations
     rules: tuple[Rule, ...] = Field(default=("maximum",), min_length=1)
     cutoff: PositiveFloat | None = None
     second_cutoff: PositiveFloat | None = None

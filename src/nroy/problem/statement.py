@@ -55,6 +55,16 @@ class Problem:
     def matched_level(self) -> int:
         return self.settings.level_index(None)
 
+    @property
+    def compares_mean(self) -> bool:
+        """Whether the real system is like the simulator's mean, and not like one of its runs."""
+        return self.settings.matching.compare == "mean"
+
+    def is_stochastic(self, output: str) -> bool:
+        """Whether the user has said so."""
+        stated = self.outputs[output].stochastic
+        return self.settings.runs.stochastic or self.compares_mean if stated is None else stated
+
     def require_outputs(self) -> None:
         if not self.outputs:
             raise StateError("study.toml declares no outputs. List them under [outputs].")

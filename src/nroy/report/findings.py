@@ -8,7 +8,7 @@ import numpy as np
 from nroy.errors import counted
 from nroy.interface import command
 from nroy.matching.rules import Rules
-from nroy.matching.runs import compare
+from nroy.matching.runs import compare, compared_runs
 from nroy.report.snapshot import Snapshot
 from nroy.report.wording import number, percent, sentences, series, share
 
@@ -74,7 +74,9 @@ def _matching_runs(study: Snapshot) -> tuple[int, str]:
     runs = runs[(runs.level == study.problem.matched_level) & ~runs.failed]
     if not len(runs):
         return 0, "There is no run at the matched level to confirm it."
-    compared = list(compare(runs, study.target, Rules(last.cutoffs), space))
+    compared = list(
+        compare(compared_runs(runs, study.problem), study.target, Rules(last.cutoffs), space)
+    )
     if len(compared) != 1 or not len(runs := compared[0].runs) or not last.cutoffs:
         return 0, ""
     matched = len(compared[0].matching)
@@ -83,7 +85,8 @@ def _matching_runs(study: Snapshot) -> tuple[int, str]:
     if len(runs) == 1:
         return matched, f"The one completed run{where} {'does' if matched else 'does not'}."
     verb = "do" if matched > 1 else "does"
-    return matched, f"Of the {len(runs):,} completed runs{where}, {matched or 'none'} {verb}."
+    what = "means of replicates" if study.problem.compares_mean else "completed runs"
+    return matched, f"Of the {len(runs):,} {what}{where}, {matched or 'none'} {verb}."
 
 
 def _left(study: Snapshot) -> _Answer:

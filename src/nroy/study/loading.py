@@ -9,6 +9,7 @@ from importlib.metadata import version
 import numpy as np
 
 from nroy.emulators.curves import CurveEmulators
+from nroy.emulators.modes import ModeEmulators
 from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.emulators.regimes import RegimeEmulators
 from nroy.emulators.separate import SeparateEmulators
@@ -21,7 +22,12 @@ from nroy.study.storage.fits import emulator_files, load_emulator, load_wave
 from nroy.study.storage.staleness import digest, fingerprints
 from nroy.study.workspace import Workspace
 
-KINDS: tuple[type[GroupEmulator], ...] = (CurveEmulators, RegimeEmulators, SeparateEmulators)
+KINDS: tuple[type[GroupEmulator], ...] = (
+    ModeEmulators,
+    CurveEmulators,
+    RegimeEmulators,
+    SeparateEmulators,
+)
 """nroy's own kinds of emulator. The first is the default."""
 
 

@@ -30,6 +30,7 @@ STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stoch
 _CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
 _FEW_RUNS, _SEARCHED_RUNS, _MANY_RUNS = 60, 250, 500
 _LARGE_NUGGET = 0.005
+_CLEAR_NUGGET = 2.0  # in log density, which chance alone gives about one time in forty
 _SCARCE = 20.0  # in log density, for each hyperparameter per run
 _TEMPERING = 0.6  # 0.5 counts each value of an input once, which still leaves some sds vast
 _ROUGHER_START = 0.5  # in the log, since a precision near zero has no gradient by which to return
@@ -44,8 +45,9 @@ def fit_base_level(
 ) -> Stage:
     """`start` is a fit of the same structure to some of the runs, and `planes` are theirs."""
     judgements = structure.judgements
-    stochastic = runs.stochastic_noise(Noise(0.0))
-    known = runs.noise_of_means(stochastic.at(runs.x, runs.y))
+    guide = _guide(runs, structure)
+    stochastic = runs.stochastic_noise(Noise(0.0), guide)
+    known = runs.noise_of_means(stochastic.at(runs.x, guide))
     fit = _first_fit(runs, known, structure, start)
     if not planes and (promising := with_higher_terms(fit)):
         rival = refit(promising.model, promising)
@@ -53,6 +55,7 @@ def fit_base_level(
     # Under many runs and much noise, the family costs time to choose and makes no difference.
     if judgements.correlation is None and (len(runs) < _MANY_RUNS or _noise_share(fit) < 0.75):
         fit = _roughened(fit)
+    fit = _without_needless_nugget(fit) if stochastic.measured else fit
     fit, nugget = _with_varying_nugget(fit, runs)
 
     few = len(runs) < 200 + 20 * len(structure.active)
@@ -73,6 +76,18 @@ def fit_base_level(
         stochastic=stochastic,
         validation=validation,
         inflation=validation.student.variance,
+    )
+
+
+def _guide(runs: Runs, structure: Structure) -> Array:
+    """The mean that the noise follows. Were that y, the lowest of skewed runs would count most."""
+    if not runs.replicates_differ or len(runs) > _MANY_RUNS:
+        return runs.y
+    pooled = np.average(runs.scatter, weights=runs.count - 1)
+    fit = quick_fit(runs, runs.noise_of_means(np.full(len(runs), pooled)), structure)
+    errors, variance, _ = leave_one_out(fit.model, fit.parameters)
+    return np.asarray(
+        runs.y - errors * fit.model.known / (fit.model.noise(fit.parameters) + variance)
     )
 
 
@@ -196,6 +211,17 @@ def _roughened(fit: Fit) -> Fit:
             break
         fit, score = rival, rival_score
     return fit
+
+
+def _without_needless_nugget(fit: Fit) -> Fit:
+    """By chance, means of replicates scatter more than their measured noise half of the time."""
+    model, least = fit.model, np.log(np.median(fit.model.known) / 100 + 1e-300)
+    if not NUGGET[0] - 3 * NUGGET[1] < least < fit.parameters[_NUGGET]:
+        return fit
+    priors, start = Priors([*model.priors.means], [*model.priors.sds]), fit.parameters.copy()
+    priors.means[_NUGGET], priors.sds[_NUGGET], start[_NUGGET] = least, 1.0, least
+    rival = refit(replace(model, priors=priors), start)
+    return rival if rival.misfit < fit.misfit + _CLEAR_NUGGET else fit
 
 
 def _with_varying_nugget(fit: Fit, runs: Runs) -> tuple[Fit, Noise]:

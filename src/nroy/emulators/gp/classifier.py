@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_ndtr
 
-from nroy.arrays import Array
+from nroy.arrays import Array, row_groups
 from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.correlations import MATERN
 from nroy.emulators.gp.features import Features, Scaling
@@ -37,7 +37,21 @@ class Classifier:
     @classmethod
     def fit(cls, x: Array, labels: Array, inputs: Array) -> Self:
         """`inputs` gives the input of each column of x."""
-        rows = _thinned(x, labels)
+        return cls._fit(x, labels, inputs, _thinned(x, labels), 1.0)
+
+    @classmethod
+    def of_replicates(cls, x: Array, labels: Array, inputs: Array) -> Self:
+        """As `fit`, with one site for all the runs that share a point and a label."""
+        first, point = row_groups(x)
+        rows, site = row_groups(np.column_stack([point, labels]))
+        step = min(1.0, _MOST_RUNS / len(rows))  # the share of the points that are kept
+        kept = np.flatnonzero(np.diff(np.floor(step * np.arange(len(first) + 1)))[point[rows]])
+        return cls._fit(x, labels, inputs, rows[kept], np.bincount(site)[kept])
+
+    @classmethod
+    def _fit(
+        cls, x: Array, labels: Array, inputs: Array, rows: Array, counts: Array | float
+    ) -> Self:
         spread = x.std(axis=0)
         features = Features(x.mean(axis=0), 0.5 / np.where(spread > 0, spread, 12**-0.5))
         x, signs = features(x[rows]), np.where(labels[rows], 1.0, -1.0)
@@ -46,7 +60,9 @@ class Classifier:
         fit = model.mode(model.prior_moments[0], steps=0)
         for round_ in range(_ROUNDS + 1):
             kernel = model.kernel(fit.parameters)
-            sites = _propagated(kernel.matrix(model.features, model.features), signs, *sites)
+            sites = _propagated(
+                kernel.matrix(model.features, model.features), signs, counts, *sites
+            )
             values, noise = sites[1] / sites[0], 1 / sites[0]
             if round_ < _ROUNDS:
                 fit = replace(model, residuals=values, known=noise).mode(fit, steps=3)
@@ -105,21 +121,26 @@ def _model(x: Array, inputs: Array) -> Model:
     )
 
 
-def _propagated(prior: Array, signs: Array, precision: Array, pull: Array) -> tuple[Array, Array]:
-    """Each site's precision, and that times its mean. All the sites are updated at once."""
+def _propagated(
+    prior: Array, signs: Array, counts: Array | float, precision: Array, pull: Array
+) -> tuple[Array, Array]:
+    """Each site's precision, and that times its mean. All the sites are updated at once.
+
+    A site stands for `counts` equal labels, of which one is left out of its cavity.
+    """
     for _ in range(_SWEEPS):
         root = np.sqrt(precision)
         adjustment = Adjustment(factorise(np.eye(len(root)) + root[:, None] * prior * root))
         whitened = adjustment.whiten(root[:, None] * prior)
         variance = np.maximum(prior.diagonal() - (whitened**2).sum(axis=0), 1e-12)
         mean = prior @ pull - (whitened @ pull) @ whitened
-        cavity = 1 / np.maximum(1 / variance - precision, 1e-12)
-        centre = cavity * (mean / variance - pull)
+        cavity = 1 / np.maximum(1 / variance - precision / counts, 1e-12)
+        centre = cavity * (mean / variance - pull / counts)
         z = signs * centre / np.sqrt(1 + cavity)
         hazard = np.exp(-(z**2) / 2 - np.log(2 * np.pi) / 2 - log_ndtr(z))
         shrunk = (hazard * (z + hazard)).clip(0, 1) / (1 + cavity)
         new = np.maximum(shrunk / (1 - cavity * shrunk), _FLAT)
         moved = centre + signs * cavity * hazard / np.sqrt(1 + cavity)
-        pull = pull + _DAMPING * (moved * (new + 1 / cavity) - centre / cavity - pull)
-        precision = precision + _DAMPING * (new - precision)
+        pull = pull + _DAMPING * (counts * (moved * (new + 1 / cavity) - centre / cavity) - pull)
+        precision = precision + _DAMPING * (counts * new - precision)
     return precision, pull

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.emulators.gp.averaging import are_enough, pseudo_values, replicate_means
 from nroy.emulators.gp.base_level import fit_base_level, unfitted
 from nroy.emulators.gp.edges import find_edges
 from nroy.emulators.gp.features import Features, Scaling
@@ -24,7 +25,7 @@ from nroy.emulators.gp.scales import learn_scale, plain
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import Structure
 from nroy.emulators.gp.unidentified import unidentified
-from nroy.emulators.transforms import TRANSFORMS, Transform
+from nroy.emulators.transforms import NONE, TRANSFORMS, Transform
 
 FEWEST_RUNS = 3
 _RUNS_FOR_A_SCALE = 100
@@ -55,6 +56,19 @@ class Training:
 
 
 def fit_output(training: Training) -> OutputEmulator:
+    if not training.judgements.averaged:
+        return _fit_output(training)
+    if not (training.judgements.anchored or are_enough(_points(training))):
+        training = replace(training, judgements=replace(training.judgements, transform="none"))
+    return replace(_fit_output(training), averaged=True)
+
+
+def _points(training: Training) -> Array:
+    """The level and the inputs of each run that has a value."""
+    return np.column_stack([training.level, training.x])[np.isfinite(training.y)]
+
+
+def _fit_output(training: Training) -> OutputEmulator:
     judgements = training.judgements
     transform, start = choose_transform(training)
     y, variance = _transformed(training, transform)
@@ -122,6 +136,8 @@ def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
         return TRANSFORMS[judgements.transform], None
     if judgements.basis or judgements.anchored:  # they are stated on the user's own scale
         return Transform(), None
+    if judgements.averaged:
+        y[np.isfinite(y)] = replicate_means(_points(training), y[np.isfinite(y)])[0]
     own = plain(y)
     if judgements.transform == "none":
         return own, None
@@ -157,6 +173,8 @@ def _transformed(training: Training, transform: Transform) -> tuple[Array, Array
     y, variance = np.full((2, len(training.y)), np.nan)
     rows = np.isfinite(training.y)
     y[rows] = transform.forward(training.y[rows])
+    if training.judgements.averaged and transform.kind != NONE and rows.any():
+        y[rows] = pseudo_values(transform, _points(training), training.y[rows])
     if training.sd is not None:
         variance[rows] = (training.sd[rows] * transform.slope(training.y[rows])) ** 2
     if training.judgements.anchored:
@@ -204,7 +222,8 @@ def _scaling(training: Training, y: Array, cheapest: int) -> Scaling:
 def _edges(training: Training, runs: Runs) -> Array:
     """None are sought where the user has said what shape the output has."""
     stated = training.judgements
-    if stated != Judgements(stated.transform, stated.correlation, stochastic=stated.stochastic):
+    usual = Judgements(stated.transform, stated.correlation)
+    if replace(stated, stochastic=False, averaged=False) != usual:
         return np.empty((0, 3))
     return find_edges(training.x[runs.source], runs.y)
 

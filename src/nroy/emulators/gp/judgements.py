@@ -22,6 +22,7 @@ class Judgements:
     basis: int = 0
     anchored: bool = False
     stochastic: bool = False
+    averaged: bool = False  # whether the simulator's mean is wanted, and not one of its runs
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,39 @@ import numpy as np
 from scipy.optimize import minimize
 
 from nroy.arrays import Array
+from nroy.emulators.gp.kernel import Kernel, as_features
 
 STATED_DEGREES = 20.0
 """A stated sd counts as much as one measured with this many degrees of freedom."""
+_TILE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """A smooth function of the inputs and of the output's mean, less `centre` and over `scale`."""
+
+    kernel: Kernel
+    features: Array
+    weights: Array
+    centre: float = 0.0
+    scale: float = 1.0
+
+    def at(self, x: Array, mean: Array) -> Array:
+        features = as_features(x, (mean - self.centre) / self.scale)
+        tiles = np.array_split(features, 1 + len(x) // _TILE)
+        return np.concatenate([self.weights @ self.kernel.matrix(self.features, t) for t in tiles])
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """variance * exp(slopes . [x, mean / 2]), held within the range seen at the runs."""
+    """variance * exp(slopes . [x, mean / 2] + bend), held within the range seen at the runs."""
 
     variance: float
     slopes: Array | None = None
     lowest: float = 0.0
     highest: float = 0.0
+    bend: Bend | None = None
+    measured: bool = False  # by so many replicates that the emulator's own errors do not widen it
 
     @classmethod
     def sloped(cls, variance: float, slopes: Array, predictors: Array) -> "Noise":
@@ -29,6 +49,8 @@ class Noise:
         if self.slopes is None:
             return np.full(len(x), self.variance)
         exponent = noise_predictors(x, mean) @ self.slopes
+        if self.bend is not None and len(x):
+            exponent += self.bend.at(x, mean)
         noise: Array = self.variance * np.exp(np.clip(exponent, self.lowest, self.highest))
         return noise
 
@@ -39,10 +61,15 @@ class Noise:
         slopes = np.append(self.slopes[:-1], self.slopes[-1] / scale)
         shift = float(np.clip(slopes[-1] * centre / 2, -300, 300))
         variance = self.variance * scale**2 * float(np.exp(-shift))
-        return Noise(variance, slopes, self.lowest + shift, self.highest + shift)
+        bend = self.bend and replace(
+            self.bend, centre=centre + scale * self.bend.centre, scale=scale * self.bend.scale
+        )
+        ends = self.lowest + shift, self.highest + shift
+        return Noise(variance, slopes, *ends, bend, self.measured)
 
     def times(self, factor: float) -> "Noise":
-        return replace(self, variance=self.variance * factor)
+        """A guess at other noise, which is therefore not measured."""
+        return replace(self, variance=self.variance * factor, measured=False)
 
 
 def noise_predictors(x: Array, mean: Array) -> Array:

@@ -10,7 +10,7 @@ from nroy.emulators.gp.expansion import evaluate
 from nroy.emulators.gp.features import Scaling
 from nroy.emulators.gp.stage import Sites, Stage
 from nroy.emulators.gp.unidentified import Remainder, Unidentified
-from nroy.emulators.prediction import HeldOut, Prediction
+from nroy.emulators.prediction import HeldOut, MeanPrediction, Prediction
 from nroy.emulators.transforms import Transform
 
 
@@ -22,6 +22,7 @@ class OutputEmulator:
     top: Stage
     inputs: Array  # the input of each column
     unidentified: Unidentified | None = None  # by the design of the cheapest level
+    averaged: bool = False  # whether it predicts the simulator's mean, and not one run
 
     @property
     def constant(self) -> bool:
@@ -92,12 +93,16 @@ class OutputEmulator:
         scaled, widening = self.scaling.features(x), stage.inflation * factor**2
         if remainder := self._remainders.get(stage):
             variance = variance + stage.gains[0] ** 2 * remainder.variance(scaled)
-        return Prediction(
+        noise = stage.stochastic.at(scaled, mean)
+        noise = noise * (factor**2 if stage.stochastic.measured else widening)
+        parts = (
             offset + factor * mean,
             variance * widening * stage.tail**2,
             stage.inactive.at(scaled, mean) * widening,
-            stage.stochastic.at(scaled, mean) * widening,
         )
+        if self.averaged:
+            return MeanPrediction(*parts, np.zeros(len(x)), noise)
+        return Prediction(*parts, noise)
 
     def sites(self, x: Array, level: int) -> Sites:
         return self.stages[level].locate(self.scaling.features(x))[0]

@@ -6,7 +6,7 @@ from typing import Any
 from nroy.emulators.gp.correlations import FAMILIES, Correlation
 from nroy.emulators.gp.features import Features, Scaling
 from nroy.emulators.gp.kernel import Kernel
-from nroy.emulators.gp.noise import Noise
+from nroy.emulators.gp.noise import Bend, Noise
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.unidentified import Unidentified
@@ -18,6 +18,7 @@ _FEATURES = Fields("centre", "stretch", "edges")
 _SCALING = Fields("y_centre", "y_scale", "anchored")
 _KERNEL = Fields("terms", "term_variances", "precisions", "residual_variance")
 _NOISE = Fields("variance", "slopes", "lowest", "highest")
+_BEND = Fields("features", "weights", "centre", "scale")
 _VALIDATION = Fields("errors", "variance", "noise", "checked", "source")
 _UNIDENTIFIED = Fields("middle", "half_range", "fixed", "terms", "sds")
 _STAGE = Fields(
@@ -35,17 +36,28 @@ def to_record(emulator: OutputEmulator) -> dict[str, Any]:
         "inputs": emulator.inputs,
         "unidentified": emulator.unidentified and _UNIDENTIFIED.of(emulator.unidentified),
         "levels": [_stage_record(stage) for stage in emulator.stages.values()],
-    }
+    } | ({"averaged": True} if emulator.averaged else {})
 
 
 def _stage_record(stage: Stage) -> dict[str, Any]:
-    family, shape = stage.kernel.correlation
     return _STAGE.of(stage) | {
-        "kernel": _KERNEL.of(stage.kernel) | {"family": FAMILIES[family], "shape": shape},
-        "inactive": _NOISE.of(stage.inactive),
-        "stochastic": _NOISE.of(stage.stochastic),
+        "kernel": _kernel_record(stage.kernel),
+        "inactive": _noise_record(stage.inactive),
+        "stochastic": _noise_record(stage.stochastic),
         "validation": stage.validation and _VALIDATION.of(stage.validation),
     }
+
+
+def _kernel_record(kernel: Kernel) -> dict[str, Any]:
+    family, shape = kernel.correlation
+    return _KERNEL.of(kernel) | {"family": FAMILIES[family], "shape": shape}
+
+
+def _noise_record(noise: Noise) -> dict[str, Any]:
+    record = _NOISE.of(noise) | ({"measured": True} if noise.measured else {})
+    if noise.bend is not None:
+        record["bend"] = _BEND.of(noise.bend) | {"kernel": _kernel_record(noise.bend.kernel)}
+    return record
 
 
 def from_record(record: Mapping[str, Any]) -> OutputEmulator:
@@ -58,17 +70,36 @@ def from_record(record: Mapping[str, Any]) -> OutputEmulator:
         **record["transform"] | {"kind": KINDS.index(record["transform"]["kind"])}
     )
     hidden = record["unidentified"] and Unidentified(**_UNIDENTIFIED.read(record["unidentified"]))
-    return OutputEmulator(scaling, transform, record["cheapest"], stage, record["inputs"], hidden)
+    return OutputEmulator(
+        scaling,
+        transform,
+        record["cheapest"],
+        stage,
+        record["inputs"],
+        hidden,
+        record.get("averaged", False),
+    )
 
 
 def _stage(record: Mapping[str, Any], below: Stage | None) -> Stage:
-    kernel, validation = record["kernel"], record["validation"]
-    correlation = Correlation(FAMILIES.index(kernel["family"]), float(kernel["shape"]))
+    validation = record["validation"]
     return Stage(
         below=below,
-        kernel=Kernel(correlation=correlation, **_KERNEL.read(kernel)),
-        inactive=Noise(**_NOISE.read(record["inactive"])),
-        stochastic=Noise(**_NOISE.read(record["stochastic"])),
+        kernel=_kernel(record["kernel"]),
+        inactive=_noise(record["inactive"]),
+        stochastic=_noise(record["stochastic"]),
         validation=validation and CrossValidation(**_VALIDATION.read(validation)),
         **_STAGE.read(record),
     )
+
+
+def _kernel(record: Mapping[str, Any]) -> Kernel:
+    correlation = Correlation(FAMILIES.index(record["family"]), float(record["shape"]))
+    return Kernel(correlation=correlation, **_KERNEL.read(record))
+
+
+def _noise(record: Mapping[str, Any]) -> Noise:
+    bend = record.get("bend") and Bend(
+        _kernel(record["bend"]["kernel"]), **_BEND.read(record["bend"])
+    )
+    return Noise(**_NOISE.read(record), bend=bend, measured=record.get("measured", False))

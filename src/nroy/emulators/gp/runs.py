@@ -1,14 +1,16 @@
 """One level's runs of one output, with replicates pooled and in an order of their own."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from nroy.arrays import Array
 from nroy.emulators.gp.noise import STATED_DEGREES, Noise, measured_noise
+from nroy.emulators.gp.noise_surface import bent
 
 FEWEST_CHECKED = 20
+_DEGREES_PER_SLOPE = 15  # with which replicates are taken to have measured the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +31,22 @@ class Runs:
     def __getitem__(self, rows: Array) -> "Runs":
         return Runs(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def stochastic_noise(self, prior: Noise) -> Noise:
+    def stochastic_noise(self, prior: Noise, guide: Array | None = None) -> Noise:
+        """`guide` is the output's mean at each run, if that is known better than y."""
+        mean = self.y if guide is None else guide
         stated = np.isfinite(self.stated)
         variances = np.where(stated, self.stated, self.scatter)
         degrees = np.where(stated, STATED_DEGREES, self.count - 1.0)
-        return measured_noise(self.x, self.y, variances, degrees, prior)
+        noise = measured_noise(self.x, mean, variances, degrees, prior)
+        if not self.replicates_differ or noise.slopes is None or (degrees > 0).sum() < 8:
+            return noise
+        noise = bent(noise, self.x, mean, variances, degrees)
+        enough = degrees.sum() >= _DEGREES_PER_SLOPE * (2 + self.x.shape[1])
+        return replace(noise, measured=bool(enough))
+
+    @property
+    def replicates_differ(self) -> bool:
+        return bool(self.scatter.any())
 
     def noise_of_means(self, stochastic: Array) -> Array:
         noise: Array = np.where(np.isfinite(self.stated), self.stated, stochastic) / self.count

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nroy.arrays import Array
+from nroy.emulators.protocol import GroupEmulator
 from nroy.matching.region import Region
 from nroy.report.atlas import zoomed
 from nroy.report.axes import InputAxis, image, logarithmic, robust_limits
@@ -20,6 +21,7 @@ from nroy.report.wording import label, number, series
 
 _STEPS, _MAP_STEPS = 400, 90
 _NEAR = 0.06  # a run is drawn on a slice if it lies within this share of every other range
+_CROWD = 200  # of runs, which are then drawn small
 _BAND, _LEFT = "#c3dcef", "#d5ebdd"
 
 
@@ -41,11 +43,12 @@ def emulator(study: Snapshot, view: View) -> Chart:
             axis = replace(axis, window=tuple(zoomed(study.samples)[study.space.names.index(name)]))
         cut = _Slice(study, regions, level, centre, axis)
         panels += [Panel(partial(cut.draw_output, output)) for output in outputs]
+        panels += [Panel(cut.draw_chance)] * finest.emulator.has_modes
         panels += [Panel(cut.draw_implausibility)] * cuts
     if len(centre) == len(region.domain.columns) == 2 and cuts:
         panels.append(Panel(partial(_map, study, region)))
     keys = [
-        Key("emulator's mean", BLUE),
+        Key("each mode's mean" if finest.emulator.has_modes else "emulator's mean", BLUE),
         Key(f"± {SPREAD} sd", _BAND, "band"),
         Key("run", INK, "o"),
     ]
@@ -60,7 +63,7 @@ def emulator(study: Snapshot, view: View) -> Chart:
         panels,
         keys,
         f"The slices pass through {through}, and show only the runs near them." * (len(centre) > 1),
-        columns=min(3, len(outputs) + cuts),
+        columns=min(3 + finest.emulator.has_modes, len(outputs) + cuts + finest.emulator.has_modes),
     )
 
 
@@ -106,26 +109,36 @@ class _Slice:
         every = study.observed.get(output, [])
         controls = every[0].controls if every else study.problem.space.control_setting()
         observed = [one for one in every if one.controls == controls]
-        transform, unit = cut.emulator.transform(output), cut.space.complete(self._usable, controls)
-        prediction = cut.emulator.predict(output, unit, self.level)
-        low, mean, high = (
-            transform.backward(prediction.mean + step * np.sqrt(prediction.variance))
-            for step in (-SPREAD, 0, SPREAD)
-        )
+        unit, emulator = cut.space.complete(self._usable, controls), cut.emulator
+        modes = [one for one, _ in emulator.regimes] if emulator.has_modes else [emulator]
+        lows, means, highs = np.swapaxes([self._band(one, output, unit) for one in modes], 0, 1)
         log = study.problem.outputs[output].transform == "log"
         if log:
             logarithmic(axes.yaxis)
-        axes.fill_between(self._x, low, high, color=_BAND, alpha=0.8, linewidth=0)
-        axes.plot(self._x, mean, color=BLUE)
+        for low, mean, high in zip(lows, means, highs, strict=True):
+            axes.fill_between(self._x, low, high, color=_BAND, alpha=0.8, linewidth=0)
+            axes.plot(self._x, mean, color=BLUE)
         x, y = self._runs(output, controls)
-        axes.plot(x, y, "o", color=INK, markersize=3.5)
-        band = np.concatenate([low, mean, high, mean])
-        axes.set_ylim(robust_limits(band, extent(observed, np.append(y, mean)), log))
+        axes.plot(x, y, "o", color=INK, markersize=3.5 if len(x) < _CROWD else 1.2)
+        band = np.ravel([lows, means, highs, means])
+        axes.set_ylim(robust_limits(band, extent(observed, np.append(y, means)), log))
         for one in observed:
             one.band(axes)
         axes.set_ylabel(label(output))
         if output in cut.set_aside:
             axes.set_title("set aside", color=RED)
+        self.axis.apply(axes.xaxis)
+
+    def _band(self, emulator: GroupEmulator, output: str, unit: Array) -> Array:
+        prediction = emulator.predict(output, unit, self.level)
+        steps = np.outer([-SPREAD, 0, SPREAD], np.sqrt(prediction.variance))
+        return emulator.transform(output).backward(prediction.mean + steps)
+
+    def draw_chance(self, axes: Axes) -> None:
+        cut = self.regions[-1].cuts[-1]
+        unit = cut.space.complete(self._usable, cut.space.control_setting())
+        axes.plot(self._x, np.exp(cut.emulator.mode_log_chances(unit, self.level)[1]), color=BLUE)
+        axes.set(ylim=(0, 1), ylabel="chance of the upper mode")
         self.axis.apply(axes.xaxis)
 
     def _runs(self, output: str, controls: tuple[float, ...]) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ class MatchingVerbs(StudyBase):
         acceptable: bool = False,
         screening: bool = False,
         *,
+        replicates: int = 1,
         write: str | PathLike[str] | None = None,
     ) -> pd.DataFrame:
         """Propose runs in the region, record them as pending, and return them.
@@ -39,6 +40,9 @@ class MatchingVerbs(StudyBase):
             Whether to draw the `n` runs uniformly from the region, by default at the matched level.
         screening : bool
             A little over two runs per input, across the whole box, to see which inputs matter.
+        replicates : int
+            How many times each point is run, each with a seed of its own. `n` then counts points,
+            and `budget` covers all the runs.
         write : path, optional
             A folder in which to fill in the template for each run. Given alone, it proposes
             nothing, and writes the files of the runs that are pending.
@@ -47,7 +51,7 @@ class MatchingVerbs(StudyBase):
 
         with self.workspace(changing=True) as workspace:
             folder = None if write is None else Path(write).expanduser()
-            return design(workspace, n, level, budget, acceptable, screening, write=folder)
+            return design(workspace, n, level, budget, acceptable, screening, folder, replicates)
 
     def run(self, detach: bool = False, keep_outdated: bool = False) -> int:
         """Run the simulator on what is pending, and return how many runs still are.

@@ -10,6 +10,7 @@ import numpy as np
 
 from nroy.errors import InputError
 from nroy.runners.jobs import has_result, is_running
+from nroy.study.importing.replicates import Crowd, coincidences
 from nroy.study.importing.rounding import (
     Designed,
     Place,
@@ -23,6 +24,7 @@ from nroy.study.storage.ledger import IMPORTED_ID, Run
 from nroy.study.workspace import Workspace
 
 Outcome: TypeAlias = Literal["new", "known", "settled", "filled", "awaited"]
+_CROWD = 8  # candidates for a row, beyond which they are indexed
 
 
 class Recogniser:
@@ -53,7 +55,8 @@ class Recogniser:
         near = dict(zip(unnamed, designed.near(list(unnamed.values())), strict=True))
         for file, rows in enumerate(files):
             self._place(rows, keys[file], [near.get((file, k), {}) for k in range(len(rows))])
-        doubted = (run for found in near.values() for run, sure in found.items() if not sure)
+        distinct = {id(found): found for found in near.values()}  # replicates share theirs
+        doubted = (run for found in distinct.values() for run, sure in found.items() if not sure)
         self.neighbours = [run for run in dict.fromkeys(doubted) if self.runs[run].pending]
 
     def _keys(self, rows: Sequence[Row]) -> list[Place]:
@@ -64,10 +67,30 @@ class Recogniser:
     ) -> None:
         """A run answers for one row of a file, so equal rows are all stored."""
         stored, at = list(self.runs.values()), defaultdict[Place, dict[str, None]](dict)
-        for run, key in zip(stored, place_keys(self.workspace, stored), strict=True):
+        placed = list(zip(stored, place_keys(self.workspace, stored), strict=True))
+        for run, key in placed:
             at[key][run.id] = None
-        named = [self._is_named(row, at[key]) for row, key in zip(rows, keys, strict=True)]
+        brought = {(key, run.values.get(IMPORTED_ID)) for run, key in placed}
+        named = [
+            self._is_named(row, (k, row.run) in brought) for row, k in zip(rows, keys, strict=True)
+        ]
         taken = {row.run for row, by_id in zip(rows, named, strict=True) if by_id}
+        nameless = [(row.values, k) for row, k in zip(rows, keys, strict=True) if not row.run]
+        taken |= coincidences(placed, nameless, self._outputs)
+        crowds: dict[tuple[Place, int], Crowd] = {}
+        finished = {key for run, key in placed if run.settled}
+
+        def candidates(row: Row, key: Place, close: dict[str, bool]) -> Iterator[tuple[Run, bool]]:
+            every, shared = (
+                self._candidates(at[key], close, taken),
+                (key, id(close) if close else 0),
+            )
+            if len(at[key]) + len(close) <= _CROWD or not self._outputs:
+                return every
+            if shared not in crowds:
+                crowds[shared] = Crowd(list(every), taken)
+            return crowds[shared].shortlist(row.values, self._finite(row.values), self._outputs)
+
         for row, key, by_id, close in zip(rows, keys, named, near, strict=True):
             if row.state == "withdrawn":
                 self.left_out += not by_id
@@ -75,12 +98,12 @@ class Recogniser:
                     self.withdrawals.append(row.run)
             elif by_id:
                 self.outcomes.append(self._update(self._named(row), row))
-            elif found := self._best(row, self._candidates(at[key], close, taken)):
+            elif found := self._best(row, candidates(row, key, close)):
                 taken.add(found.id)
                 at[key].pop(found.id, None)
                 self.outcomes.append(self._update(found, row))
             else:
-                self.replicates += any(self.runs[run].settled for run in at[key])
+                self.replicates += key in finished and any(self.runs[r].settled for r in at[key])
                 self.outcomes.append(self._new(row))
 
     def _resolved(self, row: Row) -> Row:
@@ -108,9 +131,8 @@ class Recogniser:
     def _level(self, row: Row) -> str:
         return row.level or "" if self.workspace.settings.levels else ""
 
-    def _is_named(self, row: Row, here: dict[str, None]) -> bool:
-        """Whether its id is the study's own, rather than one that an earlier import brought."""
-        brought = any(self.runs[run].values.get(IMPORTED_ID) == row.run for run in here)
+    def _is_named(self, row: Row, brought: bool) -> bool:
+        """Whether its id is the study's own, rather than one that an earlier import `brought`."""
         return row.run in self.workspace.ledger.runs and not (row.foreign or brought)
 
     def _best(self, row: Row, candidates: Iterator[tuple[Run, bool]]) -> Run | None:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from nroy.arrays import Array
+from nroy.arrays import Array, row_groups
 from nroy.study.storage.ledger import Run
 from nroy.study.workspace import Workspace
 from nroy.tables.cells import last_digit
@@ -100,18 +100,21 @@ class Designed:
         shown = np.array([[values[name] for name in self._ranged] for values, _ in rows], float)
         own = np.array([[last_digit(value) for value in row] for row in shown.tolist()])
         places, steps = [place for _, place in rows], _steps(shown, own)
-        loose = list(map(self._rounding_to, shown, own, places))
-        strict = list(map(self._rounding_to, shown, steps, places))
+        first, point = row_groups(np.column_stack([shown, places]))  # replicates are sought once
+        points = [places[row] for row in first]
+        loose = list(map(self._rounding_to, shown[first], own[first], points))
+        strict = list(map(set, map(self._rounding_to, shown[first], steps[first], points)))
         alone = self._chance(shown, own, self._open) * len(rows) < _COINCIDENCE
         alone &= self._widths(shown, own).mean(axis=1) <= 2 * _FURTHEST
-        hits = sum(map(bool, strict))
+        hits = sum(bool(strict[k]) for k in point)
         whole = hits == len(rows) >= max(2, len(self._pending))
         chance = float(self._chance(shown, steps, len(self._ids)).mean())
         together = whole or (hits > 1 and _tail(hits, len(rows), chance) < _COINCIDENCE)
-        return [
+        nearest = [
             {run: bool(sure or (together and run in close)) for run in found}
-            for found, close, sure in zip(loose, strict, alone, strict=True)
+            for found, close, sure in zip(loose, strict, alone[first], strict=True)
         ]
+        return [nearest[k] for k in point]
 
     def _rounding_to(self, shown: Array, step: Array, place: Place) -> list[str]:
         rows = np.flatnonzero(rounding_explains(self._exact[:, :1], shown[:1], step[:1]))  # a sieve

@@ -79,9 +79,13 @@ def _cut_record(cut: Cut) -> dict[str, Any]:
         | ({"distributions": laws} if laws else {}),
         "target": _TARGET.of(cut.target),
         "cutoffs": cut.rules.cutoffs,
-        "variances": [{k: _VARIANCE.of(v) for k, v in own.items()} for own in cut.variances],
+        "variances": [{k: _variance_record(v) for k, v in own.items()} for own in cut.variances],
         "gaps": cut.explored.gaps,
     }
+
+
+def _variance_record(variance: CuttingVariance) -> dict[str, Any]:
+    return _VARIANCE.of(variance) | ({} if variance.noise == 1 else {"noise": variance.noise})
 
 
 def read_region(
@@ -91,7 +95,10 @@ def read_region(
     cuts: list[Cut] = []
     for cut in record["cuts"]:
         variances = (
-            {name: CuttingVariance(**_VARIANCE.read(one)) for name, one in own.items()}
+            {
+                name: CuttingVariance(**_VARIANCE.read(one), noise=one.get("noise", 1.0))
+                for name, one in own.items()
+            }
             for own in cut["variances"]
         )
         cuts.append(

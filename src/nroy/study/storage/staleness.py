@@ -71,7 +71,9 @@ def fingerprints(
 
 def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
     spec, runs = problem.outputs[name], problem.settings.runs
-    stated = spec.model_dump(exclude={"curve", "x", "description"}, exclude_defaults=True)
+    stated = spec.model_dump(
+        exclude={"curve", "x", "min", "max", "description"}, exclude_defaults=True
+    )
     if spec.transform == "none":
         del stated["transform"]
     if runs.missing:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ def design(
     acceptable: bool = False,
     screening: bool = False,
     write: Path | None = None,
+    replicates: int = 1,
 ) -> pd.DataFrame:
     if (
         write is not None
@@ -45,12 +47,12 @@ def design(
         )
     if acceptable and n is None:
         raise InputError(f"{option('acceptable')} needs the number of runs. Give {option('n')}.")
-    _require_room(workspace, n, budget)
+    _require_room(workspace, n, budget, replicates)
     index = workspace.settings.level_index(level) if level or acceptable else 0
     while True:
         files = None if write is None else ParameterFiles(workspace, write)
         with suppress(OvertakenError):
-            batch = _batch(workspace, n, index, budget, acceptable)
+            batch = _batch(workspace, n, index, budget, acceptable, replicates).repeated(replicates)
             table = record(workspace, batch, files.checked if files else None)
             if files:
                 files.write([workspace.ledger.runs[run] for run in table["run"]])
@@ -66,10 +68,17 @@ def _write_pending(workspace: Workspace, folder: Path) -> pd.DataFrame:
     return inputs_frame(workspace, pending)
 
 
-def _require_room(workspace: Workspace, n: int | None, budget: float | None) -> None:
+def _require_room(
+    workspace: Workspace, n: int | None, budget: float | None, replicates: int
+) -> None:
     room = MOST_RUNS - len(workspace.ledger.runs)
     if n is not None:
         require_count(n, room)
+    most = room // (n or (1 if budget else 2 * len(workspace.space.names) + 5))
+    if replicates != 1 and not (isinstance(replicates, Integral) and 1 <= replicates <= most):
+        raise InputError(
+            f"{option('replicates')} is {replicates}. Give a whole number from 1 to {most:,}."
+        )
     if budget is not None:
         require_budget(budget)
         dearest = workspace.settings.all_levels[workspace.problem.matched_level].cost
@@ -82,14 +91,20 @@ def _require_room(workspace: Workspace, n: int | None, budget: float | None) -> 
 
 
 def _batch(
-    workspace: Workspace, n: int | None, level: int, budget: float | None, acceptable: bool
+    workspace: Workspace,
+    n: int | None,
+    level: int,
+    budget: float | None,
+    acceptable: bool,
+    replicates: int,
 ) -> Batch:
     chooser = planner(workspace, "acceptable" if acceptable else "design")
     if budget is not None:
-        batch = chooser.within(budget)
+        batch = chooser.within(budget / replicates)
         if not batch.levels:
+            times = f" {replicates} times" * (replicates > 1)
             raise InputError(
-                f"{option('budget', budget)} does not cover the cheapest run. Raise it."
+                f"{option('budget', budget)} does not cover the cheapest run{times}. Raise it."
             )
         return batch
     if n is None:

@@ -111,7 +111,21 @@ def predict(
     }
     for name, mean, sd in zip(outputs, moments.mean.T, moments.sd.T, strict=True):
         columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, sd
-    return _beside(table, columns)
+    return _beside(table, columns | _by_mode(history, outputs, unit, index))
+
+
+def _by_mode(history: History, outputs: list[str], unit: Array, level: int) -> dict[str, Array]:
+    """No columns unless the outputs have two modes."""
+    lower = history.predictor.modes_at(outputs, unit, level, history.context.mapper)
+    if lower is None or lower.upper is None or lower.log_odds is None:
+        return {}
+    odds = pd.DataFrame(lower.log_odds).mean(axis=1).to_numpy()
+    return {"upper_chance": (1 + np.tanh(odds / 2)) / 2} | {
+        f"{name}_{mode}_{part}": values[:, column]
+        for column, name in enumerate(outputs)
+        for mode, moments in (("lower", lower), ("upper", lower.upper))
+        for part, values in (("mean", moments.mean), ("sd", moments.sd))
+    }
 
 
 def _settled(history: History, region: Region, points: Array) -> tuple[Array, dict[str, Array]]:

@@ -8,7 +8,7 @@ from typing import Any
 from nroy.errors import InputError, counted, listing
 from nroy.interface import command
 from nroy.matching.rules import Rules
-from nroy.matching.runs import compare
+from nroy.matching.runs import compare, compared_runs
 from nroy.matching.suspects import usable
 from nroy.matching.target import Target
 from nroy.matching.wave import Summary
@@ -114,13 +114,14 @@ def _acceptable(workspace: Workspace) -> dict[str, int] | None:
     if not drawn or workspace.stale or not workspace.summaries or not len(problem.observations):
         return None
     last, runs = workspace.summaries[-1], workspace.table(drawn).smoothed(problem)
+    runs = compared_runs(runs, problem)
     components = problem.discrepancy(problem.matched_level, last.simulated)
     target = Target.of(problem.observations, components, list(problem.outputs))
     found = [
         one for one in compare(runs, target, Rules(last.cutoffs), problem.space) if len(one.runs)
     ]
     return (
-        {"runs": len(drawn), "matched": sum(len(one.matching) for one in found)} if found else None
+        {"runs": len(runs), "matched": sum(len(one.matching) for one in found)} if found else None
     )
 
 
