@@ -65,6 +65,24 @@ def test_a_forecast_keeps_the_modes_of_a_run_together(mixed):
     before = mixed.forecast(prior=True, outputs="later").iloc[0]
     assert before.q05 == 0 and before.q95 == pytest.approx(11.9, abs=0.3)
     assert before["mean"] == pytest.approx(np.mean(chance(A) * (10 + A)), abs=0.3)
+    assert before.upper_chance == pytest.approx(0.5, abs=0.03)
+    assert before.lower_q95 == 0 and before.upper_q50 == pytest.approx(10.6, abs=0.2)
+
+
+def test_the_figures_show_each_mode(mixed):
+    mixed.forecast()
+    assert any("chance" in axes.get_ylabel() for axes in mixed.plot("emulator").axes)
+    later = next(axes for axes in mixed.plot("forecast").axes if axes.get_xlabel() == "later")
+    assert len(later.patches) == 4 and all(bar.get_width() < 4 for bar in later.patches)
+
+
+def test_a_measurement_is_foreseen_in_the_mode_that_was_observed():
+    rng = np.random.default_rng(5)
+    runs = simulated(design(LINE, 30, rng, replicates=20), rng, gap=10)
+    study = study_of(LINE, runs, {"y": (11, 0.3)})
+    found = study.experiments(pd.DataFrame({"output": ["later"], "sd": 0.1})).iloc[0]
+    assert found.q50 == pytest.approx(10.4, abs=0.3)
+    assert found.noise_sd == pytest.approx(1, abs=0.2)
 
 
 def test_an_outbreak_gives_the_posterior_of_rejection_sampling():

@@ -25,6 +25,7 @@ QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _NODES, _WEIGHTS = _NODES.clip(-4, 4), _WEIGHTS / _WEIGHTS.sum()  # no run has shown a longer tail
 _STRATA = 2**16  # of a forecast that is not normal, from which its quantiles are read
+_FEWEST_STRATA = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class _Mode:
     variance: Array
     structural: Array
     shapes: Shapes
+    upper: Array  # whether this is the upper mode, for each input and quantity
 
     @cached_property
     def bent(self) -> list[int]:
@@ -78,24 +80,41 @@ class Forecast:
         found, normal = np.empty((len(probabilities), self.mean.shape[1])), []
         for column in range(self.mean.shape[1]):
             if len(self._modes) > 1 or column in self._modes[0].bent:
-                found[:, column] = np.quantile(self._stratified(column), probabilities)
+                found[:, column] = np.quantile(self._stratified(column)[0], probabilities)
             else:
                 normal.append(column)
         for row, probability in zip(found, probabilities, strict=True):
             row[normal] = _quantile(self.mean[:, normal], self.variance[:, normal], probability)
         return found
 
-    def _stratified(self, column: int) -> Array:
-        """The quantity at evenly spaced chances for each input, shared out among the modes."""
-        count, values = len(self.mean), []
+    def _stratified(self, column: int) -> tuple[Array, Array]:
+        """The quantity at evenly spaced chances for each input, and which are in the upper mode."""
+        count, values, upper = len(self.mean), [], []
         size = max(4, _STRATA // count)
         left = (np.arange(size) + (0.5 + np.arange(count)[:, None] * 0.618034) % 1) / size
         for mode in self._modes:
             within = left / np.maximum(mode.chance[:, column, None], 1e-100)
             at = mode.at(column, ndtri(within.clip(1e-9, 1 - 1e-9)))
-            values.append(at[(within >= 0) & (within < 1)])
+            values.append(at[own := (within >= 0) & (within < 1)])
+            upper.append(mode.upper[:, column].repeat(own.sum(axis=1)))
             left = left - mode.chance[:, column, None]
-        return np.concatenate(values)
+        return np.concatenate(values), np.concatenate(upper)
+
+    def _by_mode(self) -> dict[str, Array]:
+        """The chance of the upper mode, and the quantiles within each that is possible."""
+        if len(self._modes) == 1:
+            return {}
+        found = np.full((2, len(QUANTILES), self.mean.shape[1]), np.nan)
+        for column in range(self.mean.shape[1]):
+            values, upper = self._stratified(column)
+            for rows, own in zip(found, (values[~upper], values[upper]), strict=True):
+                if len(own) >= _FEWEST_STRATA:
+                    rows[:, column] = np.quantile(own, list(QUANTILES.values()))
+        chance = np.sum([(mode.chance * mode.upper).mean(axis=0) for mode in self._modes], axis=0)
+        names = [f"{mode}_{name}" for mode in ("lower", "upper") for name in QUANTILES]
+        return {"upper_chance": chance} | dict(
+            zip(names, found.reshape(len(names), -1), strict=True)
+        )
 
     def summary(self, input_share: Array | float = 0.0) -> dict[str, Array]:
         """The four variances add to sd^2. `input_share` divides the variance of the means."""
@@ -109,6 +128,7 @@ class Forecast:
             "input": between * input_share,
             "emulator": within - structural,
             "structural": structural,
+            **self._by_mode(),
         }
 
 
@@ -133,7 +153,8 @@ def forecast(system: System, wanted: Array, points: Array, mapper: Map = map) ->
             parts = system.tiled(partial(_forecast, system, wanted), moments, mapper)
             mean, variance, structural = map(np.vstack, zip(*parts, strict=True))
             shapes = Shapes.of(system, wanted, moments)
-            found.append(_Mode(weight[:, None] * chance, mean, variance, structural, shapes))
+            upper = modes[:, mixture.setting[wanted]]
+            found.append(_Mode(weight[:, None] * chance, mean, variance, structural, shapes, upper))
     return Forecast(found)
 
 

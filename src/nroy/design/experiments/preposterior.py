@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from nroy.arrays import Array
 from nroy.design.experiments.discrepancy import Discrepancies
 from nroy.design.experiments.emulators import Emulated, Emulators
@@ -23,6 +25,7 @@ from nroy.tables import Table
 
 MOST_CELLS = 20_000_000
 """Of predictions: each takes about 150 bytes in all."""
+_NEGLIGIBLE = 0.01  # of the region
 
 
 class Preposterior:
@@ -121,10 +124,23 @@ class Preposterior:
             history.reaching(emulator, self._outputs, level)
         except StateError as error:
             raise StateError(f'In "{self.name}", {error}') from None
+        if emulator.has_modes and (mode := self._observed_mode()) is not None:
+            emulator, rows = emulator.regimes[mode]
+            runs, own = runs.showing(runs[rows]), {}
         if len(emulator.regimes) > 1:
             own = {}  # the mixture's variance, which holds the doubt about the regime
         variances = {name: cutting_variance(emulator, name, level, runs) for name in self._outputs}
         return Emulators(space, level, emulator, variances | own)
+
+    def _observed_mode(self) -> int | None:
+        """The mode that the real system is known to be in, wherever it would be measured."""
+        cuts, points = self.history.region.cuts, self._found.points[:500]
+        if not (cuts and cuts[-1].emulator.has_modes and cuts[-1].rules.cutoffs):
+            return None
+        if len({q.controls for q in (*cuts[-1].quantities, *self._quantities)}) > 1:
+            return None
+        kept = [np.mean(mode.assess(points).excess <= 0) for mode in cuts[-1].branches]
+        return int(np.argmax(kept)) if min(kept) < _NEGLIGIBLE else None
 
     def _refitted(self) -> tuple[GroupEmulator, RunTable]:
         """As the next wave would fit it, to the runs in and near the region."""

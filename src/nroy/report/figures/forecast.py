@@ -7,7 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from nroy.arrays import Array
 from nroy.errors import counted
+from nroy.inference.forecasting import QUANTILES
 from nroy.interface import command
 from nroy.report.axes import name_rows, robust_limits
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
@@ -18,6 +20,7 @@ from nroy.report.style import BLUE, MUTED
 from nroy.report.wording import label, sentences, series, wrapped
 
 _MOST_PANELS = 9
+_RARE = 0.005  # a mode with less chance is not drawn
 _LOOKS = {"prior": (MUTED, "#dfe3e8"), "posterior": (BLUE, "#9cc6e6")}
 
 
@@ -56,7 +59,10 @@ def forecast(study: Snapshot, view: View) -> Chart:
         shown,
         keys + [BAR_KEY] * bool(on_curve & study.observed.keys()),
         sentences(
-            f"No discrepancy is stated for {perfect}." * bool(perfect), undrawn, held(result)
+            "Each of the two modes has its own band." * ("upper_chance" in table),
+            f"No discrepancy is stated for {perfect}." * bool(perfect),
+            undrawn,
+            held(result),
         ),
         warning=staleness(result),
     )
@@ -69,13 +75,30 @@ def _settings(study: Snapshot, table: pd.DataFrame) -> list[str]:
     return [", ".join(f"{name} = {value}" for name, value in row.items()) for row in rows]
 
 
+def _by_mode(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """With each mode's own quantiles and its chance. They are missing where it is rare."""
+    if "upper_chance" not in rows or rows["upper_chance"].isna().all():
+        return [rows.assign(chance=1.0)]
+    return [
+        rows.assign(
+            chance=chance, **{q: rows[f"{mode}_{q}"].where(chance > _RARE) for q in QUANTILES}
+        )
+        for mode, chance in (("lower", 1 - rows["upper_chance"]), ("upper", rows["upper_chance"]))
+    ]
+
+
+def _ends(rows: pd.DataFrame) -> Array:
+    ends = pd.concat([rows, *_by_mode(rows)])[["q05", "q95"]].dropna()
+    return np.asarray(ends, float)
+
+
 def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Axes) -> None:
     places, space = study.curves[curve], study.problem.space
     rows = rows.assign(x=rows["output"].map(places)).sort_values("x")
     for when, (line, band) in _LOOKS.items():
-        part = rows[rows["when"] == when]
-        axes.fill_between(part["x"], part["q05"], part["q95"], color=band, linewidth=0)
-        axes.plot(part["x"], part["q50"], color=line, linewidth=1.2, zorder=3)
+        for part in _by_mode(rows[rows["when"] == when]):
+            axes.fill_between(part["x"], part["q05"], part["q95"], color=band, linewidth=0)
+            axes.plot(part["x"], part["q50"], color=line, linewidth=1.2, zorder=3)
     given = {name: rows[name].iloc[0] for name in space.controls if name in rows}
     controls = tuple(space.inputs[name].to_unit([value])[0] for name, value in given.items())
     placed = [
@@ -84,7 +107,7 @@ def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Ax
         for one in study.observed.get(name, [])
         if one.controls == controls
     ]
-    ends = extent([one for _, one in placed], rows[["q05", "q95"]].to_numpy(float))
+    ends = extent([one for _, one in placed], _ends(rows))
     axes.set_ylim(robust_limits(np.zeros(0), ends))
     bars(axes, placed)
     axes.set(xlabel="x", ylabel=wrapped(study.curve_label(curve), 30), title=label(setting, 44))
@@ -95,11 +118,17 @@ def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Ax
 def _ranges(output: str, rows: pd.DataFrame, axes: Axes) -> None:
     names = list(rows["setting"].unique())
     for shift, (when, (line, band)) in zip((-0.17, 0.17), _LOOKS.items(), strict=True):
-        part = rows[rows["when"] == when]
+        part = pd.concat(_by_mode(rows[rows["when"] == when])).dropna(subset="q50")
         y = np.array([names.index(setting) for setting in part["setting"]]) + shift
         axes.barh(y, part["q95"] - part["q05"], 0.3, left=part["q05"], color=band)
         axes.vlines(part["q50"], y - 0.15, y + 0.15, color=line)
+        for end, height, chance in zip(part["q95"], y, part["chance"], strict=True):
+            if chance < 1 - _RARE:
+                axes.text(end, height, f" {chance:.0%}", color=line, size=6.5, va="center")
     name_rows(axes, names)
-    axes.set_xlim(robust_limits(np.zeros(0), rows[["q05", "q95"]].to_numpy(float)))
+    axes.set_xlim(robust_limits(np.zeros(0), _ends(rows)))
+    if "upper_chance" in rows:  # room for the chances
+        left, right = axes.get_xlim()
+        axes.set_xlim(left, right + 0.08 * (right - left))
     axes.locator_params("x", nbins=5)
     axes.set_xlabel(label(output))
