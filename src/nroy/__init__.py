@@ -10,25 +10,31 @@ if TYPE_CHECKING:
     from nroy.errors import InputError, NroyError, StateError
     from nroy.study import Study, match
     from nroy.study.amalgamate import amalgamate
+    from nroy.study.exported.loading import load
+    from nroy.study.exported.model import Model
 
 __all__ = [
     "Emulator",
     "GroupEmulator",
     "InputError",
+    "Model",
     "NroyError",
     "Prediction",
     "StateError",
     "Study",
     "amalgamate",
+    "load",
     "match",
 ]
 
 _HOMES = {
     "Emulator": "emulators.estimator",
     "GroupEmulator": "emulators.protocol",
+    "Model": "study.exported.model",
     "Prediction": "emulators.prediction",
     "Study": "study",
     "amalgamate": "study.amalgamate",
+    "load": "study.exported.loading",
     "match": "study",
 }
 

@@ -45,6 +45,14 @@ def test_nine_inputs_in_order_are_found_though_a_sweep_would_miss_them():
     assert ks_2samp(drawn(own), np.sort(RNG(0).random((50_000, 9)))).statistic.max() < 0.03
 
 
+def test_a_mixture_of_many_shares_with_limits_is_exact():
+    inputs = {f"s{k}": (0.01, 1) for k in range(30)}
+    own = space(inputs, {"terms": dict.fromkeys(inputs, 1), "equals": 1})
+    assert own.domain.volume == pytest.approx((0.7 / 0.99) ** 29 / factorial(29), rel=1e-3, abs=0)
+    exact = 0.01 + 0.7 * RNG(0).dirichlet(np.ones(30), 20_000)
+    assert ks_2samp(drawn(own), exact).statistic.max() < 0.033
+
+
 def test_separate_pieces_are_sampled_by_volume():
     def squares(x):
         large = (np.abs(x["a"] - 0.2) < 0.015) & (np.abs(x["b"] - 0.2) < 0.015)

@@ -70,6 +70,16 @@ def _require_exportable(perfect: bool) -> None:
 
 
 @app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, typer.Option("-o", "--output", help="The file, such as model.npz.")],
+    jobs: Jobs = None,
+) -> None:
+    """Write the emulators, likelihood, prior and region as one file, for nroy.load."""
+    study(folder, jobs).export(out)
+
+
+@app.command()
 def forecast(
     folder: Folder,
     settings: Set = None,

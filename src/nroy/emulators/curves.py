@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -103,8 +104,8 @@ class CurveEmulators(GroupEmulator):
         found = joint(*self.joint[output])
         return found if share == 1 else share * found + (1 - share) * own()
 
-    def _x(self, output: str, points: Array) -> Array:
-        return self.separate.encoding.columns(output, points)
+    def _x(self, output: str, points: Array, levels: Array | int) -> Array:
+        return self.separate.encoding.columns(output, points, levels)
 
     def transform(self, output: str) -> Transform:
         if output in self.joint:
@@ -129,21 +130,38 @@ class CurveEmulators(GroupEmulator):
     def mean(self, output: str, points: Array, level: int) -> Array:
         return self._blend(
             output,
-            lambda curve, k: curve.model.mean(self._x(output, points), level, slice(k, k + 1))[
-                :, 0
-            ],
+            lambda curve, k: curve.model.mean(
+                self._x(output, points, level), level, slice(k, k + 1)
+            )[:, 0],
             lambda: self.separate.mean(output, points, level),
         )
 
     def predict(self, output: str, points: Array, level: int) -> Prediction:
         return self._predicted(output, points, level, None)
 
+    def gradient(self, output: str, points: Array, level: int) -> Array:
+        def joint(curve: Curve, k: int) -> Array:
+            chain = self.separate.encoding.chain(output, points, level)
+            return chain(curve.model.gradient(self._x(output, points, level), level, k))
+
+        return self._blend(output, joint, lambda: self.separate.gradient(output, points, level))
+
+    def prediction_gradient(self, output: str, points: Array, level: int) -> Prediction:
+        def joint(curve: Curve, k: int) -> Array:
+            found = curve.model.slopes(self._x(output, points, level), level, k)
+            return _parts(found.mapped(self.separate.encoding.chain(output, points, level)))
+
+        own = partial(self.separate.prediction_gradient, output, points, level)
+        return Prediction(*self._blend(output, joint, lambda: _parts(own())))
+
     def predict_unseen(self, output: str, points: Array, level: int, rows: Array) -> Prediction:
         return self._predicted(output, points, level, rows)
 
     def _predicted(self, output: str, points: Array, level: int, rows: Array | None) -> Prediction:
         def joint(curve: Curve, k: int) -> Array:
-            found = curve.model.predict(self._x(output, points), level, slice(k, k + 1), rows)
+            found = curve.model.predict(
+                self._x(output, points, level), level, slice(k, k + 1), rows
+            )
             return _parts(found)[:, :, 0]
 
         def own() -> Array:
@@ -156,10 +174,12 @@ class CurveEmulators(GroupEmulator):
     def covariance(
         self, output: str, points: Array, levels: Array, other: tuple[Array, int] | None = None
     ) -> Array:
-        paired = other and (self._x(output, other[0]), other[1])
+        paired = other and (self._x(output, *other), other[1])
         return self._blend(
             output,
-            lambda curve, k: curve.model.covariance(k, self._x(output, points), levels, paired),
+            lambda curve, k: curve.model.covariance(
+                k, self._x(output, points, levels), levels, paired
+            ),
             lambda: self.separate.covariance(output, points, levels, other),
         )
 

@@ -1,5 +1,6 @@
 """From a study's inputs and judgements to the arrays that an emulator sees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from nroy.arrays import Array
 from nroy.emulators.gp.correlations import CORRELATIONS, power_exponential
 from nroy.emulators.gp.fitting import Training
 from nroy.emulators.gp.judgements import Judgements, Link
-from nroy.emulators.protocol import Ensemble
+from nroy.emulators.protocol import Ensemble, differenced
 from nroy.emulators.transforms import TRANSFORMS
 from nroy.errors import InputError
 from nroy.problem.outputs import Output
@@ -21,8 +22,12 @@ _PROBES = 300
 class Encoding:
     problem: Problem
 
-    def columns(self, output: str, unit: Array) -> Array:
-        """The inputs' features, then the user's basis, then any offset and envelope."""
+    def columns(self, output: str, unit: Array, levels: Array | int | None = None) -> Array:
+        """The inputs' features, then the user's basis, then any offset and envelope.
+
+        Given the points' `levels`, an input that a level does not have makes no difference.
+        """
+        unit = unit if levels is None else self.problem.as_run(unit, levels)
         space, spec = self.problem.space, self.problem.outputs.get(output)
         features = space.features(unit)
         if not spec or not (spec.basis or spec.mean or spec.boundary):
@@ -31,6 +36,22 @@ class Encoding:
         if spec.mean or spec.boundary:
             extra += self._anchor(output, spec, unit)
         return np.column_stack([features, *extra])
+
+    def chain(self, output: str, unit: Array, level: int) -> Callable[[Array], Array]:
+        """From slopes in the `columns` to those in the inputs. Users' functions are differenced."""
+        space, width = self.problem.space, len(self.problem.space.feature_inputs)
+        own = None
+        if self.columns(output, unit[:1], level).shape[1] > width:
+            own = differenced(lambda at: self.columns(output, at, level)[:, width:].T, unit)
+        moving = space.smooth_inputs & ~self.problem.lacking[level]
+
+        def chained(slopes: Array) -> Array:
+            found = space.input_slopes(slopes)
+            if own is not None:
+                found += np.einsum("pc,cpi->pi", slopes[:, width:], own)
+            return np.asarray(found * moving)
+
+        return chained
 
     def _evaluate(self, function: str, unit: Array) -> Array:
         return self.problem.evaluate(function, self.problem.space.frame(unit))
@@ -98,7 +119,16 @@ class Encoding:
             distance=ensemble.distance,
             observed=self.problem.observations.direct_centres.get(output, ()),
             rising=self._rising(output, ensemble.points[:_PROBES]),
-            discrete=tuple(np.flatnonzero(~self.problem.space.continuous).tolist()),
+            discrete=self._discrete(runs.unit),
+        )
+
+    def _discrete(self, unit: Array) -> tuple[int, ...]:
+        """The choices, and the integers of which the runs skip none."""
+        return tuple(
+            i
+            for i, spec in enumerate(self.problem.space.inputs.values())
+            if spec.choices
+            or (spec.integer and (np.diff(np.unique(spec.from_unit(unit[:, i]))) == 1).all())
         )
 
     def _rising(self, output: str, probes: Array) -> tuple[Array, Array] | None:
@@ -110,6 +140,7 @@ class Encoding:
         for turn, (name, direction) in enumerate(monotone.items()):
             column, choices = space.names.index(name), space.inputs[name].choices
             step = 1 / len(choices) if choices else 0.03 * np.ptp(probes[:, column])
+            step = max(step, 1 / (space.inputs[name].count or np.inf))
             low, high = (starts, ends) if direction == "increasing" else (ends, starts)
             rows = slice(turn, None, len(monotone))
             low[rows, column] = np.minimum(probes[rows, column], 1 - step)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +13,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nroy.arrays import Array
 from nroy.emulators.blow_ups import blown_up, filled
+from nroy.emulators.gp import checks, records
 from nroy.emulators.gp.correlations import CORRELATIONS
 from nroy.emulators.gp.fitting import FEWEST_RUNS, TooFewRunsError, Training, fit_output
 from nroy.emulators.gp.judgements import Judgements, Link
+from nroy.emulators.gp.slopes import prediction_slopes
+from nroy.emulators.model_file import model_bytes, write_model
 from nroy.emulators.prediction import is_active
 from nroy.emulators.transforms import TRANSFORMS
 from nroy.errors import InputError, listing, suggestion
@@ -67,6 +72,7 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         sd : array, optional
             Each run's known noise, or NaN.
         """
+        names = getattr(y, "columns", [getattr(y, "name", None)])
         x, y = validate_data(
             self,
             X,
@@ -83,7 +89,8 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
                 "Give one of each for every run."
             )
         self.levels_ = _ordered(labels) if self.levels is None else list(self.levels)
-        self.single_output_ = y.ndim == 1
+        self.single_output_, self.run_count_ = y.ndim == 1, len(x)
+        self.output_names_ = list(names) if all(isinstance(k, str) for k in names) else None
         self.categories_ = {
             column: np.unique(x[:, column]) for column in self._categorical(x.shape[1])
         }
@@ -122,16 +129,10 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         level : optional
             By default the highest.
         """
-        check_is_fitted(self)
+        index = self._reached(level)
         x, _ = self._features(validate_data(self, X, dtype=float, reset=False))
-        index = len(self.levels_) - 1 if level is None else self._index(level)
         means, sds = np.empty((2, len(x), len(self.outputs_)))
         for column, output in enumerate(self.outputs_):
-            if not output.reaches(index):
-                raise InputError(
-                    f"Output {column} has too few runs at level {self.levels_[index]!r}. "
-                    "Add runs there, or state its link."
-                )
             if return_std or not output.transform.is_identity:
                 prediction = output.predict(x, index)
                 moments = output.transform.moments(prediction.mean, prediction.variance)
@@ -141,6 +142,77 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         if self.single_output_:
             means, sds = means[:, 0], sds[:, 0]
         return (means, sds) if return_std else means
+
+    def gradient(self, X: Any, level: Any = None) -> Array:
+        """Of what `predict` gives, along a new last axis. It is 0 for a categorical input.
+
+        Parameters
+        ----------
+        X, level
+            As for `predict`.
+        """
+        index = self._reached(level)
+        x, inputs = self._features(validate_data(self, X, dtype=float, reset=False))
+        found = []
+        for output in self.outputs_:
+            at, slopes = output.predict(x, index), prediction_slopes(output, x, index)
+            variances = at.variance, slopes.variance
+            found.append(output.transform.mean_gradient(at.mean, slopes.mean, variances))
+        gradient = np.stack(found, axis=1)[:, :, np.unique(inputs, return_index=True)[1]]
+        gradient[:, :, list(self.categories_)] = 0.0
+        return np.asarray(gradient[:, 0] if self.single_output_ else gradient)
+
+    def correlation(self, level: Any = None) -> Array:
+        """Between the outputs' errors at one input, from cross-validation.
+
+        Parameters
+        ----------
+        level : optional
+            By default the highest.
+        """
+        index = self._reached(level)
+        return checks.error_correlation(self.outputs_, self.run_count_, index)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write one file that holds no pickle, for `nroy.load`, and return its path.
+
+        Parameters
+        ----------
+        path : path
+            The file, such as "model.npz". Only an earlier model is replaced.
+        """
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        record = {
+            "inputs": None if names is None else names.tolist(),
+            "width": self.n_features_in_,
+            "outputs": self.output_names_,
+            "levels": self.levels_,
+            "categories": self.categories_,
+            "run_count": self.run_count_,
+            "fits": [records.to_record(output) for output in self.outputs_],
+        }
+        return write_model(path, model_bytes("emulator", record))
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """What `save` wrote, to take arrays and give a column for each output. For `nroy.load`."""
+        fitted = cls(record["levels"])
+        fitted.levels_, fitted.categories_ = record["levels"], record["categories"]
+        fitted.n_features_in_, fitted.run_count_ = record["width"], record["run_count"]
+        fitted.outputs_ = [records.from_record(fit) for fit in record["fits"]]
+        fitted.single_output_, fitted.output_names_ = False, record["outputs"]
+        return fitted
+
+    def _reached(self, level: Any) -> int:
+        check_is_fitted(self)
+        index = len(self.levels_) - 1 if level is None else self._index(level)
+        for column in (c for c, output in enumerate(self.outputs_) if not output.reaches(index)):
+            raise InputError(
+                f"Output {column} has too few runs at level {self.levels_[index]!r}. "
+                "Add runs there, or state its link."
+            )
+        return index
 
     @property
     def active_(self) -> Array:

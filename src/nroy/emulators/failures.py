@@ -1,12 +1,14 @@
 """Where runs fail."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from nroy.arrays import Array
+from nroy.emulators.gp import records
 from nroy.emulators.gp.classifier import Classifier
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
@@ -31,6 +33,15 @@ class Failures:
         if not classifier.is_informative(~runs.failed, x):
             return cls(space, None, runs.unit[:0])
         return cls(space, classifier, runs.unit[runs.failed & (classifier.scores(x) < 0)])
+
+    def to_record(self) -> dict[str, Any]:
+        latent = self.classifier and records.to_record(self.classifier.latent)
+        return {"classifier": latent, "explained": self.explained}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], space: Space) -> Self:
+        latent = record["classifier"]
+        return cls(space, latent and Classifier(records.from_record(latent)), record["explained"])
 
     def viable(self, points: Array) -> Array:
         """Those of the region's points at which runs should succeed, or all if that is too few."""

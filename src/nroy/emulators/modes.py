@@ -78,6 +78,13 @@ class ModeEmulators(RegimeEmulators):
         return side * self._level_scores(points, None)
 
     def _level_scores(self, points: Array, level: int | None) -> Array:
+        return self.classifier.scores(self._classified(points, level))
+
+    def _with_slopes(self, points: Array, level: int) -> tuple[Array, Array]:
+        slopes = self.space.input_slopes(self.classifier.slopes(self._classified(points, level)))
+        return np.outer([-1, 1], self._level_scores(points, level)), np.array([-slopes, slopes])
+
+    def _classified(self, points: Array, level: int | None) -> Array:
         """By default at the matched level. One with no runs is like the nearest that has some."""
         x, latent = self.space.features(points), self.classifier.latent
         if len(latent.inputs) > x.shape[1]:
@@ -85,12 +92,12 @@ class ModeEmulators(RegimeEmulators):
             seen = latent.top.x[:, -1] / features.stretch[-1] + features.centre[-1]
             wanted = np.clip(np.inf if level is None else level, seen.min(), seen.max())
             x = np.column_stack([x, np.full(len(x), wanted)])
-        return self.classifier.scores(x)
+        return x
 
     def mode_log_chances(self, points: Array, level: int) -> Array:
         return np.asarray(log_ndtr(np.outer([-1, 1], self._level_scores(points, level))))
 
-    def _chances(self, points: Array, level: int) -> Array:
+    def regime_chances(self, points: Array, level: int) -> Array:
         return np.asarray(np.exp(self.mode_log_chances(points, level)))
 
     @property

@@ -1,5 +1,6 @@
 """What any kind of emulator says of one output."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,6 +26,10 @@ class Prediction:
     def averaged(self) -> Array:
         """Noise that a run has, and that what is predicted does not."""
         return np.zeros_like(self.stochastic)
+
+    def mapped(self, function: Callable[[Array], Array]) -> "Prediction":
+        """With the function applied to each part."""
+        return Prediction(*map(function, np.broadcast_arrays(*vars(self).values())))
 
     @property
     def scatter(self) -> Array:

@@ -5,7 +5,7 @@ cheapest. Means and variances are on the scale that `transform` gives.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -18,6 +18,16 @@ from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
 _STEP = 1e-6  # of a unit coordinate, in a central difference
+
+
+def differenced(function: Callable[[Array], Array], points: Array) -> Array:
+    """Its central differences, along a new last axis. None leaves the box from within it."""
+    ends = np.minimum(points, 0), np.maximum(points, 1)
+    slopes = []
+    for step in _STEP * np.eye(points.shape[1]):
+        up, down = np.clip(points + step, *ends), np.clip(points - step, *ends)
+        slopes.append((function(up) - function(down)) / (up - down).sum(axis=1))
+    return np.stack(slopes, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +103,10 @@ class GroupEmulator(ABC):
         """If it `has_modes`, a row for each: the log of the chance that a run falls in it."""
         raise NotImplementedError
 
+    def regime_chances(self, points: Array, level: int) -> Array:
+        """A row for each regime, or mode: its weight in the mixture at each point."""
+        return np.ones((1, len(points)))
+
     def with_those_of(self, other: "GroupEmulator", outputs: Sequence[str]) -> Self:
         """With another's emulators of some outputs, if it can take them.
 
@@ -122,11 +136,15 @@ class GroupEmulator(ABC):
 
     def gradient(self, output: str, points: Array, level: int) -> Array:
         """Of the mean, with a column for each input."""
-        steps = _STEP * np.eye(points.shape[1])
-        up, down = (
-            [self.mean(output, points + s, level) for s in side] for side in (steps, -steps)
-        )
-        return np.asarray((np.array(up) - down).T / (2 * _STEP))
+        return differenced(lambda at: self.mean(output, at, level), points)
+
+    def prediction_gradient(self, output: str, points: Array, level: int) -> Prediction:
+        """The gradient of each part of `predict`. By default both are central differences."""
+
+        def parts(at: Array) -> Array:
+            return np.array(np.broadcast_arrays(*vars(self.predict(output, at, level)).values()))
+
+        return Prediction(*differenced(parts, points))
 
     def predict_unseen(self, output: str, points: Array, level: int, rows: Array) -> Prediction:
         """At runs, each as if it had not been made. `rows` places them among its own, or is -1."""

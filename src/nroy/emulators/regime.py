@@ -22,10 +22,17 @@ _FADING = 2.0  # the score over which that factor fades
 class Edge:
     jumping: Sequence[str]  # the outputs that jump there
     scores: Callable[[Array], Array]  # the chance of being on this side, as a normal quantile
+    score_slopes: Callable[[Array], Array]
 
     def factor(self, points: Array) -> Array:
         nearness = np.minimum(2 * ndtr(-self.scores(points) / _FADING), 1)
         return np.asarray(1 + (_AT_THE_EDGE - 1) * nearness)
+
+    def slopes(self, points: Array) -> Array:
+        """Of the `factor`."""
+        t = self.scores(points) / _FADING
+        fall = (t > 0) * 2 * np.exp(-(t**2) / 2) / np.sqrt(2 * np.pi) / _FADING
+        return np.asarray(-(_AT_THE_EDGE - 1) * fall[:, None] * self.score_slopes(points))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,20 @@ class Regime(SeparateEmulators):
 
     def predict_unseen(self, output: str, points: Array, level: int, rows: Array) -> Prediction:
         return self._widened(output, points, super().predict_unseen(output, points, level, rows))
+
+    def prediction_gradient(self, output: str, points: Array, level: int) -> Prediction:
+        slopes = super().prediction_gradient(output, points, level)
+        if not (edges := [edge for edge in self.edges if output in edge.jumping]):
+            return slopes
+        at, factors = super().predict(output, points, level), [e.factor(points) for e in edges]
+        nearest = np.argmax(factors, axis=0), np.arange(len(points))
+        factor, rise = (
+            np.array(factors)[nearest],
+            np.array([e.slopes(points) for e in edges])[nearest],
+        )
+        removable = (slopes.adjusted_variance + slopes.inactive) * factor[:, None] ** 2
+        removable += (2 * factor * (at.adjusted_variance + at.inactive))[:, None] * rise
+        return replace(slopes, adjusted_variance=removable - slopes.inactive)
 
     def _widened(self, output: str, points: Array, prediction: Prediction) -> Prediction:
         factors = [edge.factor(points) for edge in self.edges if output in edge.jumping]

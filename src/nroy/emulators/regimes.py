@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from nroy.arrays import Array, silent
+from nroy.emulators.derivatives import user_gradient
 from nroy.emulators.gp import records
 from nroy.emulators.gp.classifier import Classifier
 from nroy.emulators.prediction import HeldOut, MeanPrediction, Prediction
@@ -94,7 +95,10 @@ class RegimeEmulators(GroupEmulator):
 
     @cached_property
     def _regimes(self) -> list[tuple[GroupEmulator, Array]]:
-        edges = {side: Edge(self.jumping, partial(self._scores, side)) for side in (-1, 1)}
+        edges = {
+            side: Edge(self.jumping, partial(self._scores, side), partial(self._score_slopes, side))
+            for side in (-1, 1)
+        }
         return [
             (Regime.bounded(regime, edges[side]), (self.sides == side) & own)
             for part, side in zip(self.parts, (-1, 1), strict=True)
@@ -108,12 +112,44 @@ class RegimeEmulators(GroupEmulator):
     def _scores(self, side: int, points: Array) -> Array:
         return side * self.classifier.scores(self.space.features(points))
 
+    def _score_slopes(self, side: int, points: Array) -> Array:
+        return side * self.space.input_slopes(self.classifier.slopes(self.space.features(points)))
+
+    def _with_slopes(self, points: Array, level: int) -> tuple[Array, Array]:
+        """The scores from which the chances come, and their gradients."""
+        scores, slopes = [], []
+        for part, side in zip(self.parts, (-1, 1), strict=True):
+            own, rise = self._scores(side, points)[None], self._score_slopes(side, points)[None]
+            if isinstance(part, RegimeEmulators):
+                inner, inner_rise = part._with_slopes(points, level)
+                own, rise = (
+                    np.minimum(inner, own),
+                    np.where((inner < own)[..., None], inner_rise, rise),
+                )
+            scores.append(own)
+            slopes.append(rise)
+        return np.concatenate(scores), np.concatenate(slopes)
+
+    def gradient(self, output: str, points: Array, level: int) -> Array:
+        """Of sum_k p_k m_k, where p_k is in proportion to Phi(score_k)."""
+        means, rises = [], []
+        for regime, _ in self.regimes:
+            asked, transform = (output, points, level), regime.transform(output)
+            own = regime.predict(*asked)
+            means.append(np.clip(transform.moments(own.mean, own.variance)[0], *_FINITE))
+            rises.append(user_gradient(regime, *asked))
+        scores, slopes = self._with_slopes(points, level)
+        chances = self.regime_chances(points, level)
+        densities = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) / ndtr(scores).sum(axis=0)
+        pulls = densities * (means - (chances * means).sum(axis=0))
+        return np.asarray((chances[..., None] * rises + pulls[..., None] * slopes).sum(axis=0))
+
     def regime_scores(self, points: Array) -> Array:
         scores = self._scores(1, points)
         sides = zip(self.parts, (-scores, scores), strict=True)
         return np.vstack([np.minimum(part.regime_scores(points), own) for part, own in sides])
 
-    def _chances(self, points: Array, level: int) -> Array:
+    def regime_chances(self, points: Array, level: int) -> Array:
         chances = ndtr(self.regime_scores(points))
         return np.asarray(chances / chances.sum(axis=0))
 
@@ -136,7 +172,7 @@ class RegimeEmulators(GroupEmulator):
             mean, sd = np.clip(regime.transform(output).moments(own.mean, own.variance), *_FINITE)
             shares = np.array([own.adjusted_variance, own.inactive, own.stochastic, own.averaged])
             moments[:, row] = [mean, *(shares / np.maximum(own.variance, 1e-300) * sd**2)]
-        chances = self._chances(points, level)
+        chances = self.regime_chances(points, level)
         mean, adjusted, inactive, stochastic, averaged = (chances * moments).sum(axis=1)
         between = (chances * (moments[0] - mean) ** 2).sum(axis=0)
         if self.has_modes:
@@ -156,7 +192,7 @@ class RegimeEmulators(GroupEmulator):
                 )
                 for regime, _ in self.regimes
             ]
-            return np.asarray(self._chances(at, level) / slopes)
+            return np.asarray(self.regime_chances(at, level) / slopes)
 
         left = weights(points, int(levels.max()))
         right = weights(*other) if other else left

@@ -10,6 +10,7 @@ from nroy.emulators.gp import checks, records
 from nroy.emulators.gp.diagnostics import better_transform, caveat, structure
 from nroy.emulators.gp.fitting import TooFewRunsError, Training, fit_output, prior_output
 from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.slopes import mean_slopes, prediction_slopes
 from nroy.emulators.prediction import HeldOut, Prediction
 from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.emulators.transforms import Transform
@@ -84,19 +85,32 @@ class SeparateEmulators(GroupEmulator):
         return self.fits[output].constant
 
     def mean(self, output: str, points: Array, level: int) -> Array:
-        return self.fits[output].mean(self.encoding.columns(output, points), level)
+        return self.fits[output].mean(self.encoding.columns(output, points, level), level)
 
     def predict(self, output: str, points: Array, level: int) -> Prediction:
-        return self.fits[output].predict(self.encoding.columns(output, points), level)
+        return self.fits[output].predict(self.encoding.columns(output, points, level), level)
+
+    def gradient(self, output: str, points: Array, level: int) -> Array:
+        x = self.encoding.columns(output, points, level)
+        return self.encoding.chain(output, points, level)(mean_slopes(self.fits[output], x, level))
+
+    def prediction_gradient(self, output: str, points: Array, level: int) -> Prediction:
+        x = self.encoding.columns(output, points, level)
+        slopes = prediction_slopes(self.fits[output], x, level)
+        return slopes.mapped(self.encoding.chain(output, points, level))
 
     def predict_unseen(self, output: str, points: Array, level: int, rows: Array) -> Prediction:
-        return self.fits[output].predict_unseen(self.encoding.columns(output, points), level, rows)
+        return self.fits[output].predict_unseen(
+            self.encoding.columns(output, points, level), level, rows
+        )
 
     def covariance(
         self, output: str, points: Array, levels: Array, other: tuple[Array, int] | None = None
     ) -> Array:
-        paired = other and (self.encoding.columns(output, other[0]), other[1])
-        return self.fits[output].covariance(self.encoding.columns(output, points), levels, paired)
+        paired = other and (self.encoding.columns(output, *other), other[1])
+        return self.fits[output].covariance(
+            self.encoding.columns(output, points, levels), levels, paired
+        )
 
     def held_out(self, output: str, level: int, points: Array) -> HeldOut | None:
         return self.fits[output].held_out(level, self.encoding.columns(output, points))

@@ -94,6 +94,28 @@ class Transform(NamedTuple):
         centre = self.backward(mean) if self.learned else values @ _WEIGHTS
         return centre, np.hypot.reduce((values - centre[:, None]) * np.sqrt(_WEIGHTS), axis=1)
 
+    @property
+    def uses_variance(self) -> bool:
+        """Whether the mean that `moments` gives depends on it."""
+        return self.kind != NONE and not self.learned
+
+    def mean_gradient(
+        self, mean: Array, slopes: Array, variance: tuple[Array, Array] | None = None
+    ) -> Array:
+        """Of that mean, from the `slopes` of the mean on this scale, and a variance and its own."""
+
+        def rise(t: Array) -> Array:
+            return np.asarray(stretch(self.kind, backward(self.kind, t)) * self.unit)
+
+        if variance is None or not self.uses_variance:
+            return np.asarray(rise(mean[:, None]) * slopes)
+        sd = np.sqrt(variance[0])[:, None]
+        rises = rise(mean[:, None] + sd * _NODES)
+        uneven = (
+            ((rises - rises[:, ::-1]) * _NODES) @ _WEIGHTS[:, None] / np.maximum(4 * sd, 1e-150)
+        )
+        return np.asarray(rises @ _WEIGHTS[:, None] * slopes + uneven * variance[1])
+
     def reach(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The variances that put 3 sd on this scale at 3 sd in the user's units: down, and up.
 

@@ -121,23 +121,30 @@ class Beliefs:
             list(place),
             observations,
             partial(predictor.moments, level=self.level, mapper=self.context.mapper, target=target),
-            self._correlation(list(place), predictor.region),
+            self._correlation(list(place), predictor.region, self.level),
             components,
             problem.outputs,
         )
         system = replace(system, limits=output_limits(history)) if wanted else system
         return system, np.array([place[quantity] for quantity in wanted], int)
 
-    def _correlation(self, quantities: list[Quantity], region: Region) -> Array:
+    def output_correlation(self, outputs: Sequence[str], level: int) -> Array:
+        """Between the errors of these outputs' emulators, at one input."""
+        setting = self.problem.space.control_setting()
+        return self._correlation(
+            [Quantity(name, setting) for name in outputs], self.history.region, level
+        )
+
+    def _correlation(self, quantities: list[Quantity], region: Region, level: int) -> Array:
         """From the finest emulator that has every output, so that their errors can be compared."""
-        outputs, rng = sorted({q.output for q in quantities}), self.context.rng("correlation")
+        outputs = sorted({q.output for q in quantities})
         emulators = (cut.emulator for cut in reversed(region.cuts))
-        whole = (one for one in emulators if all(one.reaches(o, self.level) for o in outputs))
-        emulator = next(whole, None) or self.history.whole_box(outputs, self.level)
-        points = self.history.found.points if region.cuts else region.domain.sample(8, rng)
+        whole = (one for one in emulators if all(one.reaches(o, level) for o in outputs))
+        emulator = next(whole, None) or self.history.whole_box(outputs, level)
+        points = (self.history if region.cuts else self.history.after(0)).found.points
         if emulator.has_modes and region.cuts and region.cuts[-1].emulator is emulator:
             emulator = region.cuts[-1].main_branch(points[:256]).emulator
-        return quantity_correlation(emulator, quantities, self.level, self.problem.space, points)
+        return quantity_correlation(emulator, quantities, level, self.problem.space, points)
 
     def prior(self, held: Mapping[str, float]) -> Prior:
         prior = Prior(self.problem.space.free, held)

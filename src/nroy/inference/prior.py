@@ -16,7 +16,7 @@ from nroy.problem.inputs import Space
 from nroy.sampling.restricted import MEMBERS, Measured, by_rejection, drawing, settled, sobol
 from nroy.sampling.tempering import tempered
 
-_MOST_HEATINGS, _SETTLING = 100, 3
+_MOST_HEATINGS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,7 @@ class Prior:
 
     space: Space
     held: Mapping[str, float] = field(default_factory=dict)
+    known_mass: float | None = None  # `log_mass`, if it has been measured before
 
     @cached_property
     def varying(self) -> list[str]:
@@ -160,11 +161,13 @@ class Prior:
                 "study.toml: the priors give no weight to what the constraints allow. "
                 "Correct either."
             )
-        return settled(self._log_weight, starts, _SETTLING, rng)
+        return settled(self._log_weight, starts, rng)
 
     @cached_property
     def log_mass(self) -> float:
         """Of the stated densities, over what the constraints allow."""
+        if self.known_mass is not None:
+            return self.known_mass
         log_volume = float(np.log(self.domain.volume))
         if self._is_uniform or not self.names:
             return log_volume + float(self._log_stated(np.zeros((1, len(self.names))))[0])

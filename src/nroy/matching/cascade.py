@@ -134,7 +134,8 @@ class Cascade:
         probes = self.probes
         self.simulated |= _emulated_means(problem, emulator, probes[:200])
         target = history.target(problem.matched_level, self.simulated)
-        reached = np.vstack([own.unit, history.failures.explained])[:, space.free_columns]
+        tried = np.where(problem.lacking[own.level], np.nan, own.unit)
+        reached = np.vstack([tried, history.failures.explained])[:, space.free_columns]
         explored = Explored.by(reached, probes, space.free, self.ranges)
         for instruction in instructions:
             cut = assemble(problem, emulator, runs, target, instruction, probes, explored)

@@ -30,7 +30,7 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class _Source:
+class Source:
     """One emulator, with the quantities and the points that it answers for."""
 
     emulator: GroupEmulator
@@ -45,9 +45,10 @@ class Predictor:
     whole_box: Callable[[Sequence[str], int], GroupEmulator]
     """A fit to all the runs, of some outputs that are wanted at a level."""
 
-    def _sources(
-        self, outputs: Sequence[str], points: Array, level: int, mapper: Map
-    ) -> list[_Source]:
+    def sources(
+        self, outputs: Sequence[str], points: Array, level: int, mapper: Map = map
+    ) -> list[Source]:
+        """The emulators that answer for the outputs at the region's points, finest first."""
         left, sources = np.ones((len(outputs), len(points)), bool), []
         for cut, domain in zip(
             self.region.cuts[::-1], self.region.domains(points, mapper)[::-1], strict=True
@@ -55,12 +56,12 @@ class Predictor:
             trusted = [column for column, name in enumerate(outputs) if cut.trusts(name, level)]
             cells = {column: np.flatnonzero(left[column] & domain) for column in trusted}
             sources.append(
-                _Source(cut.emulator, cut, {c: rows for c, rows in cells.items() if len(rows)})
+                Source(cut.emulator, cut, {c: rows for c, rows in cells.items() if len(rows)})
             )
             left[trusted] &= ~domain
         if cells := {c: np.flatnonzero(left[c]) for c in np.flatnonzero(left.any(axis=1)).tolist()}:
             wanted = list(dict.fromkeys(outputs[column] for column in cells))
-            sources.append(_Source(self.whole_box(wanted, level), None, cells))
+            sources.append(Source(self.whole_box(wanted, level), None, cells))
         return [source for source in sources if source.cells]
 
     def moments(
@@ -97,9 +98,7 @@ class Predictor:
     ) -> Moments | None:
         """As `moments_at`, for the lower mode and its `upper`, if the emulators have two."""
         pairs, points = [(name, unit) for name in outputs], unit[:, self.space.free_columns]
-        return self._modes(
-            self._sources(outputs, points, level, mapper), pairs, level, mapper, None
-        )
+        return self._modes(self.sources(outputs, points, level, mapper), pairs, level, mapper, None)
 
     def means(
         self,
@@ -111,7 +110,7 @@ class Predictor:
     ) -> Array:
         """The emulators' means alone, which is far cheaper, taken back to the user's units."""
         means = np.empty((len(points), len(quantities)))
-        for source in self._sources([q.output for q in quantities], points, level, mapper):
+        for source in self.sources([q.output for q in quantities], points, level, mapper):
             for column, rows in source.cells.items():
                 output, emulator = quantities[column].output, source.emulator
                 if mode is not None and emulator.has_modes:
@@ -130,13 +129,13 @@ class Predictor:
         mapper: Map,
         target: Target | None,
     ) -> Moments:
-        sources = self._sources([output for output, _ in pairs], points, level, mapper)[::-1]
+        sources = self.sources([output for output, _ in pairs], points, level, mapper)[::-1]
         modes = None if target is None else self._modes(sources, pairs, level, mapper, target)
         return modes or self._within(sources, pairs, level, mapper, target, None)
 
     def _modes(
         self,
-        sources: list[_Source],
+        sources: list[Source],
         pairs: list[tuple[str, Array]],
         level: int,
         mapper: Map,
@@ -149,7 +148,7 @@ class Predictor:
 
     def _within(
         self,
-        sources: list[_Source],
+        sources: list[Source],
         pairs: list[tuple[str, Array]],
         level: int,
         mapper: Map,
@@ -187,7 +186,7 @@ class Predictor:
         return Moments(found[0], found[1], log_chance, scales)
 
 
-def _log_odds(sources: list[_Source], pairs: list[tuple[str, Array]], level: int) -> Array:
+def _log_odds(sources: list[Source], pairs: list[tuple[str, Array]], level: int) -> Array:
     odds = np.full((len(pairs[0][1]), len(pairs)), np.nan)
     for source in (source for source in sources if source.emulator.has_modes):
         rows, known = np.unique(np.concatenate(list(source.cells.values()))), dict[int, Array]()
@@ -201,7 +200,7 @@ def _log_odds(sources: list[_Source], pairs: list[tuple[str, Array]], level: int
 
 
 def _predicted(
-    source: _Source,
+    source: Source,
     pairs: list[tuple[str, Array]],
     level: int,
     target: Target | None,

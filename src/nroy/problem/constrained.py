@@ -11,6 +11,7 @@ import pandas as pd
 from nroy.arrays import Array, Rng
 from nroy.errors import InputError
 from nroy.problem.domain import Domain
+from nroy.problem.envelope import Envelope
 from nroy.problem.linear import Linear, Remainders
 from nroy.problem.relations import Relations, StatedConstraint
 
@@ -44,8 +45,13 @@ class ConstrainedDomain(Domain):
         return self.linear.remainders()
 
     @cached_property
+    def envelope(self) -> Envelope:
+        """In the chart."""
+        return Envelope.around(*self._remainders.half_spaces(self.dimension))
+
+    @cached_property
     def measured(self) -> "Measured":
-        """It is an error if nothing meets the constraints."""
+        """For rejection, within the `envelope`. It is an error if nothing meets the constraints."""
         from nroy.problem.measuring import measure
 
         return measure(self)
@@ -114,7 +120,8 @@ class ConstrainedDomain(Domain):
 
     @property
     def volume(self) -> float:
-        return float(np.exp(self.measured.log_mass))
+        within = self.envelope.log_volume if self.measured.population is None else 0.0
+        return float(np.exp(self.measured.log_mass + within))
 
     @property
     def cost(self) -> float:
@@ -126,7 +133,9 @@ class ConstrainedDomain(Domain):
     def _drawing(self, cube: Callable[[int], Array], rng: Rng) -> Callable[[int], Array]:
         from nroy.sampling.restricted import drawing
 
-        draw = drawing(self.log_weight, self.measured, cube, rng)
+        draw = drawing(
+            self.log_weight, self.measured, lambda n: self.envelope.quantile(cube(n)), rng
+        )
         return lambda count: self.lift(draw(count))
 
     def sample(self, count: int, rng: Rng) -> Array:
@@ -185,7 +194,8 @@ class ConstrainedDomain(Domain):
     def _matters(self, function: StatedConstraint, column: int) -> bool:
         swapped = self._anchors.copy()
         swapped[:, column] = np.roll(swapped[:, column], 1)
-        meeting = (self.linear.excess(swapped) <= 0).all(axis=0)
+        swapped = self.balanced(swapped, keeping=column)
+        meeting = super().contains(swapped) & (self.broken(swapped, functions=False) == "")
         return not meeting.any() or not self.allowed_by(function, swapped[meeting]).all()
 
 

@@ -1,6 +1,6 @@
 """The simulator's inputs, and the unit cube in which nroy works on them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -13,6 +13,7 @@ from nroy.arrays import Array, Rng
 from nroy.errors import InputError, listing, suggestion
 from nroy.problem.constrained import ConstrainedDomain
 from nroy.problem.domain import Domain
+from nroy.problem.input_columns import defaults, read_column
 from nroy.problem.priors import StatedPrior
 from nroy.problem.relations import Relations
 from nroy.problem.section import Section
@@ -184,15 +185,22 @@ class Input(Section):
         low, high = self._ends
         return np.asarray((high - low) * (values if self.scale == "log" else np.ones(len(values))))
 
+    def log_width(self, unit: Array) -> Array:
+        """The log of the length, in unit coordinates, of one unit or of one choice."""
+        if self.choices is not None:
+            return np.full(len(unit), -np.log(len(self.choices)))
+        values = self.from_unit(unit)
+        if self.integer and self.scale == "log":
+            return np.asarray(np.log(np.log1p(1 / (values - 0.5)) / np.ptp(self._ends)))
+        return np.asarray(-np.log(self.stretch(values)))
+
     def snap(self, unit: Array) -> Array:
         """The coordinate of the very choice, or integer, that each one stands for."""
         if self.choices is not None:
             return (self.index(unit) + 0.5) / len(self.choices)
-        return self.to_unit(np.maximum(self.from_unit(unit), self._least)) if self.integer else unit
-
-    @property
-    def _least(self) -> float:
-        return 1 if self.scale == "log" else -np.inf
+        if not self.integer:
+            return unit
+        return self.to_unit(np.maximum(self.from_unit(unit), 1 if self.scale == "log" else -np.inf))
 
     def cells(self) -> Array:
         """The coordinates at which one choice, or integer, gives way to the next, with 0 and 1."""
@@ -325,9 +333,18 @@ class Space:
         return snapped
 
     @cached_property
+    def smooth_inputs(self) -> Array:
+        """Whether each input is neither a choice nor an integer."""
+        return np.array([not spec.count for spec in self.inputs.values()])
+
+    @cached_property
     def smooth(self) -> bool:
-        """Whether no input is a choice or an integer."""
-        return not any(spec.count for spec in self.inputs.values())
+        return bool(self.smooth_inputs.all())
+
+    def input_slopes(self, slopes: Array) -> Array:
+        """From slopes in the `features`, and perhaps in further columns, to those in the inputs."""
+        first = np.searchsorted(self.feature_inputs, np.arange(len(self.names)))
+        return np.asarray(slopes[:, first] * self.smooth_inputs)
 
     def features(self, unit: Array) -> Array:
         if self.smooth:
@@ -361,25 +378,16 @@ class Space:
         unit[:, [self.names.index(name) for name in stated.names]] = stated.read(table, True)
         return unit
 
-    def read(self, table: Table, controls_optional: bool = False) -> Array:
-        """The unit coordinates of a table's rows. A column with a default may be left out."""
-        defaults = {
-            name: spec.observed_at if controls_optional and spec.role == "control" else spec.default
-            for name, spec in self.inputs.items()
-        }
-        table.require(name for name, default in defaults.items() if default is None)
-        unit = np.empty((len(table), len(self.names)))
-        for column, (name, spec) in enumerate(self.inputs.items()):
-            values: Any = [defaults[name]] * len(table)
-            if name in table and defaults[name] is None:
-                values = spec.chosen(table, name) if spec.choices else table.numbers(name)
-            elif name in table:
-                given = (
-                    spec.chosen(table, name) if spec.choices else table.numbers(name, missing=True)
-                )
-                values = [v if v != "" and v == v else defaults[name] for v in given]
-            unit[:, column] = spec.read(values)
-            for row in np.flatnonzero(~np.isfinite(unit[:, column]))[:1]:
-                shown = f'"{values[row]}"' if spec.choices else f"{values[row]:g}"
-                raise InputError(f"{table.place(row)}: {name} is {shown}, {spec.why_not()}.")
-        return unit
+    def read(
+        self, table: Table, controls_optional: bool = False, levels: Sequence[str] = ()
+    ) -> Array:
+        """The unit coordinates of a table's rows. A column with a default may be left out.
+
+        So may an input that a row's level does not have, if the rows' `levels` are given.
+        """
+        empty = {}
+        for name, spec in self.inputs.items():
+            optional = controls_optional and spec.role == "control"
+            empty[name] = defaults(spec, spec.observed_at if optional else spec.default, levels)
+        table.require(name for name in self.names if None in empty[name])
+        return np.column_stack([read_column(table, k, s, empty[k]) for k, s in self.inputs.items()])

@@ -156,6 +156,27 @@ class Remainders:
     def columns(self) -> list[int]:
         return [self.linear.columns[i] for i in self.taken]
 
+    def half_spaces(self, dimension: int) -> tuple[Array, Array]:
+        """Rows of weights @ unit <= limits, in the inputs that no equality decides.
+
+        They are the inequalities, and the decided inputs' ranges, that are linear in those units.
+        """
+        linear, (low, high) = self.linear, _ends(self.linear.specs)
+        own, start = np.eye(len(low)), np.zeros(len(low))  # values = start + own @ the others
+        own[self.taken], start[self.taken] = -self.slopes, self.offsets
+        sums = np.vstack([linear.weights[~linear.equal], np.eye(len(low))[self.taken]])
+        lower, upper = (
+            np.append(limit[~linear.equal], end[self.taken]) - sums @ (start + own @ low)
+            for limit, end in ((linear.lower, low), (linear.upper, high))
+        )
+        bent = [bool(spec.count) or spec.scale == "log" for spec in linear.specs]
+        weights = np.zeros((len(sums), dimension))
+        weights[:, linear.columns] = sums @ own * (high - low)
+        straight = np.tile(~(sums @ own)[:, bent].any(axis=1), 2)
+        limits = np.concatenate([upper, -lower])
+        kept = straight & np.isfinite(limits)
+        return np.delete(np.vstack([weights, -weights])[kept], self.columns, axis=1), limits[kept]
+
     def fill(self, points: Array) -> Array:
         """In place."""
         if self.taken:

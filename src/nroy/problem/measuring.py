@@ -21,7 +21,9 @@ from nroy.sampling.restricted import (
     Measured,
     by_rejection,
     by_walking,
+    drawing,
     sobol,
+    spread,
 )
 from nroy.sampling.splitting import POPULATION, ROUGH, Ladder, RegionSample, around, split
 
@@ -56,14 +58,15 @@ def _measure(domain: ConstrainedDomain, rng: Rng) -> Measured:
         if title := domain.broken(domain.lift(np.empty((1, 0))))[0]:
             raise _nothing_meets(domain, [title])
         return Measured(0.0, 0.0)
-    if easy := by_rejection(domain.log_weight, width, rng):
+    if easy := by_rejection(lambda u: domain.log_weight(domain.envelope.quantile(u)), width, rng):
         return easy
     found = _swept(domain, rng) if domain.functions else _split(domain, rng)
     contains = domain.chart.contains
-    population = found.points
-    for size, cycles in ((POPULATION, 30), (MEMBERS, 6)):
-        population = np.resize(rng.permutation(population), (size, width))
-        population = mix(population, contains, rng, 0.05, cycles)
+    population = mix(np.resize(found.points, (POPULATION, width)), contains, rng, 0.05, 20)
+    population = spread(domain.log_weight, population, rng)
+    walking = by_walking(domain.log_weight, population, 0.0, rng)
+    population = drawing(domain.log_weight, walking, sobol(width, rng), rng)(MEMBERS)
+    population = mix(population, contains, rng, 0.05, 4)
     volume, error = bridged_volume(population, contains, rng)
     # A function may allow pieces that the bridge misses, and then the count of hits is surer.
     if domain.functions and not (error < found.volume_se > abs(volume - found.volume) / 3):

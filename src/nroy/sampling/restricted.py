@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from scipy.stats import qmc
 
 from nroy.arrays import Array, Rng
-from nroy.sampling.proposals import Mixture
+from nroy.sampling.proposals import Mixture, covariance
 
 LogWeight: TypeAlias = Callable[[Array], Array]
 Draw: TypeAlias = Callable[[int], Array]
@@ -22,6 +22,7 @@ MEMBERS = 8192
 _RAREST_ACCEPTED = 1 / 64  # at which rejection costs as much as a walk
 _TILE, _PILOT_TILES = 2**15, 4
 _ACCEPTANCE = 0.3
+_STEADY, _MOST_ROUNDS = 1, 60  # of walks
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +66,25 @@ def by_walking(log_weight: LogWeight, population: Array, log_mass: float, rng: R
     return Measured(log_mass, float(logs.max()), population, min(step, 1.0))
 
 
-def settled(log_weight: LogWeight, population: Array, rounds: int, rng: Rng) -> Measured:
-    """From a population that follows the weight only roughly. Its mass is by importance."""
-    for _ in range(rounds):
+def spread(log_weight: LogWeight, population: Array, rng: Rng) -> Array:
+    """Walk a population that follows the weight only roughly, until its size stops changing."""
+    sizes: list[float] = []
+    while len(sizes) < _MOST_ROUNDS:
         step = by_walking(log_weight, population, 0.0, rng).step
         population = _walked(population, log_weight, population, step, rng)
+        sizes.append(float(np.linalg.slogdet(covariance(population))[1]))
+        chance = np.sqrt(4 * population.shape[1] / len(population))
+        if (
+            len(sizes) > _STEADY + population.shape[1] // 2
+            and abs(sizes[-1] - sizes[len(sizes) // 2]) < chance
+        ):
+            break
+    return population
+
+
+def settled(log_weight: LogWeight, population: Array, rng: Rng) -> Measured:
+    """From a population that follows the weight only roughly. Its mass is by importance."""
+    population = spread(log_weight, population, rng)
     mixture = Mixture.fit(population, 4, rng)
     draws = mixture.draw(_TILE, rng)
     log_mass = logsumexp(log_weight(draws) - mixture.log_density(draws)) - np.log(_TILE)

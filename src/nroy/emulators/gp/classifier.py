@@ -18,6 +18,7 @@ from nroy.emulators.gp.hyperparameters import ZERO, Model, Priors, Product
 from nroy.emulators.gp.kernel import ONE, as_features
 from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.slopes import prediction_slopes
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.transforms import Transform
 
@@ -86,6 +87,12 @@ class Classifier:
         """The chance of the label True, as a normal quantile."""
         prediction = self.latent.predict(x, 0)
         return np.asarray(prediction.mean / np.sqrt(prediction.variance))
+
+    def slopes(self, x: Array) -> Array:
+        """Of the `scores`, with a column for each of x's."""
+        at, slopes = self.latent.predict(x, 0), prediction_slopes(self.latent, x, 0)
+        mean, variance = at.mean[:, None], at.variance[:, None]
+        return np.asarray((slopes.mean - mean * slopes.variance / (2 * variance)) / variance**0.5)
 
 
 def _thinned(x: Array, labels: Array) -> Array:

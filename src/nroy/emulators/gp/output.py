@@ -33,7 +33,7 @@ class OutputEmulator:
         return dict(enumerate((*self.top.chain, self.top), start=self.cheapest))
 
     @cached_property
-    def _remainders(self) -> dict[Stage, Remainder]:
+    def remainders(self) -> dict[Stage, Remainder]:
         """For each level, what the runs up to it leave unidentified."""
         if self.unidentified is None:
             return {}
@@ -91,7 +91,7 @@ class OutputEmulator:
     def _prediction(self, x: Array, stage: Stage, mean: Array, variance: Array) -> Prediction:
         offset, factor = self.scaling.y(x)
         scaled, widening = self.scaling.features(x), stage.inflation * factor**2
-        if remainder := self._remainders.get(stage):
+        if remainder := self.remainders.get(stage):
             variance = variance + stage.gains[0] ** 2 * remainder.variance(scaled)
         noise = stage.stochastic.at(scaled, mean)
         noise = noise * (factor**2 if stage.stochastic.measured else widening)
@@ -136,7 +136,7 @@ class OutputEmulator:
         stage, sites = self.stages[level], self.sites(x, level)
         factor = self.scaling.y(x)[1] * stage.tail * np.sqrt(stage.inflation)
         loadings = np.empty((len(x), 0))
-        if remainder := self._remainders.get(top):
+        if remainder := self.remainders.get(top):
             loadings = stage.gains[0] * remainder.loadings(self.scaling.features(x))
         return sites, top.whiten(sites), loadings, np.broadcast_to(factor, len(x))
 

@@ -16,7 +16,7 @@ from itertools import combinations, product
 from math import prod
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
+from numpy.polynomial.legendre import legder, legvander
 
 from nroy.arrays import Array
 from nroy.emulators.gp.planes import Planes
@@ -81,6 +81,25 @@ class Remainder:
     def variance(self, x: Array) -> Array:
         blocks = np.array_split(x, len(x) // _BLOCK + 1)
         return np.concatenate([(self.loadings(block) ** 2).sum(axis=1) for block in blocks])
+
+    def slopes(self, x: Array) -> Array:
+        """Of `variance`, with a column for each of x's."""
+        prior, loadings = self.prior, self.loadings(x)
+        table = _polynomials(x, prior.middle, prior.half_range)
+        pulls = np.zeros(table.shape[::-1])  # on each factor
+        for terms, weights in (
+            (prior.terms, loadings * prior.sds),
+            (prior.fixed, -loadings @ self.aliases.T),
+        ):
+            for own, one, other in (np.roll(terms.T, k, axis=0) for k in range(3)):
+                np.add.at(pulls, own, (weights * table[:, one] * table[:, other]).T)
+        t = (x[:, : len(prior.middle)] - prior.middle) / prior.half_range
+        rises = (
+            legvander(t, _WIDTH - 2) @ legder(np.eye(_WIDTH)) * np.sqrt(2 * np.arange(_WIDTH) + 1)
+        )
+        rises *= np.abs(legvander(t, _WIDTH - 1)) < _FURTHEST
+        slopes = 2 * (rises * pulls.T.reshape(rises.shape)).sum(axis=2) / prior.half_range
+        return np.pad(slopes, ((0, 0), (0, x.shape[1] - t.shape[1])))
 
 
 def unidentified(x: Array, y: Array, planes: Planes, structure: Structure) -> Unidentified:

@@ -14,6 +14,7 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.gp import records
 from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.slopes import mean_slopes, prediction_slopes
 from nroy.emulators.joint.remainder import Remainder, Scatter
 from nroy.emulators.prediction import Prediction
 from nroy.records import Fields
@@ -86,6 +87,30 @@ class JointModel:
             stochastic = remainder.stated.at(mean, points)
         inflation = remainder.inflation[points]
         return Prediction(mean, adjusted * inflation, inactive * inflation, stochastic * inflation)
+
+    def gradient(self, x: Array, level: int, point: int) -> Array:
+        """Of one point's mean, with a column for each of x's."""
+        slopes = np.array([mean_slopes(one, x, level) for one in self.components])
+        return np.tensordot(self.loadings[:, point], slopes, 1)
+
+    def slopes(self, x: Array, level: int, point: int) -> Prediction:
+        """Of each part of one point's prediction."""
+        each = (prediction_slopes(one, x, level) for one in self.components)
+        scores = np.array([[p.mean, p.adjusted_variance, p.inactive, p.stochastic] for p in each])
+        remainder, loadings = self.remainders[level], self.loadings[:, point]
+        rise = np.tensordot(loadings, scores[:, 0], 1)
+        adjusted, inactive, stochastic = np.tensordot(loadings**2, scores[:, 1:], 1)
+        pull = (self.scores(x, level, False)[0] - self.middle[level]) @ (
+            self.leverage + self.leverage.T
+        )
+        adjusted += self.loading_variance[point] * np.einsum("ik,kic->ic", pull, scores[:, 0])
+        mean = self.mean(x, level, slice(point, point + 1))
+        inactive += remainder.scatter.slopes(mean, point) * rise
+        if remainder.stated:
+            stochastic = remainder.stated.slopes(mean, point) * rise
+        return Prediction(
+            rise, *remainder.inflation[point] * np.array([adjusted, inactive, stochastic])
+        )
 
     def covariance(
         self, point: int, x: Array, levels: Array, other: tuple[Array, int] | None = None

@@ -58,6 +58,11 @@ class Scatter:
         held = np.clip(values, self.lowest[points], self.highest[points]) - self.middle[points]
         return np.asarray(self.variance[points] * np.exp(self.slope[points] * held))
 
+    def slopes(self, values: Array, point: int) -> Array:
+        """Of one point's variance, in its value."""
+        free = (values > self.lowest[point]) & (values < self.highest[point])
+        return np.asarray(self.at(values, slice(point, point + 1)) * self.slope[point] * free)
+
     def moved(self, step: Array, factor: Array | float) -> Self:
         """For values that are higher by `step`, and with `factor` times the variance."""
         ends = {name: getattr(self, name) + step for name in ("middle", "lowest", "highest")}

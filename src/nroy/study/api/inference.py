@@ -69,6 +69,19 @@ class InferenceVerbs(StudyBase):
         with self.workspace() as workspace:
             return to_arviz(workspace, None if path is None else Path(path))
 
+    def export(self, path: str | PathLike[str]) -> Path:
+        """Write the emulators, likelihood, prior and region as one file, for `nroy.load`.
+
+        Parameters
+        ----------
+        path : path
+            The file, such as "model.npz". Only an earlier model is replaced.
+        """
+        from nroy.study.verbs.export import export
+
+        with self.workspace() as workspace:
+            return export(workspace, Path(path).expanduser())
+
     def forecast(
         self,
         set: Mapping[str, Any] | None = None,

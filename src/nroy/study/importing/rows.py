@@ -113,11 +113,16 @@ def read_rows(workspace: Workspace, table: Table, source: str, notes: list[str])
     )
     by_id = all(run in workspace.ledger.runs for run in ids)
     columns: dict[str, list[Any]] = {}
-    if not by_id or any(name in table for name in workspace.space.names):
-        columns |= _inputs(workspace, table, notes)
     levels: Sequence[str | None] = [None] * len(table)
     if not by_id or "level" in table:
         levels = read_levels(workspace, table)
+    if not by_id or any(name in table for name in workspace.space.names):
+        stored, names = workspace.ledger.runs, workspace.settings.level_names
+        known = [
+            names[workspace.level_of(stored[run])] if level is None else level
+            for level, run in zip(levels, ids, strict=True)
+        ]
+        columns |= _inputs(workspace, table, known, notes)
     if "level" in table and not workspace.settings.levels:  # they may be declared later
         levels = ["" if level == UNNAMED else level for level in table.text("level")]
     outputs = output_columns(workspace, table, states)
@@ -164,44 +169,54 @@ def _kept(table: Table, name: str) -> list[Any]:
     return list(numbers.tolist()) if exact else table.text(name)
 
 
-def default_notes(table: Table, space: Space) -> list[str]:
+def default_notes(table: Table, space: Space, levels: Sequence[str] = ()) -> list[str]:
     """Neither a misspelt header nor a forgotten cell may pass unnoticed for the default."""
     notes = []
     for name, spec in space.inputs.items():
-        if spec.default is None:
+        lacking = [level not in (spec.levels or [level]) for level in levels] or [False] * len(
+            table
+        )
+        if spec.default is None or (lacking and all(lacking)):
             continue
         taken = f"which is taken as its default, {spec.default}."
         if name not in table:
             notes.append(f"{table.source} has no column for {name}, {taken}")
             continue
         cells = table.text(name) if spec.choices else table.numbers(name, missing=True)
-        if empty := [row for row, cell in enumerate(cells) if cell == "" or cell != cell]:
+        if empty := [
+            k for k, cell in enumerate(cells) if (cell == "" or cell != cell) and not lacking[k]
+        ]:
             more = f" So it is in {counted(len(empty) - 1, 'more row')}." if empty[1:] else ""
             notes.append(f"{table.place(empty[0])} has no value for {name}, {taken}{more}")
     return notes
 
 
-def _inputs(workspace: Workspace, table: Table, notes: list[str]) -> dict[str, list[Any]]:
-    unit, columns = workspace.space.read(table), {}
-    notes += _breaking(workspace, table, unit)
-    notes += default_notes(table, workspace.space)
+def _inputs(
+    workspace: Workspace, table: Table, levels: list[str], notes: list[str]
+) -> dict[str, list[Any]]:
+    unit, columns = workspace.space.read(table, levels=levels), {}
+    whole = ~np.asarray(workspace.problem.lacking.any(axis=1))[
+        list(map(workspace.settings.level_names.index, levels))
+    ]
+    notes += _breaking(workspace, table, unit, whole)
+    notes += default_notes(table, workspace.space, levels)
     for column, (name, spec) in enumerate(workspace.space.inputs.items()):
         if spec.choices:
             values = spec.from_unit(unit[:, column])
         elif name not in table:
-            values = np.full(len(unit), float(spec.default or 0))
+            values = np.full(len(unit), float(spec.stand_in))
         else:
             values = table.numbers(name, missing=True)
-            values = np.where(np.isnan(values), float(spec.default or 0), values)
+            values = np.where(np.isnan(values), float(spec.stand_in), values)
             if (outside := np.abs(unit[:, column] - 0.5) > 0.5 + 1e-3).any():
                 notes.append(_outside(table, name, spec, values, outside))
         columns[name] = (values.astype(int) if spec.integer else values).tolist()
     return columns
 
 
-def _breaking(workspace: Workspace, table: Table, unit: Array) -> list[str]:
-    """Such runs still show what the simulator does."""
-    broken = workspace.space.domain.broken(unit, 1e-3, functions=False)
+def _breaking(workspace: Workspace, table: Table, unit: Array, whole: Array) -> list[str]:
+    """Of the runs whose level has the `whole` list of inputs. They still show what it does."""
+    broken = np.where(whole, workspace.space.domain.broken(unit, 1e-3, functions=False), "")
     return [
         f'{table.place(rows[0])} breaks the constraint "{title}". '
         f"Kept {counted(len(rows), 'such run')}, to learn from."

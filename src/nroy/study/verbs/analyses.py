@@ -77,7 +77,6 @@ def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
         levels = np.array([names.index(level) for level in read_levels(workspace, table)])
     places = np.array([table.place(row).rpartition(", ")[2] for row in range(len(table))])
     y = np.where(workspace.settings.runs.is_result(y), y, np.nan)
-    runs = RunTable(
-        places, levels, workspace.space.read(table), y, np.full(y.shape, np.nan), outputs
-    )
+    unit = workspace.space.read(table, levels=[names[level] for level in levels])
+    runs = RunTable(places, levels, unit, y, np.full(y.shape, np.nan), outputs)
     return runs.smoothed(workspace.problem)

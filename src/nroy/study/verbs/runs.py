@@ -19,8 +19,7 @@ def inputs_frame(workspace: Workspace, runs: Sequence[Run]) -> pd.DataFrame:
         "level": [names[workspace.level_of(run)] or UNNAMED for run in runs],
     }
     inputs = {
-        name: [run.values.get(name, spec.default) for run in runs]
-        for name, spec in workspace.settings.inputs.items()
+        name: [workspace.input_of(run, name) for run in runs] for name in workspace.space.names
     }
     return pd.DataFrame(columns | inputs)
 
