@@ -18,7 +18,8 @@ INPUTS = pd.DataFrame(
         "scale": ["log", "linear", "categorical"],
         "choices": [None, "0.5|1.5", None],
         "default": [1.5, None, None],
-        "unit": "kg",
+        "unit": ["kg", None, None],
+        "source": "the handbook",
     }
 )
 OUTPUTS = pd.DataFrame({"name": ["f_0", "f_1", "total"], "x": [8.15, 8.45, None]})
@@ -74,11 +75,11 @@ def test_init_states_what_the_tables_say_and_names_what_it_ignores(tmp_path):
     (observed := tmp_path / "seen.csv").write_text("output,value,sd,survey\nf_0,1,0.1,x\nf0,1,1,x")
     options = ["--inputs", inputs, "--outputs", outputs, "--observations", observed]
     reply = nroy("init", tmp_path / "study", *options, "--levels", "low,high=1")
-    for note in ("inputs.csv: ignored the column unit", "column survey", "observed: f0"):
+    for note in ("inputs.csv: ignored the column source", "column survey", "observed: f0"):
         assert note in reply.err
     stated = tomllib.loads((tmp_path / "study" / "study.toml").read_text())
     assert stated["inputs"] == {
-        "mass": {"min": 0.25, "max": 4.5, "scale": "log", "default": 1.5},
+        "mass": {"min": 0.25, "max": 4.5, "scale": "log", "default": 1.5, "unit": "kg"},
         "step": {"choices": [0.5, 1.5], "ordered": True},
         "kind": {"choices": [0, 1, 2]},
     }

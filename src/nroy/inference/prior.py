@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtr, ndtri
 
 from nroy.arrays import Array, Rng
 from nroy.errors import InputError
@@ -13,10 +14,11 @@ from nroy.inference.joint import Joint, joint
 from nroy.inference.marginals import Cells, Truncated, marginal
 from nroy.problem.domain import Domain
 from nroy.problem.inputs import Space
-from nroy.sampling.restricted import MEMBERS, Measured, by_rejection, drawing, settled, sobol
+from nroy.sampling.restricted import Measured, by_rejection, drawing, settled, sobol
 from nroy.sampling.tempering import tempered
 
-_MOST_HEATINGS = 100
+_POPULATION, _MOST_HEATINGS = 4096, 100
+_SPAN = 16.0  # in sds, of the cube of normal scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,10 +144,19 @@ class Prior:
         log[rows[possible]] = self._log_stated(moving[possible]) - drawn[possible]
         return log
 
+    def _log_scored(self, scores: Array) -> Array:
+        """The same weight, on a cube of normal scores. Walks need it: they cannot follow a tail
+        that is squeezed against a probability of 1.
+        """
+        z, log = _SPAN * (scores - 0.5), np.full(len(scores), -np.inf)
+        inside = Domain(len(self.names)).contains(scores)
+        log[inside] = self._log_weight(ndtr(z[inside]))
+        return np.asarray(log + (np.log(_SPAN / np.sqrt(2 * np.pi)) - z**2 / 2).sum(axis=1))
+
     @cached_property
     def _measured(self) -> Measured:
         rng = np.random.default_rng(0)
-        points = self.domain.sample(MEMBERS, rng)  # it refuses constraints that nothing meets
+        points = self.domain.sample(_POPULATION, rng)  # it refuses constraints that nothing meets
         if easy := by_rejection(self._log_weight, len(self.names), rng):
             return easy
 
@@ -155,13 +166,14 @@ class Prior:
             return log
 
         starts = self._mapped("cdf", tempered(points, log_density, rng, _MOST_HEATINGS))
-        starts = starts[np.isfinite(self._log_weight(starts))]
-        if len(starts) < MEMBERS // 2:
+        starts = ndtri(starts.clip(1e-16, 1 - 1e-16)) / _SPAN + 0.5
+        starts = starts[np.isfinite(self._log_scored(starts))]
+        if len(starts) < _POPULATION // 2:
             raise InputError(
                 "study.toml: the priors give no weight to what the constraints allow. "
                 "Correct either."
             )
-        return settled(self._log_weight, starts, rng)
+        return settled(self._log_scored, starts, rng)
 
     @cached_property
     def log_mass(self) -> float:
@@ -182,8 +194,10 @@ class Prior:
             return self.complete(self.quantile(spread[:count]))
         if self._is_uniform:
             return self.complete(self.domain.sequence(rng)(count))
-        draw = drawing(self._log_weight, self._measured, sobol(len(self.names), rng), rng)
-        return self.complete(self.quantile(draw(count)))
+        walking, cube = self._measured.population is not None, sobol(len(self.names), rng)
+        weight = self._log_scored if walking else self._log_weight
+        drawn = drawing(weight, self._measured, cube, rng)(count)
+        return self.complete(self.quantile(ndtr(_SPAN * (drawn - 0.5)) if walking else drawn))
 
     @cached_property
     def _typical(self) -> Array:

@@ -23,6 +23,7 @@ _RAREST_ACCEPTED = 1 / 64  # at which rejection costs as much as a walk
 _TILE, _PILOT_TILES = 2**15, 4
 _ACCEPTANCE = 0.3
 _STEADY, _MOST_ROUNDS = 1, 60  # of walks
+_PARTS = 4  # of a population, whose differences show how exactly its size is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,8 @@ def spread(log_weight: LogWeight, population: Array, rng: Rng) -> Array:
         step = by_walking(log_weight, population, 0.0, rng).step
         population = _walked(population, log_weight, population, step, rng)
         sizes.append(float(np.linalg.slogdet(covariance(population))[1]))
-        chance = np.sqrt(4 * population.shape[1] / len(population))
+        parts = [np.linalg.slogdet(covariance(population[k::_PARTS]))[1] for k in range(_PARTS)]
+        chance = np.std(parts, ddof=1) * np.sqrt(4 / _PARTS)
         if (
             len(sizes) > _STEADY + population.shape[1] // 2
             and abs(sizes[-1] - sizes[len(sizes) // 2]) < chance
