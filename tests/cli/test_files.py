@@ -18,8 +18,8 @@ INPUTS = pd.DataFrame(
         "scale": ["log", "linear", "categorical"],
         "choices": [None, "0.5|1.5", None],
         "default": [1.5, None, None],
-        "unit": ["kg", None, None],
-        "source": "the handbook",
+        "unit": "kg",
+        "source": "handbook",
     }
 )
 OUTPUTS = pd.DataFrame({"name": ["f_0", "f_1", "total"], "x": [8.15, 8.45, None]})
@@ -80,8 +80,8 @@ def test_init_states_what_the_tables_say_and_names_what_it_ignores(tmp_path):
     stated = tomllib.loads((tmp_path / "study" / "study.toml").read_text())
     assert stated["inputs"] == {
         "mass": {"min": 0.25, "max": 4.5, "scale": "log", "default": 1.5, "unit": "kg"},
-        "step": {"choices": [0.5, 1.5], "ordered": True},
-        "kind": {"choices": [0, 1, 2]},
+        "step": {"choices": [0.5, 1.5], "ordered": True, "unit": "kg"},
+        "kind": {"choices": [0, 1, 2], "unit": "kg"},
     }
     assert stated["outputs"]["f_1"] == {"curve": "f", "x": 8.45}
     assert stated["levels"] == [{"name": "low"}, {"name": "high", "cost": 1}]
