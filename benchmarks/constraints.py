@@ -20,7 +20,6 @@ def scores(case, seed):
     points = study.runs(), sample, study.calibrate(), study.forecast(prior=True, draws=2000)
     return (
         sum(int((~case.meets(one)).sum()) for one in points),
-        abs(study.region.volume / inside.mean() - 1),
         abs(study.region.volume / case.matching(exact).mean() - 1),
         1 - inside[case.matching(exact)].mean(),
         ks_2samp(sample, exact[inside]).statistic.max(),
@@ -35,5 +34,5 @@ def main():
         rows.append(
             [name, int(broken), *(f"{s:.1%}" for s in shares), f"{gap:.3f}", f"{seconds:.1f}"]
         )
-    header = ["constraint", "points that break it", "volume's error", "against the true match"]
-    return table([*header, "matches lost", "KS distance", "CPU seconds to match"], rows)
+    header = ["constraint", "points that break it", "volume's error", "matches lost"]
+    return table([*header, "distance from uniform", "CPU seconds"], rows)
