@@ -29,9 +29,10 @@ def test_later_designs_lie_in_the_region_but_for_a_challenge_and_away_from_pendi
     study = matched(tmp_path, wavy, 3, 30, [0.8])
     first, second = points(study.design(10)), points(study.design(10))
     assert min(study.region.contains(batch).sum() for batch in (first, second)) >= 9
-    at_random = study.sample(200).to_numpy().reshape(10, 2, 10, 3)
-    usual = np.mean([cdist(*batches).min(axis=1) for batches in at_random])
-    assert cdist(first, second).min(axis=1).mean() > 1.15 * usual
+    (tmp_path / "twin").mkdir()
+    unaware = points(matched(tmp_path / "twin", wavy, 3, 30, [0.8], seed=5).design(10))
+    apart, by_chance = (cdist(first, batch).min(axis=1).mean() for batch in (second, unaware))
+    assert apart > 1.3 * by_chance
 
 
 def test_designs_avoid_a_corner_where_runs_fail_and_waves_do_not_cut_it(tmp_path):

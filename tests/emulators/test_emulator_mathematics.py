@@ -14,6 +14,7 @@ from nroy import Emulator
 from nroy.design.lookahead import Lookahead
 from nroy.emulators.encoding import Encoding
 from nroy.emulators.gp.correlations import (
+    ANOVA,
     GAUSSIAN,
     MATERN,
     ROUGH,
@@ -152,10 +153,13 @@ def small_model(family):
         np.full(12, 0.01),
         (priors.products([(share, [e]) for share in rng.random(12)]),),
         root @ root.T,
+        priors.products([(1.0, [a]), (0.2, [c, d]), (5.0, [e]), (0.0, [])])
+        if family == ANOVA
+        else None,
     )
 
 
-@pytest.mark.parametrize("family", [GAUSSIAN, MATERN, ROUGH, power_exponential(1)])
+@pytest.mark.parametrize("family", [GAUSSIAN, MATERN, ROUGH, ANOVA, power_exponential(1)])
 def test_the_objective_is_the_log_posterior_and_has_its_gradient(family):
     model, at = small_model(family), np.array([0.3, -1.0, 0.5, -0.2, -2.0])
     variance, residuals = model.variance(at), model.residuals

@@ -16,6 +16,9 @@ def covariance(kernel, rows, columns):
     distance = cdist(rows * stretch, columns * stretch)
     if kernel.correlation.name == "matern52":
         correlation = (1 + 5**0.5 * distance + 5 * distance**2 / 3) * np.exp(-(5**0.5) * distance)
+    elif kernel.correlation.name == "anova":
+        squares = (rows[:, None] - columns) ** 2 * kernel.precisions
+        correlation = ((1 + kernel.odds * (1 + squares / 4) ** -4) / (1 + kernel.odds)).prod(axis=2)
     else:
         correlation = np.exp(-(distance**kernel.correlation.shape))
     polynomial = terms(kernel, rows) * kernel.term_variances @ terms(kernel, columns).T

@@ -6,6 +6,7 @@ from nroy.arrays import Array, Rng
 from nroy.design.spread import well_spread
 from nroy.matching.history import History
 from nroy.matching.region import Region
+from nroy.matching.variance import CuttingVariance
 from nroy.sampling.tempering import tempered
 
 _POPULATION, _STEPS = 256, 6
@@ -15,18 +16,20 @@ _CONTENDERS = 8  # for each challenge
 
 
 def likely_match(history: History, rng: Rng) -> Array:
-    """Distinct points of the region, weighted by the likelihood that the emulators expect."""
+    """Distinct points of the region, weighted by the likelihood that the emulators expect.
+
+    A wrong guess here rules nothing out, so it does without the allowances that a cut makes.
+    """
     region, points = history.region, history.failures.viable(history.found.points)[:_POPULATION]
-    *coarse, finest = region.cuts
+    finest, domain = region.cuts[-1], region.domain
     if not finest.rules.cutoffs or not region.cuts[0].explored.contains(points).all():
         return points
-    rest, domain = Region(tuple(coarse), region.domain), region.domain
+    bold = finest.changed(lambda _, variance: variance if variance.released else CuttingVariance())
 
     def log_likelihood(charted: Array) -> Array:
         x = domain.lift(charted)
-        logs, rows = np.full(len(x), -np.inf), np.flatnonzero(rest.admits(x))
-        found = finest.assess(x[rows])
-        logs[rows] = np.where(found.excess <= 0, found.log_likelihood, -np.inf)
+        logs, rows = np.full(len(x), -np.inf), np.flatnonzero(region.admits(x))
+        logs[rows] = bold.assess(x[rows]).log_likelihood
         return np.asarray(logs + history.failures.log_success_as_observed(x))
 
     likely = tempered(points[:, domain.columns], log_likelihood, rng, _STEPS)

@@ -15,6 +15,7 @@ from nroy.emulators.gp.correlations import GAUSSIAN, MATERN, ROUGH
 from nroy.emulators.gp.higher_terms import CLEAR_GAIN, with_higher_terms
 from nroy.emulators.gp.hyperparameters import ZERO, Fit, Model, Priors, Product
 from nroy.emulators.gp.kernel import ONE, as_features
+from nroy.emulators.gp.low_order import FEWEST_INPUTS, as_anova
 from nroy.emulators.gp.noise import Noise, noise_predictors, slope_sds
 from nroy.emulators.gp.planes import Planes
 from nroy.emulators.gp.runs import Runs
@@ -33,6 +34,7 @@ _LARGE_NUGGET = 0.005
 _CLEAR_NUGGET = 2.0  # in log density, which chance alone gives about one time in forty
 _SCARCE = 20.0  # in log density, for each hyperparameter per run
 _TEMPERING = 0.6  # 0.5 counts each value of an input once, which still leaves some sds vast
+_ANOVA_START = 2.0, 1.0  # in the logs: small odds leave less of the residual, and smooth it
 _ROUGHER_START = 0.5  # in the log, since a precision near zero has no gradient by which to return
 
 
@@ -54,7 +56,7 @@ def fit_base_level(
         fit = rival if rival.misfit < fit.misfit - CLEAR_GAIN else fit
     # Under many runs and much noise, the family costs time to choose and makes no difference.
     if judgements.correlation is None and (len(runs) < _MANY_RUNS or _noise_share(fit) < 0.75):
-        fit = _roughened(fit)
+        fit = _best_correlation(fit, structure, bool(planes))
     fit = _without_needless_nugget(fit) if stochastic.measured else fit
     fit, nugget = _with_varying_nugget(fit, runs)
 
@@ -122,9 +124,11 @@ def _model(runs: Runs, known: Array, structure: Structure, interacting: Collecti
         terms[column, ONE] = (1.0, [priors.add(1.0, 2.0)])
 
     # Runs that share coordinates repeat one another's evidence on shape, so the prior weighs more.
-    priors.sds = [
-        sd / structure.repeats**_TEMPERING if k != nugget else sd for k, sd in enumerate(priors.sds)
-    ]
+    # A screening design has too few runs to repeat any on relevance, which it is there to find.
+    repeats = np.full(len(priors.sds), structure.repeats)
+    repeats[[*relevance.values()]] = np.clip(len(runs) / (2 * len(relevance)), 1, structure.repeats)
+    repeats[nugget] = 1.0
+    priors.sds = (priors.sds / repeats**_TEMPERING).tolist()
     return Model(
         priors,
         np.array(list(terms)),
@@ -197,13 +201,29 @@ def _noise_share(fit: Fit) -> float:
     return float(np.mean(noise / (variance + noise)))
 
 
-def _roughened(fit: Fit) -> Fit:
+def _best_correlation(gaussian: Fit, structure: Structure, planes: bool) -> Fit:
+    """Runs in planes make any output look additive, and have their own guard against boldness."""
+    if planes:
+        return _roughened(gaussian, 0.0)
+    fit = _roughened(gaussian, min(len(gaussian.parameters) / len(gaussian.model.residuals), 0.5))
+    if len(structure.active) < FEWEST_INPUTS:
+        return fit
+    model, start = as_anova(gaussian, structure)
+    start[[_RESIDUAL, _ROUGHNESS]] += _ANOVA_START
+    rival = refit(model, start)
+    if rival.misfit > fit.misfit - CLEAR_GAIN:
+        return fit
+    gain = log_score(rival.model, rival.parameters) - log_score(fit.model, fit.parameters)
+    return rival if gain > CLEAR_GAIN else fit
+
+
+def _roughened(fit: Fit, scarcity: float) -> Fit:
     """Try ever rougher correlations, which are safer, until one is clearly worse.
 
     A Gaussian one extrapolates boldly, and few runs are easily fitted, so then it must win by more.
+    `scarcity` is the number of hyperparameters for each run.
     """
     score = log_score(fit.model, fit.parameters)
-    scarcity = min(len(fit.parameters) / len(fit.model.residuals), 0.5)
     for correlation, clearly in ((MATERN, 2 + _SCARCE * scarcity), (ROUGH, 2)):
         rival = refit(replace(fit.model, correlation=correlation), fit)
         rival_score = log_score(rival.model, rival.parameters)

@@ -5,6 +5,7 @@ from scipy.special import bdtrc
 
 from nroy.arrays import Array
 from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.planes import runs_per_value
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation
 
@@ -51,11 +52,14 @@ def tail_factor(emulator: OutputEmulator, level: int) -> float:
 def margin(emulator: OutputEmulator, runs: int = 0) -> float:
     """The factor on the removable sd, since hyperparameters are estimated and then taken as known.
 
-    Averaging over their posterior widens it by about this much, at many times the cost.
+    Averaging over their posterior widens it by about this much, at many times the cost. Where
+    runs share coordinates, the prior for what they cannot identify takes over.
     """
-    hyperparameters = 4 + 2 * len(np.unique(emulator.inputs))
-    runs = runs or len(emulator.stages[emulator.cheapest].y)
-    return 1 + _PER_HYPERPARAMETER * min(hyperparameters / max(runs, 1), 1.0)
+    base = emulator.stages[emulator.cheapest]
+    hyperparameters = 4 + (2 + base.kernel.odds.any()) * len(np.unique(emulator.inputs))
+    scarcity = min(hyperparameters / max(runs or len(base.y), 1), 1.0)
+    repeats = runs_per_value(base.x) if emulator.unidentified else 1.0
+    return float(1 + _PER_HYPERPARAMETER * scarcity / repeats)
 
 
 def least_variance(emulator: OutputEmulator, level: int) -> float:

@@ -20,12 +20,14 @@ class Correlation(NamedTuple):
 
     @property
     def name(self) -> str:
+        if self == ANOVA:
+            return FAMILIES[self.family]
         known = (name for name, one in CORRELATIONS.items() if one == self and name != "power")
         return next(known, f"{FAMILIES[self.family]} {self.shape:g}")
 
 
-FAMILIES = ("power", "matern")
-_POWER, _MATERN = range(len(FAMILIES))
+FAMILIES = ("power", "matern", "anova")
+_POWER, _MATERN, _ANOVA = range(len(FAMILIES))
 
 
 def power_exponential(power: float) -> Correlation:
@@ -34,6 +36,8 @@ def power_exponential(power: float) -> Correlation:
 
 
 GAUSSIAN, MATERN, ROUGH = power_exponential(2), Correlation(_MATERN, 2.5), power_exponential(1.5)
+ANOVA = Correlation(_ANOVA, 4.0)
+"""It is no function of s alone: see anova.py."""
 CORRELATIONS = {"auto": None, "gaussian": GAUSSIAN, "matern52": MATERN, "power": ROUGH}
 """By the names that users give them. None leaves the choice to the runs."""
 

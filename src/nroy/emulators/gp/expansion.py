@@ -10,8 +10,8 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import JITTER
-from nroy.emulators.gp.correlations import Correlation, correlate_in_place
-from nroy.emulators.gp.kernel import BELOW, fill_squared_distances, fill_terms
+from nroy.emulators.gp.correlations import Correlation
+from nroy.emulators.gp.kernel import BELOW, fill_correlations, fill_terms
 from nroy.numerics.compiling import compiled
 from nroy.numerics.lapack import solve_lower
 
@@ -24,6 +24,7 @@ class Expansion(NamedTuple):
     stretches: Array  # a row for each stage: the square roots of its precisions
     families: Array  # each stage's correlation, in two parts
     shapes: Array
+    odds: Array  # a row for each stage, of zeros unless its correlation is ANOVA
     carried: Array  # for each stage, the share of the mean below that it starts from
     term_edges: Array
     terms: Array
@@ -86,10 +87,10 @@ def _basis(
     start, end = expansion.term_edges[stage], expansion.term_edges[stage + 1]
     fill_terms(features, expansion.terms[start:end], values[start:end])
     start, end = expansion.centre_edges[stage], expansion.centre_edges[stage + 1]
-    own, stretch = correlations[start:end], expansion.stretches[stage]
-    fill_squared_distances(expansion.centres[start:end], features, stretch, own)
-    correlation = Correlation(expansion.families[stage], expansion.shapes[stage])
-    correlate_in_place(own.reshape(-1), correlation)
+    family = Correlation(expansion.families[stage], expansion.shapes[stage])
+    centres, stretch = expansion.centres[start:end], expansion.stretches[stage]
+    own = correlations[start:end]
+    fill_correlations(centres, features, stretch, family, expansion.odds[stage], own)
 
 
 @compiled

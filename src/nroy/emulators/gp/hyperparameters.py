@@ -72,6 +72,7 @@ class Model:
     known: Array
     nuggets: tuple[LogLinear, ...]
     inherited: Array | None = None
+    odds: LogLinear | None = None  # by feature, if the correlation is ANOVA
 
     @cached_property
     def _distinct_terms(self) -> tuple[Array, Array]:
@@ -82,7 +83,9 @@ class Model:
         terms, places = self._distinct_terms
         variances = np.bincount(places, self.term_variances(parameters))
         residual = float(self.residual_variance(parameters)[0])
-        return Kernel(terms, variances, self.precisions(parameters), residual, self.correlation)
+        odds = self.odds(parameters) if self.odds else np.empty(0)
+        precisions = self.precisions(parameters)
+        return Kernel(terms, variances, precisions, residual, self.correlation, odds)
 
     def noise(self, parameters: Array) -> Array:
         return sum((nugget(parameters) for nugget in self.nuggets), self.known)
@@ -104,6 +107,7 @@ class Model:
             term_variances=widened(self.term_variances),
             precisions=widened(self.precisions),
             residual_variance=widened(self.residual_variance),
+            odds=self.odds and widened(self.odds),
             nuggets=tuple(map(widened, self.nuggets)),
         )
 
@@ -119,7 +123,8 @@ class Model:
 
     @cached_property
     def _posterior(self) -> Posterior:
-        parts = (self.term_variances, self.precisions, self.residual_variance, *self.nuggets)
+        shape = filter(None, (self.precisions, self.odds))
+        parts = (self.term_variances, *shape, self.residual_variance, *self.nuggets)
         inherited = np.empty((0, 0)) if self.inherited is None else self.inherited
         basis = evaluate_terms(self.features, self.terms).T
         return Posterior(

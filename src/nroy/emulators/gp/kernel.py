@@ -4,11 +4,12 @@ Its compiled parts serve the likelihood and the predictions too. They take `colu
 features transposed, so that each point's loop runs over adjacent memory.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.emulators.gp.anova import fill_anova
 from nroy.emulators.gp.correlations import Correlation, correlate_in_place
 from nroy.numerics.compiling import compiled
 
@@ -31,13 +32,14 @@ class Kernel:
     precisions: Array
     residual_variance: float
     correlation: Correlation
+    odds: Array = field(default_factory=lambda: np.empty(0))  # by feature, if it is ANOVA
 
     def matrix(self, one: Array, other: Array) -> Array:
         """Between two sets of features, each with a row for each point."""
         stretch, correlations = np.sqrt(self.precisions), np.empty((len(one), len(other)))
         columns = np.ascontiguousarray(other.T)
-        fill_squared_distances(as_centres(one, stretch), columns, stretch, correlations)
-        correlate_in_place(correlations.reshape(-1), self.correlation)
+        centres = as_centres(one, stretch)
+        fill_correlations(centres, columns, stretch, self.correlation, self.odds, correlations)
         weighted = evaluate_terms(one, self.terms).T * self.term_variances[:, None]
         values = evaluate_terms(other, self.terms).T
         return covariance(weighted, values, correlations, float(self.residual_variance))
@@ -113,6 +115,18 @@ def as_centres(features: Array, stretch: Array) -> Array:
             norm += stretched * stretched
         centres[i, width + 1] = norm
     return centres
+
+
+@compiled
+def fill_correlations(
+    centres: Array, columns: Array, stretch: Array, family: Correlation, odds: Array, out: Array
+) -> None:
+    """With a row for each centre, and a column for each point."""
+    if odds.any():
+        fill_anova(centres, columns, stretch, odds, out)
+    else:
+        fill_squared_distances(centres, columns, stretch, out)
+        correlate_in_place(out.reshape(-1), family)
 
 
 @compiled

@@ -4,7 +4,8 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import JITTER
-from nroy.emulators.gp.correlations import Correlation, correlate_in_place, decay_rate
+from nroy.emulators.gp.anova import anova_traces, fill_anova
+from nroy.emulators.gp.correlations import ANOVA, Correlation, correlate_in_place, decay_rate
 from nroy.emulators.gp.kernel import as_centres, covariance, fill_squared_distances
 from nroy.numerics.compiling import compiled
 from nroy.numerics.lapack import invert
@@ -24,18 +25,26 @@ def misfit(
 ) -> tuple[float, Array]:
     """Minus the log likelihood, and its gradient in the logs of `values`.
 
-    `values` holds the terms' variances, the features' precisions, the residual variance, and then
-    any number of nuggets for every run. `basis` has a row for each term. `inherited` is added to K
-    unless it is empty.
+    `values` holds the terms' variances, the features' precisions and any odds, the residual
+    variance, and then any number of nuggets for every run. `basis` has a row for each term.
+    `inherited` is added to K unless it is empty.
     The gradient is -tr(W dK) / 2, with W = a a^T - K^-1 and a = K^-1 r.
     """
     terms, count = basis.shape
-    last = terms + features.shape[1]
-    stretch, correlation = np.sqrt(values[terms:last]), np.empty((count, count))
-    stretched = features * stretch
-    fill_squared_distances(as_centres(features, stretch), features.T.copy(), stretch, correlation)
-    rate = decay_rate(correlation, family)
-    correlate_in_place(correlation.reshape(-1), family)
+    anova, middle = family.family == ANOVA.family, terms + features.shape[1]
+    last = middle + anova * features.shape[1]
+    stretch, correlation = np.sqrt(values[terms:middle]), np.empty((count, count))
+    stretched, odds, centres = (
+        features * stretch,
+        values[middle:last],
+        as_centres(features, stretch),
+    )
+    if anova:
+        fill_anova(centres, features.T.copy(), stretch, odds, correlation)
+    else:
+        fill_squared_distances(centres, features.T.copy(), stretch, correlation)
+        rate = decay_rate(correlation, family)
+        correlate_in_place(correlation.reshape(-1), family)
     weights = covariance(basis * values[:terms].reshape(terms, 1), basis, correlation, values[last])
     if inherited.size:
         weights += inherited
@@ -61,9 +70,16 @@ def misfit(
     trace[last] = np.dot(weights, ones).sum() * values[last]
     for i in range(count):
         weights[i, i] = 0.0
-    _multiply(weights, rate)
-    apart = stretched * np.dot(weights, ones).reshape(count, 1) - np.dot(weights, stretched)
-    trace[terms:last] = -2 * values[last] * _column_products(apart, stretched)
+    if anova:
+        by_precision, by_odds = anova_traces(stretched, odds, weights)
+        trace[terms:middle], trace[middle:last] = (
+            values[last] * by_precision,
+            values[last] * by_odds,
+        )
+    else:
+        _multiply(weights, rate)
+        apart = stretched * np.dot(weights, ones).reshape(count, 1) - np.dot(weights, stretched)
+        trace[terms:last] = -2 * values[last] * _column_products(apart, stretched)
     return np.dot(residuals, solved) / 2 + half_log, -trace / 2
 
 

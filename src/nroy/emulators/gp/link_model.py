@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.correlations import MATERN, ROUGH
+from nroy.emulators.gp.correlations import ANOVA, GAUSSIAN, MATERN, ROUGH, Correlation
 from nroy.emulators.gp.hyperparameters import ZERO, Model, Product
 from nroy.emulators.gp.judgements import Link
 from nroy.emulators.gp.kernel import BELOW, ONE, as_features
@@ -20,6 +20,7 @@ from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import Structure
 
+_INTERACTING = 1e3  # the odds of the mean below, in a nonlinear link
 _Terms: TypeAlias = list[tuple[tuple[int, int], Product]]
 
 
@@ -105,14 +106,14 @@ def link_model(below: Below, step: Step, scale: float, nonlinear: bool) -> tuple
     stochastic = runs.noise_of_means(below.stochastic)
     known = stochastic if runs.shows_noise else np.zeros(len(runs))
     revisable = below.inactive * kept_nugget(scale) + stochastic - known
-    priors, inherited = named.priors, (*below.stage.chain, below.stage)[0].kernel.correlation
+    priors, (correlation, odds) = named.priors, _family(below, step)
     model = Model(
         priors,
         np.array([term for term, _ in terms]),
         priors.products([variance for _, variance in terms]),
         priors.products(precisions),
         priors.products([residual]),
-        step.structure.judgements.correlation or (MATERN if inherited == ROUGH else inherited),
+        correlation,
         as_features(runs.x, below.mean),
         runs.y - below.mean,
         known,
@@ -121,8 +122,21 @@ def link_model(below: Below, step: Step, scale: float, nonlinear: bool) -> tuple
             priors.products([(1.0, [nugget])] * len(runs)),
         ),
         below.covariance * scale**2,
+        priors.products(odds) if odds else None,
     )
     return model, named
+
+
+def _family(below: Below, step: Step) -> tuple[Correlation, list[Product]]:
+    """The cheapest level's correlation, and any odds. A change is seldom as rough or as intricate.
+
+    Stated sizes are relative to that level's residual, so with them its odds stay.
+    """
+    kernel, link = (*below.stage.chain, below.stage)[0].kernel, step.link
+    if kernel.correlation == ANOVA and (link.length is not None or link.gamma is not None):
+        return ANOVA, [(odds, ()) for odds in (*kernel.odds[:BELOW], _INTERACTING, 0.0)]
+    simpler = {ROUGH: MATERN, ANOVA: GAUSSIAN}.get(kernel.correlation, kernel.correlation)
+    return step.structure.judgements.correlation or simpler, []
 
 
 def _shared_terms(below: Below, step: Step, named: LinkPriors, change: int) -> _Terms:

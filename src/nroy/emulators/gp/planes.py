@@ -51,8 +51,7 @@ class Planes:
 
     def repeats(self, x: Array) -> float:
         """How many runs there are for each value of a typical column, or 1 without planes."""
-        counts = [_values(column).max() + 1 for column in x.T if np.ptp(column)]
-        return len(x) / float(np.mean(counts)) if self else 1.0
+        return runs_per_value(x) if self else 1.0
 
     def largest_share(self, column: int) -> float:
         ranks = self.ranks[column]
@@ -80,6 +79,11 @@ class Planes:
         for way, row in enumerate(dealt):
             for fold in np.unique(row[scoring == way]):
                 yield row == fold, (row == fold) & (scoring == way)
+
+
+def runs_per_value(x: Array) -> float:
+    counts = [_values(column).max() + 1 for column in x.T if np.ptp(column)]
+    return len(x) / float(np.mean(counts))
 
 
 def _values(column: Array) -> Array:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nroy.emulators.gp.correlations import FAMILIES, Correlation
+import numpy as np
+
+from nroy.emulators.gp.correlations import ANOVA, FAMILIES, Correlation
 from nroy.emulators.gp.features import Features, Scaling
 from nroy.emulators.gp.kernel import Kernel
 from nroy.emulators.gp.noise import Bend, Noise
@@ -50,7 +52,8 @@ def _stage_record(stage: Stage) -> dict[str, Any]:
 
 def _kernel_record(kernel: Kernel) -> dict[str, Any]:
     family, shape = kernel.correlation
-    return _KERNEL.of(kernel) | {"family": FAMILIES[family], "shape": shape}
+    odds = {"odds": kernel.odds} if kernel.correlation == ANOVA else {}
+    return _KERNEL.of(kernel) | {"family": FAMILIES[family], "shape": shape} | odds
 
 
 def _noise_record(noise: Noise) -> dict[str, Any]:
@@ -95,7 +98,8 @@ def _stage(record: Mapping[str, Any], below: Stage | None) -> Stage:
 
 def _kernel(record: Mapping[str, Any]) -> Kernel:
     correlation = Correlation(FAMILIES.index(record["family"]), float(record["shape"]))
-    return Kernel(correlation=correlation, **_KERNEL.read(record))
+    odds = record["odds"] if correlation == ANOVA else np.empty(0)
+    return Kernel(correlation=correlation, odds=odds, **_KERNEL.read(record))
 
 
 def _noise(record: Mapping[str, Any]) -> Noise:

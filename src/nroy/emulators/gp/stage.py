@@ -156,6 +156,7 @@ class Stage:
             stretches=np.sqrt([kernel.precisions for kernel in kernels]),
             families=np.array([kernel.correlation.family for kernel in kernels]),
             shapes=np.array([kernel.correlation.shape for kernel in kernels]),
+            odds=np.array([np.resize(k.odds, len(k.precisions)) for k in kernels]),
             carried=np.array([not stage.detached for stage in stages], float),
             term_edges=np.cumsum([0, *(len(kernel.terms) for kernel in kernels)]),
             terms=np.vstack([kernel.terms for kernel in kernels]),
