@@ -5,6 +5,7 @@ import pytest
 
 from nroy import Emulator
 from nroy.emulators.gp import records
+from nroy.emulators.gp.slopes import prediction_slopes
 from tests.support import plain
 from tests.support.cube import hypercube
 
@@ -56,3 +57,15 @@ def test_the_compiled_and_the_stored_emulator_agree_with_the_plain_one(link):
     sites, found = stored.top.locate(features)
     assert found == pytest.approx(mean, abs=1e-5)
     assert stored.top.adjusted_variance(sites) == pytest.approx(variance, rel=1e-3)
+
+
+def test_its_slopes_are_those_of_its_predictions():
+    emulator = Emulator(output_transform="none").fit(RUNS, in_pairs(RUNS))
+    assert kernel_of(emulator).correlation.name == "anova"
+    fit, x, step = emulator.outputs_[0], POINTS[:20], 1e-4
+    slopes = prediction_slopes(fit, x, 0)
+    for column, shift in enumerate(step * np.eye(5)):
+        up, down = fit.predict(x + shift, 0), fit.predict(x - shift, 0)
+        assert slopes.mean[:, column] == pytest.approx((up.mean - down.mean) / 2 / step, abs=1e-4)
+        change = (up.adjusted_variance - down.adjusted_variance) / 2 / step
+        assert slopes.adjusted_variance[:, column] == pytest.approx(change, rel=1e-3, abs=1e-6)

@@ -49,3 +49,11 @@ def anova_traces(stretched: Array, odds: Array, weights: Array) -> tuple[Array, 
                     second[b] += row[b] * (share - whole)
             by_precision[j], by_odds[j] = 8 * first.sum(), 2 * second.sum()
     return by_precision, by_odds
+
+
+def anova_decay(squares: Array, odds: Array) -> Array:
+    """-dr / ds_i, given each s_i along the last axis."""
+    root = 1 / (1 + squares / 4)
+    terms = odds * root**4
+    correlation = ((1 + terms) / (1 + odds)).prod(axis=-1, keepdims=True)
+    return np.asarray(correlation * root * terms / (1 + terms))

@@ -10,7 +10,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.anova import fill_anova
-from nroy.emulators.gp.correlations import Correlation, correlate_in_place
+from nroy.emulators.gp.correlations import ANOVA, Correlation, correlate_in_place
 from nroy.numerics.compiling import compiled
 
 BELOW, ONE = -2, -1
@@ -33,6 +33,10 @@ class Kernel:
     residual_variance: float
     correlation: Correlation
     odds: Array = field(default_factory=lambda: np.empty(0))  # by feature, if it is ANOVA
+
+    def __post_init__(self) -> None:
+        wanted = len(self.precisions) * (self.correlation == ANOVA)
+        assert len(self.odds) == wanted, "an ANOVA kernel has odds for each of its precisions"
 
     def matrix(self, one: Array, other: Array) -> Array:
         """Between two sets of features, each with a row for each point."""

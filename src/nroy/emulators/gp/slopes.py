@@ -7,7 +7,8 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import JITTER
-from nroy.emulators.gp.correlations import correlate_in_place, decay_rate
+from nroy.emulators.gp.anova import anova_decay
+from nroy.emulators.gp.correlations import ANOVA, correlate_in_place, decay_rate
 from nroy.emulators.gp.features import Features
 from nroy.emulators.gp.kernel import BELOW, CUBIC, Kernel, as_features, evaluate_terms
 from nroy.emulators.gp.noise import Noise
@@ -35,12 +36,19 @@ def kernel_slopes(kernel: Kernel, centres: Array, features: Array, weights: Arra
     """Of sum_c weights_c k(centre_c, x), in the features. `weights` has a row for each point."""
     loadings = weights @ evaluate_terms(centres, kernel.terms) * kernel.term_variances
     apart = features[:, None] - centres
+    pull = np.einsum("pc,pcf->pf", weights, _decay(kernel, apart) * apart)
+    residual = -2 * kernel.residual_variance * kernel.precisions * pull
+    return np.asarray(_terms(kernel.terms, features, loadings) + residual)
+
+
+def _decay(kernel: Kernel, apart: Array) -> Array:
+    """Minus the correlation's slope in each feature's scaled squared distance."""
+    if kernel.correlation == ANOVA:
+        return anova_decay(apart**2 * kernel.precisions, kernel.odds)
     squared = np.ascontiguousarray(apart**2 @ kernel.precisions)
     rate = decay_rate(squared, kernel.correlation)
     correlate_in_place(squared.reshape(-1), kernel.correlation)
-    pull = np.einsum("pc,pcf->pf", weights * rate * squared, apart)
-    residual = -2 * kernel.residual_variance * kernel.precisions * pull
-    return np.asarray(_terms(kernel.terms, features, loadings) + residual)
+    return np.asarray((rate * squared)[..., None])
 
 
 def _in_x(slopes: Array, below: Array | float) -> Array:
