@@ -11,7 +11,7 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = (
     *("suite", "unseen", "matching", "emulators", "links", "published"),
-    *("ensembles", "speed", "scale"),
+    *("ensembles", "curves", "fields", "speed", "scale"),
     *("galaxies", "posteriors", "greenland", "experiments", "report"),
 )
 

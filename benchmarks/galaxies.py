@@ -1,4 +1,4 @@
-"""Galaxy studies with a hidden true input, with all four boxes and with only some of them.
+"""Galaxy studies with a hidden true input, with three plans of runs that cost the same.
 
 `python -m benchmarks.galaxies [FILE]` adds each study to FILE as it ends, and resumes from it.
 """
@@ -22,9 +22,9 @@ from nroy.problem.inputs import Input, Space
 STUDIES = 20
 SPACE = Space({name: Input(**spec) for name, spec in galaxies.INPUTS.items()})
 
-ALL, SMALL, LARGEST = "all four boxes", "the two small boxes", "the largest box"
-LATER_WAVES = {ALL: galaxies.WAVES[1:], SMALL: ({"L25": 125},)}
-"""Both start from the example's first wave, and make as many runs."""
+ALL, SMALL, LARGEST = "three boxes", "the two small boxes", "the largest box"
+LATER_WAVES = {ALL: galaxies.WAVES[1:], SMALL: ({"L25": 356},)}
+"""Both start from the example's first wave, and cost as much."""
 
 
 def stated_discrepancy(folder):
@@ -78,14 +78,14 @@ def continued(source, folder, waves):
     return study
 
 
-def one_truth(seed):
+def one_truth(seed, wanted):
     with TemporaryDirectory() as scratch:
         root = Path(scratch)
         truth = hidden_study(root / "stated", seed, stated_discrepancy(root / "example"))
         first = continued(root / "stated", root / "first", galaxies.WAVES[:1])
         arms = {arm: (first.path, waves) for arm, waves in LATER_WAVES.items()}
         arms[LARGEST] = (root / "stated", [{"L100": 6}])
-        for arm, (source, waves) in arms.items():
+        for arm, (source, waves) in ((arm, arms[arm]) for arm in wanted):
             start = time.process_time()
             study = continued(source, root / arm, waves)
             status, kept = study.status(), bool(study.region.contains(truth)[0])
@@ -113,11 +113,12 @@ def table(results):
     return "\n".join(lines)
 
 
-def main(record=None, seeds=range(1, STUDIES + 1)) -> str:
+def main(record=None, seeds=range(1, STUDIES + 1), arms=(ALL, SMALL, LARGEST)) -> str:
     rows = pd.read_csv(record).to_dict("records") if record and Path(record).exists() else []
     for seed in seeds:
-        if all(row["seed"] != seed for row in rows):
-            rows += one_truth(seed)
+        done = {row["arm"] for row in rows if row["seed"] == seed}
+        if wanted := [arm for arm in arms if arm not in done]:
+            rows += one_truth(seed, wanted)
             if record:
                 pd.DataFrame(rows).to_csv(record, index=False)
     return table(pd.DataFrame(rows))

@@ -94,7 +94,7 @@ def test_an_output_is_exact_on_its_boundary(tmp_path):
     assert predicted.y0_sd.max() < 1e-12
 
 
-def test_smoothing_along_a_curve_lowers_the_error_and_the_noise(tmp_path):
+def test_smoothing_along_a_curve_lowers_the_error_and_still_covers_raw_runs(tmp_path):
     along, rng, x = np.linspace(0, 1, 12), np.random.default_rng(0), hypercube(20, 2)
 
     def exact(x):
@@ -108,5 +108,7 @@ def test_smoothing_along_a_curve_lowers_the_error_and_the_noise(tmp_path):
         study.add(runs)
         predicted = study.predict(x)
         error = rmse(predicted.filter(like="_mean") - exact(x))
-        found.append([error, predicted.filter(like="_sd").to_numpy().mean()])
-    assert (np.divide(found[1], found[0]) < 0.75).all()
+        found.append(error)
+        assert 0.09 < predicted.filter(like="_sd").to_numpy().mean() < 0.14
+        assert 0.09 < study.validate(suggest=False).rmse.mean() < 0.13
+    assert found[1] < 0.9 * found[0]

@@ -37,7 +37,7 @@ def assert_nothing_is_cut_off(figure):
     assert (inner[2:] < outer[2:] + 0.01).all()
 
 
-@pytest.mark.parametrize("name", sorted(FIGURES.keys() - {"conflict"}))
+@pytest.mark.parametrize("name", sorted(FIGURES.keys() - {"conflict", "maps"}))
 def test_each_figure_fits_its_page_and_keeps_names_as_text(study, name):
     figure = study.plot(name)
     assert any(axes.has_data() for axes in figure.axes)

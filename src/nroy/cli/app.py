@@ -75,6 +75,18 @@ def emit(frame: "pd.DataFrame", out: Path | None) -> None:
     write_table(frame, out)
 
 
+def wants_fields(out: Path) -> bool:
+    from nroy.tables.netcdf import is_dataset
+
+    return is_dataset(out)
+
+
+def emit_fields(dataset: Any, out: Path) -> None:
+    from nroy.tables.netcdf import write_dataset
+
+    write_dataset(dataset, out)
+
+
 def set_values(settings: list[str] | None) -> dict[str, list[str]]:
     """Every value that --set gives each input."""
     values: dict[str, list[str]] = {}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nroy.cli.app import Folder, Jobs, Out, app, emit, set_values, study
+from nroy.cli.app import Folder, Jobs, Out, app, emit, emit_fields, set_values, study, wants_fields
 from nroy.errors import InputError
 
 Set = Annotated[
@@ -44,6 +44,9 @@ def calibrate(
     perfect: Perfect = False,
     effort: Annotated[float, typer.Option(help="Raise it if the sample does not converge.")] = 1.0,
     seed: Annotated[int | None, typer.Option(help="For another sample.")] = None,
+    discrepancy: Annotated[
+        bool, typer.Option("--discrepancy", help="Add each vertical or horizontal shift.")
+    ] = False,
     arviz: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write NetCDF, for ArviZ.")
     ] = None,
@@ -54,7 +57,7 @@ def calibrate(
     if arviz is not None:
         _require_exportable(perfect)
     opened = study(folder, jobs)
-    emit(opened.calibrate(n, set_values(settings), perfect, effort, seed), out)
+    emit(opened.calibrate(n, set_values(settings), perfect, effort, seed, discrepancy), out)
     if arviz is not None:
         opened.to_arviz(arviz)
 
@@ -89,11 +92,20 @@ def forecast(
     draws: Annotated[
         int | None, typer.Option(metavar="N", help="Give N joint draws, not a summary.")
     ] = None,
+    x: Annotated[
+        list[float] | None, typer.Option("--x", help="Forecast the curves here. Repeatable.")
+    ] = None,
     out: Out = None,
     jobs: Jobs = None,
 ) -> None:
-    """Forecast the real system, and say where its variance comes from."""
-    emit(study(folder, jobs).forecast(set_values(settings), outputs, prior, perfect, draws), out)
+    """Forecast the real system, and say where its variance comes from. -o FILE.nc gives fields."""
+    opened, values = study(folder, jobs), set_values(settings)
+    if out is None or not wants_fields(out):
+        emit(opened.forecast(values, outputs, prior, perfect, draws, x or None), out)
+    elif outputs or draws or x:
+        raise InputError(f"{out} is for whole fields. Leave out --outputs, --draws and --x.")
+    else:
+        emit_fields(opened.forecast_fields(values, prior, perfect), out)
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nroy.cli.app import Folder, Jobs, Out, app, emit, study
+from nroy.cli.app import Folder, Jobs, Out, app, emit, emit_fields, study, wants_fields
 
 Points = Annotated[Path, typer.Argument(metavar="POINTS", help="A table of inputs.")]
 Level = Annotated[str | None, typer.Option(help="Default: the matched level.")]
@@ -15,8 +15,11 @@ Level = Annotated[str | None, typer.Option(help="Default: the matched level.")]
 def predict(
     folder: Folder, points: Points, level: Level = None, out: Out = None, jobs: Jobs = None
 ) -> None:
-    """Add each output's mean, and the sd of one new run."""
-    emit(study(folder, jobs).predict(points, level), out)
+    """Add each output's mean, and the sd of one new run. -o FILE.nc gives fields."""
+    if out is not None and wants_fields(out):
+        emit_fields(study(folder, jobs).predict_fields(points, level), out)
+    else:
+        emit(study(folder, jobs).predict(points, level), out)
 
 
 @app.command()

@@ -7,8 +7,8 @@ import typer
 from nroy.cli.app import Folder, Jobs, Out, app, study
 
 _FIGURES = (
-    "region, emulator, conflict, runs, surveys, failures, volume, cuts, budget, predictions, "
-    "errors, active, levels, posterior, forecast, sensitivity, effects, experiments"
+    "region, emulator, conflict, runs, curves, maps, surveys, failures, volume, cuts, budget, "
+    "predictions, errors, active, levels, posterior, forecast, sensitivity, effects, experiments"
 )
 Names = Annotated[
     list[str] | None,

@@ -264,10 +264,10 @@ def _sds(sd: Any, shape: tuple[int, ...]) -> Array:
 
 
 def _link(stated: Mapping[str, float]) -> Link:
-    known = [field.name for field in fields(Link)]
+    known = [field.name for field in fields(Link) if field.name != "shrunk"]
     for key in (key for key in stated if key not in known):
         raise InputError(f'A link has no key "{key}". {suggestion(key, known)}')
-    return Link(**stated)
+    return Link(**stated, shrunk=False)
 
 
 def _ordered(labels: Array) -> list[Any]:

@@ -16,7 +16,7 @@ FAR_OUTSIDE = 1.0
 
 
 def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, dict[str, str]]:
-    """The runs that emulators can learn from, smoothed as asked, and why each other is suspect."""
+    """The runs that emulators can learn from, and why each other is suspect."""
     runs, suspects = runs[~runs.failed], dict[str, str]()
     fills = filled(runs.y)
     for row in np.flatnonzero(fills.any(axis=1)):
@@ -40,17 +40,15 @@ def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, dict[str, str]]:
             f"it blew up, with {runs.outputs[column]} = {runs.y[row, column]:.3g}. "
             "Check it, and withdraw it."
         )
-    runs = runs[blown.sum(axis=1) == 0].smoothed(problem)
-    _require_transformable(runs, problem, " after smoothing")
-    return runs, suspects
+    return runs[blown.sum(axis=1) == 0], suspects
 
 
-def _require_transformable(runs: RunTable, problem: Problem, when: str = "") -> None:
+def _require_transformable(runs: RunTable, problem: Problem) -> None:
     for name, spec in problem.outputs.items():
         values, transform = runs.column(name), TRANSFORMS[spec.transform]
         for row in np.flatnonzero(np.isfinite(values) & ~transform.takes(values))[:1]:
             raise InputError(
-                f"Run {runs.ids[row]}: {name} is {values[row]:g}{when}, but its transform "
+                f"Run {runs.ids[row]}: {name} is {values[row]:g}, but its transform "
                 f'"{spec.transform}" needs values {transform.needs}. Change the transform, '
                 "or withdraw the run."
             )

@@ -60,7 +60,7 @@ def _current(history: History) -> tuple[GroupEmulator, RunTable]:
     if not history.waves:
         return history.whole_box_fit(history.runs.outputs), history.runs
     cut = history.region.cuts[-1]
-    return cut.emulator, history.completed.named(cut.runs).smoothed(history.problem)
+    return cut.emulator, history.completed.named(cut.runs)
 
 
 def _scores(tested: HeldOut, ids: Array) -> dict[str, Any]:

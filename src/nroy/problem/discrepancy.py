@@ -1,6 +1,6 @@
 """How the simulator differs from reality: y = f(x*) + eps, with eps a sum of named components."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -11,9 +11,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
 from nroy.problem.curves import smooth_slopes
+from nroy.problem.membership import by_output, with_points_between
 from nroy.problem.observations import Observations
 from nroy.problem.outputs import Output, select
 from nroy.problem.section import Section
+from nroy.problem.shaped import is_summary
 
 _NEEDS = {
     "independent": {"sd"},
@@ -69,28 +71,41 @@ class Discrepancy(Section):
         """The outputs that it covers, once it is clear that it can."""
         for table in (self.sd, self.mean):
             for name in table if isinstance(table, dict) else ():
-                if name not in outputs:
+                if name not in outputs and all(spec.group != name for spec in outputs.values()):
                     raise InputError(
                         f'{self.place}: there is no output "{name}". {suggestion(name, outputs)}'
                     )
         listed = list(self.sd) if isinstance(self.sd, dict) else None
         members = select(self.outputs or listed, outputs, self.place)
+        members = with_points_between(members, outputs)
+        if self.kind in ("horizontal", "matrix", "reference"):
+            members = self._without_fields(members, outputs)
         for name in self.mean if isinstance(self.mean, dict) else ():
-            if name not in members:
+            if name not in members and all(outputs[one].group != name for one in members):
                 raise InputError(
                     f"{self.place}: {name} has a mean, but is not among its outputs. "
                     "Add it to them, or remove the mean."
                 )
-        for name in members:
-            if listed is not None and name not in listed:
+        for name, sd in zip(members, by_output(self.sd, members, outputs, np.nan), strict=True):
+            if listed is not None and np.isnan(sd):
                 raise InputError(f"{self.place}: the table of sds lacks {name}. Add it.")
-            if self.kind in ("horizontal", "smooth") and outputs[name].x is None:
+            placed = outputs[name].x is not None or is_summary(outputs[name])
+            if self.kind in ("horizontal", "smooth") and not placed:
                 raise InputError(
                     f"{self.place}: {name} has no x. Give it one under [outputs], or leave it out."
                 )
         if self.kind == "horizontal":
             self._require_slopes(members, outputs)
         return members
+
+    def _without_fields(self, members: list[str], outputs: Mapping[str, Output]) -> list[str]:
+        others = [name for name in members if not is_summary(outputs[name])]
+        if others != members and (self.outputs or isinstance(self.sd, dict) or not others):
+            raise InputError(
+                f'{self.place}: a field cannot have the kind "{self.kind}". Leave it out, or use '
+                '"smooth", "independent" or "vertical".'
+            )
+        return others
 
     def _require_slopes(self, members: list[str], outputs: Mapping[str, Output]) -> None:
         for curve in dict.fromkeys(outputs[name].curve for name in members):
@@ -113,6 +128,7 @@ class Component:
     name: str
     mean: Array
     covariance: Array
+    direction: Array | None = None  # of a shift: its covariance is this times its transpose
 
 
 def discrepancy_components(
@@ -121,17 +137,20 @@ def discrepancy_components(
     observations: Observations,
     files: Mapping[str, pd.DataFrame],
     simulated: Mapping[str, float],
+    of_fields: Mapping[str, Sequence[Component]],
+    known: Sequence[Component],
 ) -> list[Component]:
     """`files` holds each component's matrix or reference run, by the component's name. A run's
     `attrs["controls"]` is its setting of the controls.
 
     `simulated` is each output's mean over the region. It stands in where none was observed.
+    `of_fields` has each component's parts on the fields' sums, and `known` any further components.
     """
     names = list(outputs)
     observed = observations.direct_values()
-    components: list[Component] = []
+    components = list(known)
     for statement in sorted(statements, key=lambda statement: statement.kind == "reference"):
-        members = statement.members(outputs)
+        members = [name for name in statement.members(outputs) if not is_summary(outputs[name])]
         scale = np.ones(len(members))
         if statement.relative:
             scale = np.array([observed.get(name, simulated.get(name, 0.0)) for name in members])
@@ -139,7 +158,7 @@ def discrepancy_components(
             scale = -_slopes(members, outputs, observed, simulated)
         rows = [names.index(name) for name in members]
         mean, covariance = np.zeros(len(names)), np.zeros((len(names), len(names)))
-        mean[rows] = _by_output(statement.mean, members) * scale
+        mean[rows] = by_output(statement.mean, members, outputs) * scale
         if statement.kind == "reference":
             others = [*components, Component("", mean, covariance)]
             run = files[statement.name]
@@ -147,12 +166,20 @@ def discrepancy_components(
         else:
             block = _covariance(statement, members, outputs, files) * np.outer(scale, scale)
             covariance[np.ix_(rows, rows)] = block
-        components.append(Component(statement.name, mean, covariance))
+        parts, direction = of_fields[statement.name], None
+        mean += sum(part.mean for part in parts)
+        if statement.kind in ("vertical", "horizontal"):
+            direction = np.zeros(len(names)) + sum(
+                p.direction for p in parts if p.direction is not None
+            )
+            direction[rows] = by_output(statement.sd, members, outputs) * scale
+        if parts:
+            shares = sum(part.covariance for part in parts)
+            covariance = (
+                covariance + shares if direction is None else np.outer(direction, direction)
+            )
+        components.append(Component(statement.name, mean, covariance, direction))
     return components
-
-
-def _by_output(value: float | Mapping[str, float] | None, members: list[str]) -> Array:
-    return np.array([value.get(m, 0.0) if isinstance(value, Mapping) else value for m in members])
 
 
 def _covariance(
@@ -164,7 +191,7 @@ def _covariance(
     if statement.kind == "matrix":
         block = files[statement.name].reindex(index=members, columns=members, fill_value=0.0)
         return np.array(block, float)
-    sd = _by_output(statement.sd, members)
+    sd = by_output(statement.sd, members, outputs)
     if statement.kind == "independent":
         return np.diag(sd**2)
     covariance = np.outer(sd, sd)

@@ -1,6 +1,6 @@
 """The simulator's outputs, and what the user knows about each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
@@ -49,6 +49,11 @@ class Output(Section):
         return self
 
     @property
+    def group(self) -> str | None:
+        """The curve or the field that it is part of."""
+        return self.curve
+
+    @property
     def named_inputs(self) -> set[str]:
         paired = (name for pair in self.interactions or () for name in pair)
         edge = [self.boundary.input] if self.boundary else []
@@ -56,13 +61,18 @@ class Output(Section):
 
 
 def select(patterns: str | Iterable[str] | None, names: Iterable[str], place: str) -> list[str]:
-    """The names that the patterns pick, in their own order. Every pattern must match."""
+    """The names that the patterns pick, in their own order. Every pattern must match.
+
+    Given the outputs themselves, the name of a curve or a field picks all that stand for it.
+    """
     known = list(names)
+    specs = names if isinstance(names, Mapping) else {}
     if patterns is None:
         return known
     chosen = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         matched = [pattern] if pattern in known else [n for n in known if fnmatchcase(n, pattern)]
+        matched = matched or [n for n, spec in specs.items() if spec.group == pattern]
         if not matched:
             raise InputError(
                 f'{place}: no output matches "{pattern}". {suggestion(pattern, known)}'

@@ -1,6 +1,7 @@
 """study.toml as a whole."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -14,12 +15,13 @@ from nroy.problem.joint_priors import JointPrior, check_priors
 from nroy.problem.outputs import Output
 from nroy.problem.relations import MOST_CONSTRAINTS, StatedConstraint, check_constraints
 from nroy.problem.section import Section
+from nroy.problem.shaped import Curves, CurveSettings, FieldSettings
 from nroy.problem.simulator import Command, Executor, Resources, Simulator
 from nroy.problem.validation_errors import validated
 
 FORMAT = 2
 MOST_INPUTS, MOST_OUTPUTS, MOST_LEVELS, MOST_RUNS = 200, 5_000, 10, 200_000
-MOST_CHOICES = 1_000
+MOST_CHOICES, MOST_SHAPED = 1_000, 100  # the second of curves, and of fields
 UNNAMED = "default"
 """What tables call the one level of a study that lists none."""
 
@@ -83,6 +85,8 @@ class Settings(Section):
     priors: tuple[JointPrior, ...] = ()
     levels: tuple[Level, ...] = Field((), max_length=MOST_LEVELS)
     outputs: dict[str, Output] = Field(default_factory=dict, max_length=MOST_OUTPUTS)
+    curves: dict[str, CurveSettings] = Field(default_factory=dict, max_length=MOST_SHAPED)
+    fields: dict[str, FieldSettings] = Field(default_factory=dict, max_length=MOST_SHAPED)
     observations: ObservationFiles | None = None
     discrepancy: tuple[Discrepancy, ...] = ()
     matching: Matching = Matching()
@@ -117,7 +121,26 @@ class Settings(Section):
         for name in names:
             if all(name not in (spec.levels or names) for spec in self.inputs.values()):
                 raise ValueError(f'the level "{name}" has no input. List it in the levels of one')
-        _known("runs.smooth", self.runs.smooth, {o.curve for o in self.outputs.values() if o.curve})
+        _known(
+            "runs.smooth",
+            self.runs.smooth,
+            {o.curve for o in self.outputs.values() if o.curve} | {*self.curves},
+        )
+        _distinct(
+            "study.toml",
+            [
+                *self.curves,
+                *self.fields,
+                *{*self.inputs, *self.outputs} & {*self.curves, *self.fields},
+            ],
+        )
+        if sum(len(curve.x or ()) for curve in self.curves.values()) > MOST_OUTPUTS:
+            raise ValueError(
+                f"the curves have over {MOST_OUTPUTS:,} x. Declare long ones as fields"
+            )
+        for section, shaped in (("curves", self.curves), ("fields", self.fields)):
+            for name, spec_of_all in shaped.items():
+                self._check_judgements(f"{section}.{name}", spec_of_all)
         for name, output in self.outputs.items():
             self._check_judgements(f"outputs.{name}", output)
         return self
@@ -134,6 +157,10 @@ class Settings(Section):
                     f"{place}: a boundary lies at or beyond an end of a continuous input's range, "
                     f"and {edge.input} = {edge.at:g} does not. Correct it"
                 )
+
+    @cached_property
+    def all_curves(self) -> Curves:
+        return Curves(self.curves, self.outputs)
 
     @property
     def all_levels(self) -> tuple[Level, ...]:

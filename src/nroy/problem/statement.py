@@ -1,7 +1,7 @@
 """Everything that the user states, with the files that study.toml names already read."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.errors import StateError
+from nroy.problem.derived import Derived
 from nroy.problem.discrepancy import Component, Discrepancy, discrepancy_components
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Observations
@@ -24,6 +25,8 @@ class Problem:
     files: Mapping[str, pd.DataFrame]  # a discrepancy component's matrix or reference run
     evaluate: Evaluate
     code: str = ""  # changes whenever the code of a constraint may have
+    observed_fields: Mapping[str, str] = field(default_factory=dict)  # a digest of each one's file
+    derived: Derived = field(default_factory=Derived)
 
     @cached_property
     def space(self) -> Space:
@@ -47,9 +50,27 @@ class Problem:
 
     @cached_property
     def outputs(self) -> dict[str, Output]:
-        """Those declared, and then any others that are observed."""
-        observed = (name for name in self.observations.outputs if name not in self.settings.outputs)
-        return self.settings.outputs | dict.fromkeys(observed, Output())
+        """Those declared, those that stand for curves and fields, and any others observed."""
+        return self.derived.outputs(self.settings, self.observations.outputs)
+
+    def with_derived(self, derived: Derived) -> "Problem":
+        observations = derived.observations(self.observations, self.space.control_setting())
+        return replace(self, observations=observations, derived=derived)
+
+    def results(self, columns: Iterable[str]) -> list[str]:
+        """The outputs, and those of a run's stored columns that hold a curve or a field."""
+        curves, fields = self.settings.all_curves, self.settings.fields
+        shaped = (
+            (k for k in columns if k in fields or curves.place(k)) if curves.grids or fields else ()
+        )
+        return list(dict.fromkeys([*self.outputs, *shaped]))
+
+    def of_field(self, name: str) -> list[Discrepancy]:
+        """The components of a field's discrepancy, at any level."""
+        outputs, stated = self.outputs, self.settings.discrepancy
+        return [
+            one for one in stated if any(outputs[k].group == name for k in one.members(outputs))
+        ]
 
     @property
     def matched_level(self) -> int:
@@ -75,6 +96,9 @@ class Problem:
 
     def discrepancy(self, level: int, simulated: Mapping[str, float]) -> list[Component]:
         """`simulated` is each output's mean over the region, for those that are not observed."""
+        statements, outputs = self.statements(level), self.outputs
+        parts = {one.name: self.derived.parts(outputs, one.name) for one in statements}
+        known = self.derived.own_components(outputs)
         return discrepancy_components(
-            self.statements(level), self.outputs, self.observations, self.files, simulated
+            statements, outputs, self.observations, self.files, simulated, parts, known
         )

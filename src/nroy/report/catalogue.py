@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from nroy.report.charts import Chart
 from nroy.report.figures import (
+    curves,
     diagnostics,
     emulator,
     experiments,
     forecast,
     history,
+    maps,
     posterior,
     region,
     runs,
@@ -40,6 +42,8 @@ FIGURES = {
     ),
     "conflict": Entry("The observations at the closest input", trouble.conflict, ("wave",)),
     "runs": Entry("Runs against observations", runs.runs, (*_FITS, "smoothed")),
+    "curves": Entry("The region's curves", curves.curves, ("outputs",)),
+    "maps": Entry("The region's fields", maps.maps, ("outputs",)),
     "surveys": Entry("The surveys behind the observations", surveys.surveys),
     "failures": Entry("Where runs fail", trouble.failures, ("inputs",)),
     "volume": Entry("Volume and cost", history.volume),

@@ -47,6 +47,8 @@ def contents(study: Snapshot) -> dict[str, list[Block]]:
             figure("region", boxes),
             figure("emulator", by_wave) if len(study.space.names) <= 2 else None,
             listings.inputs(study),
+            figure("curves"),
+            figure("maps"),
             Exhibit("compared", "The region by wave and by level", dict(_compared(study))),
         ],
         "Runs": [

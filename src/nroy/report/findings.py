@@ -70,7 +70,7 @@ def _consistent(study: Snapshot) -> _Answer:
 
 def _matching_runs(study: Snapshot) -> tuple[int, str]:
     """How many runs at the matched level meet every observation: evidence with no emulator."""
-    runs, last, space = study.smoothed or study.runs, study.summaries[-1], study.problem.space
+    runs, last, space = study.runs, study.summaries[-1], study.problem.space
     runs = runs[(runs.level == study.problem.matched_level) & ~runs.failed]
     if not len(runs):
         return 0, "There is no run at the matched level to confirm it."

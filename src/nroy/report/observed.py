@@ -39,29 +39,46 @@ class Observed:
 
 
 def observed_outputs(target: Target) -> dict[str, list[Observed]]:
-    """By output, the observations that are of it alone."""
+    """By output, the observations that are of it alone. See `observed_sums` for the others."""
     observations, found = target.observations, dict[str, list[Observed]]()
     for row, columns in enumerate(target.columns):
-        if len(columns) > 1:
-            continue
-        quantity, weight = observations.quantities[columns[0]], observations.incidence[row].sum()
-        ends = np.array([observations.lower[row], observations.upper[row]]) - target.shift[row]
-        errors = np.array([observations.sd_below[row], observations.sd_above[row]])
-        measured, allowed = (
-            np.sort((ends + SPREAD * np.sqrt(errors**2 + extra) * [-1, 1]) / weight)
-            for extra in (0.0, target.discrepancy[row, row])
-        )
-        value = ends[0] / weight if ends[0] == ends[1] else np.nan
-        found.setdefault(quantity.output, []).append(
-            Observed(
-                observations.names[row],
-                quantity.controls,
-                float(value),
-                (float(measured[0]), float(measured[1])),
-                (float(allowed[0]), float(allowed[1])),
+        if len(columns) == 1:
+            output, weight = (
+                observations.quantities[columns[0]].output,
+                observations.incidence[row].sum(),
             )
-        )
+            found.setdefault(output, []).append(_observed(target, row, weight))
     return found
+
+
+def observed_sums(target: Target) -> dict[str, tuple[Observed, dict[str, float]]]:
+    """By name, each observation of several outputs, with the weight of each."""
+    observations = target.observations
+    return {
+        observations.names[row]: (
+            _observed(target, row, 1.0),
+            {observations.quantities[c].output: observations.incidence[row, c] for c in columns},
+        )
+        for row, columns in enumerate(target.columns)
+        if len(columns) > 1
+    }
+
+
+def _observed(target: Target, row: int, weight: float) -> Observed:
+    observations = target.observations
+    ends = np.array([observations.lower[row], observations.upper[row]]) - target.shift[row]
+    errors = np.array([observations.sd_below[row], observations.sd_above[row]])
+    measured, allowed = (
+        np.sort((ends + SPREAD * np.sqrt(errors**2 + extra) * [-1, 1]) / weight)
+        for extra in (0.0, target.discrepancy[row, row])
+    )
+    return Observed(
+        observations.names[row],
+        observations.quantities[target.columns[row][0]].controls,
+        float(ends[0] / weight if ends[0] == ends[1] else np.nan),
+        (float(measured[0]), float(measured[1])),
+        (float(allowed[0]), float(allowed[1])),
+    )
 
 
 def extent(observed: list[Observed], beside: Array) -> Array:

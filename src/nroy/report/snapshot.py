@@ -16,6 +16,7 @@ from nroy.matching.history import History
 from nroy.matching.target import Target
 from nroy.matching.wave import Summary, Wave
 from nroy.problem.domain import whole_space
+from nroy.problem.field_errors import Grid, ObservedField
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
@@ -24,7 +25,7 @@ from nroy.report.atlas import Atlas
 from nroy.report.axes import InputAxis
 from nroy.report.charts import NothingToDrawError
 from nroy.report.constraints import Constraint, constraints
-from nroy.report.observed import Observed, observed_outputs
+from nroy.report.observed import Observed, observed_outputs, observed_sums
 from nroy.report.results import StoredResult
 from nroy.report.wording import percent, series
 
@@ -50,7 +51,8 @@ class Snapshot:
     target: Target  # all of the observations
     status: Mapping[str, Any]
     summaries: Sequence[Summary]
-    smoothed: RunTable | None  # as the emulators see them, if any curve is smoothed
+    smoothed: RunTable | None  # for drawing, if any curve is smoothed
+    fields: Mapping[str, tuple[Grid, ObservedField | None]]
     run_waves: Mapping[str, int]  # the first wave that could use each run, or 0
     errors: Mapping[str, str]  # by run, why it failed
     surveys: Mapping[str, Sequence[Survey]]  # by curve
@@ -191,6 +193,10 @@ class Snapshot:
         described = {self.problem.outputs[name].description for name in self.curves[curve]}
         return ": ".join(filter(None, [curve, *(described if len(described) == 1 else ())]))
 
+    def x_label(self, curve: str) -> str:
+        declared = self.problem.settings.curves.get(curve)
+        return (declared and declared.x_label) or "x"
+
     def stretches(self, curve: str) -> list[list[str]]:
         """The whole curve, and first its observed part if that is too short to see otherwise."""
         places = self.curves[curve]
@@ -204,6 +210,25 @@ class Snapshot:
         return observed_outputs(self.target)
 
     @cached_property
+    def sums(self) -> dict[str, tuple[Observed, dict[str, float]]]:
+        return observed_sums(self.target)
+
+    def placed(self, curve: str, names: Collection[str]) -> list[tuple[float, Observed]]:
+        """The observations of some of a curve's points, and of averages of them, with their x."""
+        x = self.curves[curve]
+        found = [(x[name], one) for name in names for one in self.observed.get(name, [])]
+        for name, (one, weights) in self.sums.items():
+            if self.is_average(name) and weights.keys() <= set(names):
+                found.append((sum(weight * x[k] for k, weight in weights.items()), one))
+        return found
+
+    def is_average(self, name: str) -> bool:
+        """Whether an observation of several outputs is a value of their curve, as between them."""
+        weights = self.sums[name][1]
+        on_one = any(weights.keys() <= places.keys() for places in self.curves.values())
+        return on_one and abs(sum(weights.values()) - 1) < 0.01 and min(weights.values()) > -0.25
+
+    @cached_property
     def references(self) -> list[pd.Series]:
         """Each reference run's outputs, and any inputs that its file gives."""
         statements = self.problem.settings.discrepancy
@@ -211,7 +236,7 @@ class Snapshot:
 
     def runs_of(self, cut: Cut) -> RunTable:
         """The runs that a cut was given, in its order."""
-        return self.runs.named(cut.runs).smoothed(self.problem)
+        return self.runs.named(cut.runs)
 
     def levels(self, cut: Cut, output: str) -> list[int]:
         """Those at which a cut emulates the output."""

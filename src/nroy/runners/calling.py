@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from typing import Any, TypeAlias
 
 from nroy.errors import InputError
+from nroy.runners.arrays import array_names
 from nroy.runners.folders import RunFolder
 from nroy.runners.orders import Order
 from nroy.runners.processes import Process, describe_exit, python_module
@@ -105,7 +106,8 @@ class Interpreter:
 
     def call(self, order: Order, folder: RunFolder, watch: Watch) -> object:
         """What the loaded function returns for this order."""
-        reply = self._ask([str(folder.path), order.inputs, order.level, order.seed], watch)
+        request = [str(folder.path), array_names(order.outputs), order.inputs, order.level]
+        reply = self._ask([*request, order.seed], watch)
         if reply["folder"] != str(folder.path):
             self.close()
             raise RunError("answered for another run")

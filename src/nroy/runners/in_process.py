@@ -11,6 +11,7 @@ import numpy as np
 from nroy.errors import StateError
 from nroy.problem.simulator import Simulator
 from nroy.runners.arguments import adapted, name_of
+from nroy.runners.arrays import array_names, by_run
 from nroy.runners.calling import RunError
 from nroy.runners.dispatch import all_failed
 from nroy.runners.jobs import Job, Result
@@ -91,6 +92,10 @@ class InProcess:
         """An output of the wrong shape is unusable in every run. Some output must be right."""
         named = dict(returned.items()) if hasattr(returned, "items") else {}
         columns = {name: list(one) for name, one in named.items() if _shape(one) == (count,)}
+        for name in named.keys() & array_names(self._outputs):
+            columns.pop(name, None)
+            if rows := by_run(named[name], count):
+                columns[name] = rows
         wrong = [name for name in self._outputs if name in named and name not in columns]
         if not columns or (wrong and columns.keys().isdisjoint(self._outputs)):
             cause = (
@@ -107,7 +112,9 @@ class InProcess:
 
     def _checked(self, returned: Any) -> tuple[Outputs, str | None]:
         try:
-            return checked_outputs(as_plain(returned), self._outputs), None
+            return checked_outputs(
+                as_plain(returned, array_names(self._outputs)), self._outputs
+            ), None
         except RunError as error:
             return Outputs({}), f"The simulator {error}."
 

@@ -42,12 +42,12 @@ def _answers(requests: Iterator[Any]) -> Iterator[dict[str, object]]:
         yield {"error": str(error)}
         return
     yield {"hash": file_hash(Path(getattr(module, "__file__", None) or os.devnull))}
-    for folder, *arguments in requests:
-        yield {"folder": folder, **_call(function, RunFolder(Path(folder)), arguments)}
+    for folder, arrays, *arguments in requests:
+        yield {"folder": folder, **_call(function, RunFolder(Path(folder)), arguments, arrays)}
 
 
 def _call(
-    function: Callable[..., Any], folder: RunFolder, arguments: list[Any]
+    function: Callable[..., Any], folder: RunFolder, arguments: list[Any], arrays: list[str]
 ) -> dict[str, object]:
     os.chdir(folder.path)
     with folder.log.open("ab") as log:
@@ -55,7 +55,7 @@ def _call(
         os.dup2(log.fileno(), 2)
     try:
         with without_forks():
-            return {"returned": as_plain(function(*arguments))}
+            return {"returned": as_plain(function(*arguments), arrays)}
     except (Exception, SystemExit) as error:
         with suppress(OSError):
             traceback.print_exc()

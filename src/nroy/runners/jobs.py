@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nroy.runners.folders import RunFolder
 
@@ -28,7 +28,7 @@ class Result:
     """All the numbers that the simulator returned, or else why the run failed."""
 
     run: str
-    outputs: dict[str, float | None]
+    outputs: dict[str, Any]  # a field is nested lists
     error: str | None
     provenance: dict[str, str | int | float]
 

@@ -1,6 +1,7 @@
 """Everything that a worker must know to make one run."""
 
 from dataclasses import dataclass
+from typing import Any
 
 LOAD_SECONDS = 600.0  # allowed for importing a function that has no time-out
 
@@ -15,7 +16,7 @@ class Order:
     inputs: dict[str, float | int | str]
     seed: int
     study: str
-    outputs: list[str]
+    outputs: list[str] | dict[str, Any]  # as a dict, with the form of each curve and field
     function: str | None
     search_path: list[str]
     command: list[str]

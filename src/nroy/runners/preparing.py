@@ -12,6 +12,7 @@ from typing import Any
 from nroy.errors import InputError
 from nroy.problem.simulator import Executor, Simulator
 from nroy.runners.arguments import name_of
+from nroy.runners.arrays import forms_of
 from nroy.runners.calling import Interpreter
 from nroy.runners.functions import file_hash, locate_file, pickled
 from nroy.runners.jobs import Job
@@ -71,7 +72,9 @@ def prepare(
                 inputs=job.inputs,
                 seed=job.seed,
                 study=str(study),
-                outputs=list(outputs),
+                outputs=dict.fromkeys(outputs) | forms
+                if (forms := forms_of(outputs))
+                else [*outputs],
                 function=None if command else reference,
                 pickled=None if command else sent,
                 search_path=search_path,

@@ -10,6 +10,7 @@ import numpy as np
 
 from nroy.errors import InputError, NroyError
 from nroy.interface import command
+from nroy.study.importing.long_form import gathered
 from nroy.study.importing.rows import read_states
 from nroy.study.importing.sources import table_of_runs
 from nroy.study.saving import programs_of
@@ -19,7 +20,7 @@ from nroy.study.workspace import Workspace
 from nroy.tables import read_table
 from nroy.tables.delimited import decoded
 
-_RECORDS = ("events", "waves", "statements")
+_RECORDS = ("events", "waves", "statements", "fields")
 _PASSING_THROUGH = ("predict", "check")  # their answer is the table that they read, and more
 _GIVING_OUTPUTS = ("forecast", "tune")  # their answer may look like runs
 
@@ -77,7 +78,7 @@ def _is_part_of(store: Store, target: Path) -> bool:
 def _survives(workspace: Workspace, points: Path) -> bool:
     """Whether the file is a bare table, with no column of its own that an answer would replace."""
     table, content = read_table(points, workspace.space.names), points.read_bytes()
-    outputs = workspace.problem.outputs
+    outputs = [*workspace.problem.outputs, *workspace.settings.all_curves.grids]
     if any((f"{name}_sd" in table) != (f"{name}_mean" in table) for name in outputs):
         return False
     if content.startswith(b"PAR1"):
@@ -89,15 +90,21 @@ def _survives(workspace: Workspace, points: Path) -> bool:
 def _holds_new_results(workspace: Workspace, target: Path, verb: str) -> bool:
     """As a design does, once its outputs have been filled in."""
     try:
+        workspace = workspace.as_stored()
         table, outputs = table_of_runs(workspace, target), workspace.problem.outputs
+        table, samples = gathered(workspace.problem, table)
         listed = np.isin(read_states(table, []), ["done", "failed", "withdrawn"])
     except InputError:
         return False
-    answer = "implausibility" in table or any(f"{name}_mean" in table for name in outputs)
+    shaped = [*outputs, *workspace.settings.all_curves.grids]
+    answer = "implausibility" in table or any(f"{name}_mean" in table for name in shaped)
     has_inputs = verb not in _GIVING_OUTPUTS and all(k in table for k in workspace.space.free.names)
     if answer or not ("run" in table or has_inputs):
         return False
-    for name in (name for name in outputs if name in table):
+    kept = [run.values.items() for run in workspace.ledger.runs.values()]
+    if any(own and not any(own.items() <= one for one in kept) for own in samples.values()):
+        return True
+    for name in (name for name in workspace.problem.results(table.columns) if name in table):
         values = table.loose_numbers(name)
         stored = [run.number(name) for run in workspace.ledger.runs.values()]
         if not np.isin(values[np.isfinite(values) & ~listed], stored).all():

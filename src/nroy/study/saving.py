@@ -60,6 +60,9 @@ def _save_memory(workspace: Workspace, source: MemoryStore, target: FolderStore)
             target.write(name, stated[name])
             if name in programs:
                 shutil.copymode(programs[name], target.path / name)
+        for name in (f"fields/{name}" for name in source.names("fields")):
+            if target.read(name) is None:
+                target.write(name, source.files[name])
         for name in events:
             target.write(name, source.files[name])
         for name, content in source.files.items():

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
 
@@ -23,7 +23,9 @@ from nroy.problem.run_table import RunTable
 from nroy.problem.settings import Settings
 from nroy.problem.statement import Problem
 from nroy.study.console import Console
+from nroy.study.deriving import derive, fill
 from nroy.study.functions import Function, UserFunctions
+from nroy.study.storage.fields import FieldStore
 from nroy.study.storage.ledger import Ledger, Run
 from nroy.study.storage.renames import require_known_names
 from nroy.study.storage.staleness import changes, code_of
@@ -56,6 +58,7 @@ class Workspace(ExitStack):
         self.handle, self.store, self.console = handle, handle.store, handle.console
         self.callback(self.console.close)
         self._changing = False
+        self._derive: Callable[[Workspace], Problem] = derive
 
     def trusting(self) -> Self:
         """For a command that is to change the study, and so may run the study's own code."""
@@ -71,8 +74,33 @@ class Workspace(ExitStack):
         fresh = type(self)(self.handle)
         return fresh.trusting() if self._changing else fresh
 
+    def as_stored(self) -> Self:
+        """For storing runs, which needs no outputs that stand for curves and fields."""
+        return self._deriving(lambda workspace: workspace.stated)
+
+    def derived(self, wanted: Mapping[str, Array] | None = None, afresh: bool = False) -> Self:
+        """With further x on some curves, or with the fields' sums chosen from all the runs."""
+        return self._deriving(partial(derive, wanted=wanted, afresh=afresh))
+
+    def _deriving(self, function: "Callable[[Workspace], Problem]") -> Self:
+        if not (self.settings.all_curves.grids or self.settings.fields):
+            return self
+        self.enter_context(other := self.again())
+        other._derive = function
+        other.stated, other.ledger, other.wave_names = self.stated, self.ledger, self.wave_names
+        return other
+
     @cached_property
     def problem(self) -> Problem:
+        return self._derive(self)
+
+    @cached_property
+    def fields(self) -> FieldStore:
+        return FieldStore(self.store, self.settings, self.handle.loaded)
+
+    @cached_property
+    def stated(self) -> Problem:
+        """The problem as its files alone give it."""
         refusal = (
             "You have not changed the study here, so that code may be someone else's. Read it "
             f"and, if it is safe, allow it with {command('trust')}."
@@ -86,16 +114,16 @@ class Workspace(ExitStack):
 
     @property
     def settings(self) -> Settings:
-        return self.problem.settings
+        return self.stated.settings
 
     @property
     def space(self) -> Space:
-        return self.problem.space
+        return self.stated.space
 
     @cached_property
     def ledger(self) -> Ledger:
         ledger = Ledger(self.store, self.settings.renamed_columns, self.settings.renamed_levels)
-        require_known_names(ledger, self.problem, self.console.say)
+        require_known_names(ledger, self.stated, self.console.say)
         return ledger
 
     @cached_property
@@ -127,7 +155,7 @@ class Workspace(ExitStack):
 
     def require_study(self) -> None:
         """Refuse a folder that is no study, or one whose study.toml is wrong."""
-        self.problem  # noqa: B018
+        self.stated  # noqa: B018
 
     def require_fresh(self) -> None:
         for number, changed in self.stale.items():
@@ -202,7 +230,7 @@ class Workspace(ExitStack):
     def state(self, run: Run) -> str:
         if run.withdrawn or run.pending:
             return "withdrawn" if run.withdrawn else "pending"
-        outputs = self.problem.outputs or run.values.keys() - self.settings.inputs.keys()
+        outputs = self.stated.results(run.values) or run.values.keys() - self.settings.inputs.keys()
         stated, values = self.settings.runs, (run.number(name) for name in outputs)
         results = (math.isfinite(y) and (not stated.missing or stated.is_result(y)) for y in values)
         return "done" if any(results) else "failed"
@@ -214,14 +242,17 @@ class Workspace(ExitStack):
             for ending in ("", "_sd")
         )
         shape = len(runs), len(outputs)
+        y = np.where(self.settings.runs.is_result(y), y, np.nan).reshape(shape)
+        sd = np.where(np.isfinite(sd), np.abs(sd), np.nan).reshape(shape)
+        fill(self, runs, outputs, y, sd)
         levels = np.array([self.level_of(run) for run in runs], int)
         unit = np.column_stack([self._unit(name, runs) for name in self.space.names])
         return RunTable(
             np.array([run.id for run in runs], object),
             levels,
             self.problem.as_run(unit, levels),
-            np.where(self.settings.runs.is_result(y), y, np.nan).reshape(shape),
-            np.where(np.isfinite(sd), np.abs(sd), np.nan).reshape(shape),
+            y,
+            sd,
             outputs,
         )
 

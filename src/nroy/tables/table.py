@@ -65,6 +65,11 @@ class Table:
         kept = self._only(np.delete(np.arange(len(self)), rows))
         return replace(kept, notes=(*self.notes, note))
 
+    def take(self, rows: Iterable[int], without: Container[str] = ()) -> "Table":
+        """These rows, in this order, and all but these columns."""
+        kept = {name: cells for name, cells in self._cells.items() if name not in without}
+        return replace(self, _cells=kept, _given=None)._only(np.fromiter(rows, int))
+
     def _only(self, rows: Array) -> "Table":
         cells = {name: column.take(rows) for name, column in self._cells.items()}
         given = None if self._given is None else self._given.iloc[rows]

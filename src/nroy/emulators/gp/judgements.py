@@ -38,6 +38,7 @@ class Link:
     gamma: float | None = None
     length: float | None = None
     size: float | None = None
+    shrunk: bool = False  # whether a linear change stays shrunk while no run is left to test it
 
     @property
     def stated(self) -> tuple[bool, bool, bool]:

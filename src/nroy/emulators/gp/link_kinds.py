@@ -50,7 +50,8 @@ def averaged(
 
     chances = dict(zip(kinds, draws.weights.reshape(len(kinds), -1).sum(axis=1), strict=True))
     unshrunk = None
-    if chances.get(LINEAR, 0.0) > _PLAUSIBLE and not _can_test_a_linear_change(model):
+    plausible = chances.get(LINEAR, 0.0) > _PLAUSIBLE and not step.link.shrunk
+    if plausible and not _can_test_a_linear_change(model):
         free = named.with_linear_part(parameters, _UNSHRUNK)
         free_mean, free_variance = predicted(model, free, at)
         if free_variance.mean() < _AFFORDABLE * variance.mean():

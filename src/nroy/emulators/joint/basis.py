@@ -56,9 +56,14 @@ class Basis:
     left: float  # the variance, at one point, that all of them leave
 
     @classmethod
-    def of(cls, x: Array, values: Values, smoother: Array | None = None) -> Self:
-        """`x` are the runs' inputs. `smoother` is a matrix that smooths a row of values."""
-        noise = _noise(x, values)
+    def of(
+        cls, x: Array, values: Values, smoother: Array | None = None, evening: float = 1.0
+    ) -> Self:
+        """`x` are the runs' inputs, and `smoother` is a matrix that smooths a row of values.
+
+        Each point is divided by its noise to the power `evening`.
+        """
+        noise = _noise(x, values, evening)
         logs = np.where(np.isfinite(values.y), np.log(noise), np.nan)
         by_run = mean_of((logs - mean_of(logs)).T, empty=0.0)
         weights = np.exp(-by_run) / np.exp(-by_run).mean()
@@ -155,7 +160,7 @@ def leading(rows: Array, most: int) -> tuple[Array, Array]:
     return spectrum, vectors * np.sign(largest)[:, None]
 
 
-def _noise(x: Array, values: Values) -> Array:
+def _noise(x: Array, values: Values, evening: float) -> Array:
     """Each value's variance about a plain regression, with its stated error if it has one."""
     y, level, stated = values.y, values.level, values.stated
     spread = mean_of((y - mean_of(y)) ** 2)
@@ -166,7 +171,7 @@ def _noise(x: Array, values: Values) -> Array:
         error = _pilot_error(x[rows], y[rows])
         if stated is not None:
             error = np.fmax(error - mean_of(stated[rows]), 0.05 * error)
-        found[k] = error
+        found[k] = error**evening * mean_of(error[:, None]) ** (1 - evening)
     usual = mean_of(np.array(list(found.values())), empty=spread)
     noise = np.empty(y.shape)
     for k in values.levels:

@@ -16,7 +16,9 @@ from nroy.emulators.transforms import KINDS, Transform
 from nroy.records import Fields
 
 _SHARES = np.array([0.0, 0.5, 1.0])
-_PREFERENCE = np.array([0.0, -0.5, 0.0])  # in log density: a blend costs twice as much to sweep
+# In log density. A point's own emulator has the same runs for far more hyperparameters per value,
+# so its cross-validation flatters it more.
+_OPTIMISM = np.array([0.0, 0.5, 1.0])
 _OTHER_POINTS = 3.0  # how many points' worth the evidence of the rest of the curve counts for
 _MOST_COUNTED = 40  # runs of one level, so that many cheap ones do not drown the dear ones
 _INDEPENDENT = 0.1  # the share of a modelled variance that is taken as each point's own
@@ -70,7 +72,9 @@ class Curve:
         for point, (gains, _, theirs) in found.items():
             rival = rivals[point][0]
             allowed = (_SHARES != 0.5) | _is_same(rival.transform, self.transform)
-            score = np.where(allowed, gains + _OTHER_POINTS * usual + _PREFERENCE, -np.inf)
+            score = np.where(
+                allowed, gains + _OPTIMISM + _OTHER_POINTS * (usual + _OPTIMISM), -np.inf
+            )
             shares[point] = share = _SHARES[score.argmax()]
             if self.objection(point, max(rival.stages)):
                 shares[point] = share = 0.0

@@ -46,7 +46,12 @@ def usable_points(y: Array, level: Array) -> Array:
 
 
 def fit_joint(
-    training: Training, y: Array, stated: Array | None, mapper: Map, smoother: Array | None = None
+    training: Training,
+    y: Array,
+    stated: Array | None,
+    mapper: Map,
+    smoother: Array | None = None,
+    evening: float = 1.0,
 ) -> tuple[JointModel, dict[int, Tested]]:
     """`y` has a column for each usable point, and `stated` its variances, on the emulated scale.
 
@@ -56,7 +61,7 @@ def fit_joint(
     counts = np.bincount(training.level[present])
     rows = np.flatnonzero(present & (training.level >= np.argmax(counts >= 3)))
     values = Values(y[rows], training.level[rows], _completed(stated, y, training.level, rows))
-    basis = Basis.of(training.x[rows, : len(training.inputs)], values, smoother)
+    basis = Basis.of(training.x[rows, : len(training.inputs)], values, smoother, evening)
     unbiased, errors, likeliest = basis.scores(values)
     base = basis.centres[values.levels[0]]
     middle = np.zeros((len(training.links), len(basis.variances)))
@@ -70,6 +75,8 @@ def fit_joint(
             training,
             y=scores,
             sd=sd if errors.any() else None,
+            # A link that passed through noisy scores would move the whole curve at once.
+            links=[replace(link, shrunk=True) for link in training.links],
             judgements=replace(training.judgements, transform="none"),
             observed=(),
         )
@@ -90,6 +97,10 @@ def fit_joint(
         apart = predicted[level][0] - middle[level]
         leak = _leak(scores[own], apart, weights[own], leverage)
         leaks[level] = np.nan_to_num(residuals[own]) * leak
+        if smoother is not None:  # only the level's mean is left unsmoothed
+            rough = np.nan_to_num(residuals[own]) @ (np.eye(len(smoother)) - smoother).T
+            whole, leak = leak, np.minimum(leak, 1 / max(len(own) - 1, 1))
+            leaks[level] -= (whole - leak) * rough
         leftovers[level] = Leftovers(
             residuals[own] * (1 + leak) * slack,
             None if noise is None else noise[own] * ((1 + leak) * slack) ** 2,

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nroy.arrays import Array
+from nroy.arrays import Array, Map
+from nroy.emulators.gp.fitting import Training
 from nroy.emulators.gp.scales import plain
+from nroy.emulators.joint.fitting import fit_joint
 from nroy.emulators.transforms import ASINH, LOG, NONE, SQRT, Transform
 
 _STRENGTH = {NONE: 0, SQRT: 1, ASINH: 2, LOG: 3}
+_SAMPLED = 1000
+_CLEARLY = 0.01  # in log density for each value: the gain for which the user's own units are left
 
 
 def common_scale(learned: Sequence[Transform], must_take: Array) -> Transform:
@@ -22,6 +26,37 @@ def common_scale(learned: Sequence[Transform], must_take: Array) -> Transform:
             sizes = np.abs(must_take[must_take != 0])
             return Transform(ASINH, float(max(sizes.min(), sizes.max() / 1e6)), learned=True)
     return plain(must_take)
+
+
+def learned_scale(training: Training, y: Array, mapper: Map) -> Transform:
+    """The scale on which a joint model of some cells best predicts whole runs left out.
+
+    Scales are compared by density in the user's units, in cells that are never zero.
+    """
+    must_take, y = y[np.isfinite(y)], y[:, (y != 0).all(axis=0)]
+    if not y.size:
+        return plain(must_take)
+    y = y[:, np.unique(np.linspace(0, y.shape[1] - 1, _SAMPLED).astype(int))]
+    small = float(np.quantile(np.nanmedian(np.abs(y), axis=0), 0.01))
+
+    def density(scale: Transform) -> float:
+        found = []
+        for test in fit_joint(training, *transformed(scale, y, None), mapper)[1].values():
+            known = np.isfinite(test.errors)
+            squares, variance = test.errors[known] ** 2, test.variance[known]
+            tails = 2.5 * np.log1p(squares / variance / 2)  # of a t with 4 degrees
+            found.append(np.log(scale.slope(y[test.rows][known]) / np.sqrt(variance)) - tails)
+        return float(np.concatenate(found).mean())
+
+    best = plain(must_take)
+    most = density(best) + _CLEARLY
+    for scale in (
+        Transform(SQRT),
+        Transform(LOG) if must_take.min() > 0 else Transform(ASINH, small),
+    ):
+        if scale.takes(must_take).all() and (found := density(scale)) > most:
+            best, most = scale._replace(learned=True), found
+    return best
 
 
 def transformed(scale: Transform, y: Array, sd: Array | None) -> tuple[Array, Array | None]:

@@ -101,16 +101,16 @@ def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Ax
             axes.plot(part["x"], part["q50"], color=line, linewidth=1.2, zorder=3)
     given = {name: rows[name].iloc[0] for name in space.controls if name in rows}
     controls = tuple(space.inputs[name].to_unit([value])[0] for name, value in given.items())
-    placed = [
-        (places[name], one)
-        for name in rows["output"].unique()
-        for one in study.observed.get(name, [])
-        if one.controls == controls
-    ]
+    placed = study.placed(curve, rows["output"].unique())
+    placed = [(x, one) for x, one in placed if one.controls == controls]
     ends = extent([one for _, one in placed], _ends(rows))
     axes.set_ylim(robust_limits(np.zeros(0), ends))
     bars(axes, placed)
-    axes.set(xlabel="x", ylabel=wrapped(study.curve_label(curve), 30), title=label(setting, 44))
+    axes.set(
+        xlabel=label(study.x_label(curve), 44),
+        ylabel=wrapped(study.curve_label(curve), 30),
+        title=label(setting, 44),
+    )
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.ticklabel_format(axis="x", useOffset=False)
 

@@ -13,7 +13,7 @@ from nroy.errors import counted
 from nroy.problem.run_table import RunTable
 from nroy.report.axes import logarithmic, robust_limits
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.report.observed import BAND_KEYS, BAR_KEY, bars, extent
+from nroy.report.observed import BAND_KEYS, BAR_KEY, Observed, bars, extent
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import INK, MUTED, PINK, sequence
 from nroy.report.wording import label, sentences, wrapped
@@ -42,12 +42,22 @@ def runs(study: Snapshot, view: View) -> Chart:
         for level in drawing.levels
     ]
     panels += [Panel(partial(drawing.single, n, k), size) for n in single for k in drawing.levels]
+    sums = [
+        k
+        for k, (_, parts) in study.sums.items()
+        if not study.is_average(k) and parts.keys() & set(wanted)
+    ]
+    panels += [
+        Panel(partial(drawing.single, n, k, summed=True), size)
+        for n in sums[:_MOST_SINGLE]
+        for k in drawing.levels
+    ]
     if not panels:
         raise NothingToDrawError("study.toml declares no outputs. List them under [outputs].")
     keys = [Key(drawing.batch_name(wave), colour) for wave, colour in drawing.colours.items()]
     seen = study.observed.keys()
-    keys += [BAR_KEY] * any(name in seen for curve in curves for name in study.curves[curve])
-    keys += [*BAND_KEYS] * any(name in seen for name in single)
+    keys += [BAR_KEY] * any(study.placed(curve, study.curves[curve]) for curve in curves)
+    keys += [*BAND_KEYS] * bool(sums or any(name in seen for name in single))
     keys += [Key("reference run", INK, "dashed")] * bool(study.references)
     hidden = len(wanted) - len(single) - sum(on_curve.get(name) in curves for name in wanted)
     return Chart(
@@ -121,11 +131,13 @@ class _Drawing:
         rows = np.flatnonzero((self.waves == wave) & (self.table.level == level))
         return np.take(rows, np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))
 
-    def _frame(self, names: list[str], title: str, level: int, axes: Axes) -> None:
+    def _is_log(self, names: list[str]) -> bool:
+        return all(self.study.problem.outputs[name].transform == "log" for name in names)
+
+    def _frame(
+        self, values: Array, seen: list[Observed], log: bool, title: str, level: int, axes: Axes
+    ) -> None:
         """Every level has the same limits, so that they can be compared."""
-        values = np.column_stack([self.table.column(name) for name in names])
-        seen = [one for name in names for one in self.study.observed.get(name, [])]
-        log = all(self.study.problem.outputs[name].transform == "log" for name in names)
         if log:
             logarithmic(axes.yaxis)
         ends = np.array([robust_limits(column, np.zeros(0), log) for column in values.T])
@@ -138,7 +150,8 @@ class _Drawing:
     def curve(self, curve: str, names: list[str], level: int, axes: Axes) -> None:
         x = np.array([self.study.curves[curve][name] for name in names])
         y = np.column_stack([self.table.column(name) for name in names])
-        self._frame(names, self.study.curve_label(curve), level, axes)
+        placed, title = self.study.placed(curve, names), self.study.curve_label(curve)
+        self._frame(y, [one for _, one in placed], self._is_log(names), title, level, axes)
         for wave, colour in self.colours.items():
             lines = y[self._rows(wave, level, _MOST_LINES)]
             width, alpha = (0.6, 0.6) if len(lines) > 12 else (1.0, 0.9)
@@ -150,21 +163,27 @@ class _Drawing:
             )
         for run in self.study.references:
             axes.plot(x, run.reindex(names).to_numpy(float), "--", color=INK, lw=1.2, zorder=3)
-        placed = zip(x, names, strict=True)
-        bars(axes, [(at, one) for at, name in placed for one in self.study.observed.get(name, [])])
-        axes.set(xlim=robust_limits(np.zeros(0), x), xlabel="x")
+        bars(axes, placed)
+        axes.set(xlim=robust_limits(np.zeros(0), x), xlabel=label(self.study.x_label(curve), 44))
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)
 
-    def single(self, output: str, level: int, axes: Axes) -> None:
-        self._frame([output], output, level, axes)
+    def single(self, output: str, level: int, axes: Axes, summed: bool = False) -> None:
+        """If `summed`, it names an observation of several outputs."""
+        seen, weights = self.study.observed.get(output, []), {output: 1.0}
+        if summed:
+            seen, weights = [self.study.sums[output][0]], self.study.sums[output][1]
+        values = np.sum([weight * self.table.column(k) for k, weight in weights.items()], axis=0)
+        self._frame(
+            values[:, None], seen, not summed and self._is_log([output]), output, level, axes
+        )
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(self.table))
         for place, (wave, colour) in enumerate(self.colours.items()):
             rows = self._rows(wave, level, _MOST_POINTS)
             size = 2.5 if len(rows) > 30 else 4
-            y = self.table.column(output)[rows]
+            y = values[rows]
             axes.plot(place + jitter[rows], y, "o", color=colour, ms=size, mec=MUTED, mew=0.2)
-        for one in self.study.observed.get(output, []):
+        for one in seen:
             one.band(axes)
         for run in self.study.references:
             if np.isfinite(run.get(output, np.nan)):

@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from nroy.arrays import Array
 from nroy.study.api.opening import StudyBase
+from nroy.tables import TableSource
 
 
 class InferenceVerbs(StudyBase):
@@ -35,6 +37,7 @@ class InferenceVerbs(StudyBase):
         perfect: bool = False,
         effort: float = 1.0,
         seed: int | None = None,
+        discrepancy: bool = False,
     ) -> pd.DataFrame:
         """Store and return posterior draws. `attrs` has the evidence and the diagnostics.
 
@@ -50,11 +53,13 @@ class InferenceVerbs(StudyBase):
             A factor on the sampler's work, for a posterior that does not converge.
         seed : int, optional
             For another draw.
+        discrepancy : bool
+            Whether to add a column for each vertical or horizontal shift, under its name.
         """
         from nroy.study.verbs.calibrate import calibrate
 
         with self.workspace() as workspace:
-            return calibrate(workspace, n, set, perfect, effort, seed)
+            return calibrate(workspace, n, set, perfect, effort, seed, discrepancy)
 
     def to_arviz(self, path: str | PathLike[str] | None = None) -> Any:
         """The stored posterior, as ArviZ's InferenceData.
@@ -89,6 +94,7 @@ class InferenceVerbs(StudyBase):
         prior: bool = False,
         perfect: bool = False,
         draws: int | None = None,
+        x: Mapping[str, Any] | Sequence[float] | None = None,
     ) -> pd.DataFrame:
         """The real system, as a summary for each output or as joint draws.
 
@@ -104,11 +110,47 @@ class InferenceVerbs(StudyBase):
             Whether to leave out the discrepancy.
         draws : int, optional
             So many joint draws, in place of the summary.
+        x : list or dict, optional
+            In place of `outputs`: where to forecast every curve, or such a list by curve.
         """
         from nroy.study.verbs.forecast import forecast
 
         with self.workspace() as workspace:
-            return forecast(workspace, set, outputs, prior, perfect, draws)
+            return forecast(workspace, set, outputs, prior, perfect, draws, x)
+
+    def predict_fields(self, points: TableSource | Array, level: str | None = None) -> Any:
+        """An xarray Dataset of each field's mean, and of the sd of one new run.
+
+        They are `<field>_mean` and `<field>_sd`, with the points as the first dimension.
+
+        Parameters
+        ----------
+        points : table, dict or array
+            As for `predict`.
+        level : str, optional
+            By default the matched one.
+        """
+        from nroy.study.verbs.fields import predict_fields
+
+        with self.workspace() as workspace:
+            return predict_fields(workspace, points, level)
+
+    def forecast_fields(
+        self, set: Mapping[str, Any] | None = None, prior: bool = False, perfect: bool = False
+    ) -> Any:
+        """An xarray Dataset of the real system's fields, as `<field>_mean` and `<field>_sd`.
+
+        Parameters
+        ----------
+        set : dict, optional
+            By input, the value at which it is held.
+        prior, perfect : bool
+            As for `forecast`.
+        """
+        from nroy.study.verbs.fields import forecast_fields
+
+        with self.workspace() as workspace:
+            return forecast_fields(workspace, set, prior, perfect)
 
     def sensitivity(
         self,

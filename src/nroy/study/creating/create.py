@@ -12,6 +12,7 @@ from nroy.study.creating import declarations as declared
 from nroy.study.creating.named_tables import NamedTables, Observed
 from nroy.study.creating.toml_text import as_plain, as_toml
 from nroy.study.functions import UserFunctions
+from nroy.study.storage.fields import FieldStore
 from nroy.study.storage.statement import differences, read_problem, statement_files
 from nroy.study.storage.stores import SETTINGS, FolderStore, MemoryStore, Store
 from nroy.study.workspace import Handle
@@ -45,7 +46,7 @@ def create(
             "levels": declared.declare_levels(levels) if levels else None,
             "outputs": declared.declare_outputs(outputs, notes),
             "observations": None if observations is None else tables.observations(observations),
-            **tables.in_discrepancy(sections),
+            **tables.in_fields(tables.in_discrepancy(sections)),
         }
     )
     settings = parse_settings(document, "The new study")
@@ -55,7 +56,10 @@ def create(
     draft.files |= tables.contents(settings) | {SETTINGS: as_toml(document).encode()}
     named = set(settings.outputs) | set(tables.observed)
     if draft.files.keys() >= set(statement_files(settings)):  # or else they are yet to be written
-        named = set(read_problem(draft, UserFunctions(store.home)).outputs)
+        stated = read_problem(draft, UserFunctions(store.home)).outputs
+        named = {k if k in settings.outputs else spec.group or k for k, spec in stated.items()}
+        for field in settings.fields:
+            FieldStore(draft, settings, {}).observed(field)
     if exists:
         _restate(handle, draft, if_exists)
         return

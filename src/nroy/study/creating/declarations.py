@@ -78,10 +78,16 @@ def _choices(place: str, entry: Mapping[str, Any]) -> list[Any]:
 
 
 def declare_outputs(source: Outputs, notes: list[str]) -> dict[str, Any]:
-    if source is None or isinstance(source, Mapping):
-        return dict(source or {})
     if isinstance(source, Sequence) and not isinstance(source, str):
-        return {name: {} for name in source}
+        source = {name: {} for name in source}
+    if source is None or isinstance(source, Mapping):
+        for name in (name for name in source or () if str(name).endswith("*") and source):
+            stem = name.rstrip("*_") or "y"
+            raise InputError(
+                f'The output "{name}" looks like a pattern, but outputs are named one by one. For '
+                f'values along an x, declare a curve: curves={{"{stem}": {{"x": [...]}}}}.'
+            )
+        return dict(source or {})
     table, outputs = read_table(source, _OUTPUT_COLUMNS, "the outputs", MOST_OUTPUTS), {}
     table = without_summaries(table, ["x"], names="name")
     for place, name, entry in _entries(table, _OUTPUT_COLUMNS, notes):

@@ -6,17 +6,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from nroy.errors import InputError, listing
 from nroy.problem.distribution_columns import unused_errors
 from nroy.problem.inputs import Space
 from nroy.problem.observations import COLUMNS, read_observations
+from nroy.problem.observed_points import at_points
 from nroy.problem.settings import ObservationFiles, Settings
 from nroy.study.creating.declarations import note_ignored
 from nroy.study.storage.stores import FolderStore, Store
 from nroy.tables import TableSource, as_csv, read_file, read_table
 from nroy.tables.asides import without_summaries
+from nroy.tables.netcdf import as_netcdf, is_dataset
 
 Observed: TypeAlias = TableSource | Mapping[str, Any]
 _OBSERVATIONS = "observations.csv"
@@ -56,6 +59,21 @@ class NamedTables:
         ]
         return {**sections, "discrepancy": named}
 
+    def in_fields(self, sections: Mapping[str, Any]) -> dict[str, Any]:
+        """The sections, with each field's file of observations named."""
+        if not isinstance(fields := sections.get("fields"), Mapping):
+            return dict(sections)
+        named = dict(fields)
+        for k, (name, spec) in enumerate(fields.items()):
+            if isinstance(spec, Mapping) and (source := spec.get("observed")) is not None:
+                file = f"observed_field{k or ''}"
+                if is_dataset(source) and not isinstance(source, str | PathLike):
+                    self._sources[file := f"{file}.nc"] = source
+                else:
+                    file = self._named(source, file)
+                named[name] = {**spec, "observed": file}
+        return {**sections, "fields": named}
+
     def _named(self, source: Any, stem: str) -> Any:
         """In a folder, a path is as in study.toml, unless only the working directory has it."""
         if not isinstance(source, str | PathLike | pd.DataFrame):
@@ -83,6 +101,8 @@ class NamedTables:
                 files[name] = as_csv(
                     source.rename_axis("name").reset_index() if labelled else source
                 )
+            elif not isinstance(source, str | PathLike):
+                files[name] = as_netcdf(source)
             else:
                 files[name] = read_file(source).content
         return files
@@ -90,17 +110,21 @@ class NamedTables:
     def _tidied(self, source: TableSource, settings: Settings) -> bytes:
         """The observations as plain CSV, once their own rows have been checked."""
         space = Space(settings.inputs)
-        known = [*COLUMNS, *space.controls]
+        known = [*COLUMNS, *space.controls, *["x"] * bool(settings.all_curves.grids)]
         table = read_table(source, known, "the observations")
-        if settings.outputs and set(table.text("output")[-1:]) - settings.outputs.keys():
+        declared = {*settings.outputs, *settings.all_curves.grids}
+        if declared and set(table.text("output")[-1:]) - declared:
             table = without_summaries(table, ["value"], names="output")
         note_ignored(table, known, self._notes)
         if settings.observations == ObservationFiles(file=_OBSERVATIONS):
-            observations = read_observations(table, space)
+            observations = read_observations(at_points(table, settings), space)
             self.observed = observations.outputs
             cautions = observations.exact_among_others(), unused_errors(table)
             self._notes += [f"{table.source}: {caution}" for caution in cautions if caution]
-        if settings.outputs and (others := [k for k in self.observed if k not in settings.outputs]):
+        others = [
+            k for k in self.observed if k not in declared and not settings.all_curves.place(k)
+        ]
+        if declared and others:
             self._notes.append(
                 f"{table.source}: also taken as outputs, being observed: {listing(others)}."
             )
@@ -130,7 +154,7 @@ class NamedTables:
 
 def _as_table(given: Mapping[str, Any]) -> pd.DataFrame:
     """From `(value, sd)`, or a dict of a row's other cells, for each output."""
-    rows = []
+    rows: list[Any] = []
     for output, seen in given.items():
         if not isinstance(seen, Mapping):
             pair = list(seen) if hasattr(seen, "__len__") else []
@@ -140,7 +164,17 @@ def _as_table(given: Mapping[str, Any]) -> pd.DataFrame:
                     'such as {"min": 1, "max": 2}.'
                 )
             seen = {"value": pair[0], "sd": pair[1]}
-        rows.append({"output": output, **seen})
+        try:
+            along = np.ndim(seen.get("x", 0)) > 0
+            rows += (
+                pd.DataFrame({"output": output, **seen}).to_dict("records")
+                if along
+                else [{"output": output, **seen}]
+            )
+        except ValueError:
+            raise InputError(
+                f"The observations of {output} differ in length. Correct them."
+            ) from None
     if not rows:
         raise InputError(
             "observations is empty. Give (value, sd) for each output that was observed."

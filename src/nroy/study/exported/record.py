@@ -21,6 +21,7 @@ from nroy.errors import StateError, listing
 from nroy.inference.beliefs import Beliefs
 from nroy.matching.history import History
 from nroy.matching.region import Region
+from nroy.problem.derived import Derived
 from nroy.problem.relations import Evaluate
 from nroy.problem.run_table import RunTable
 from nroy.sampling.splitting import RegionSample
@@ -74,7 +75,7 @@ def study_record(workspace: Workspace) -> dict[str, Any]:
         "failures": history.failures.to_record(),
         "log_prior_mass": Beliefs(history).prior({}).log_mass,
         "witnesses": _witnesses(history),
-    }
+    } | ({} if problem is workspace.stated else {"derived": problem.derived.to_record()})
 
 
 def _rehearsed(history: History, fits: dict[tuple[str, ...], GroupEmulator]) -> Iterator[list[str]]:
@@ -159,6 +160,8 @@ class ExportedHistory(History):
         store = MemoryStore()
         store.files |= {name: content.tobytes() for name, content in record["files"].items()}
         problem = read_problem(store, evaluate)
+        if "derived" in record:
+            problem = problem.with_derived(Derived.from_record(record["derived"]))
         outputs, width = tuple(problem.outputs), len(problem.space.names)
         nothing = np.empty((0, len(outputs)))
         runs = RunTable(

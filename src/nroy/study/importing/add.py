@@ -34,6 +34,7 @@ _MOST_NOTES = 30
 
 def add(workspace: Workspace, sources: Sequence[TableSource]) -> list[str]:
     """The id of each row's run."""
+    workspace = workspace.as_stored()
     ledger, notes = workspace.ledger, list[str]()
     tables = open_tables(workspace, sources, notes)
     batches = [read_rows(workspace, table, name, notes) for name, table in tables]
@@ -45,8 +46,9 @@ def add(workspace: Workspace, sources: Sequence[TableSource]) -> list[str]:
         held = {name for entry in recogniser.entries for name in entry["values"]}
         declared = {
             "inputs": [name for name in workspace.settings.inputs if name in held],
-            "outputs": [name for name in workspace.problem.outputs if name in held],
+            "outputs": [name for name in workspace.problem.results(sorted(held)) if name in held],
         }
+        workspace.fields.save()
         added = datetime.now(UTC).isoformat(timespec="seconds")
         return event("import", recogniser.entries, declared=declared, provenance={"added": added})
 

@@ -17,7 +17,7 @@ def require_no_hidden_input(
     workspace: Workspace, runs: Sequence[Run], added: set[str], source: str
 ) -> None:
     """Refuse if an undeclared column is all that tells apart equal inputs with unequal outputs."""
-    outputs = list(workspace.problem.outputs)
+    outputs = workspace.problem.results(name for run in runs for name in run.values)
     done = [run for run in runs if workspace.state(run) == "done"]
     exempt = {*workspace.settings.inputs, *workspace.settings.runs.ignore, IMPORTED_ID}
     exempt |= {name + ending for name in outputs for ending in ("", "_sd")}

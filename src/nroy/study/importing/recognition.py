@@ -32,7 +32,7 @@ class Recogniser:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self._inputs, self._outputs = workspace.settings.inputs, workspace.problem.outputs
+        self._inputs = workspace.settings.inputs
 
     def place(self, files: Sequence[Sequence[Row]]) -> None:
         """Start from the ledger as it stands, and find each row's run."""
@@ -43,6 +43,9 @@ class Recogniser:
         self.left_out = 0  # the other rows so marked
         self.replicates = 0  # new runs at the inputs of finished ones from another file
         files = [[self._resolved(row) for row in rows] for rows in files]
+        self._outputs = self.workspace.problem.results(
+            k for rows in files for r in rows for k in r.values
+        )
         self.foreign = [row.run for rows in files for row in rows if row.foreign]
         keys = [self._keys(rows) for rows in files]
         unnamed = {
@@ -161,7 +164,10 @@ class Recogniser:
 
     def _finite(self, values: dict[str, Any]) -> set[str]:
         """The outputs that have a value. In a study that declares none, any column may be one."""
-        names = self._outputs or values.keys() - {*self._inputs, IMPORTED_ID}
+        names = self.workspace.problem.results(values) or values.keys() - {
+            *self._inputs,
+            IMPORTED_ID,
+        }
         return {k for k in names if isinstance(v := values.get(k), float) and math.isfinite(v)}
 
     def _agrees(self, run: Run, row: Row) -> bool:

@@ -12,6 +12,8 @@ from nroy.emulators.transforms import TRANSFORMS
 from nroy.errors import InputError, counted, listing, suggestion
 from nroy.problem.inputs import Input, Space
 from nroy.problem.settings import UNNAMED
+from nroy.problem.statement import Problem
+from nroy.study.importing.long_form import gathered, long_curves
 from nroy.study.workspace import Workspace
 from nroy.tables import Table
 
@@ -85,7 +87,11 @@ def output_columns(workspace: Workspace, table: Table, states: Sequence[str]) ->
     """The outputs, and their sds, that the table has. Rows that are set aside may hold anything."""
     aside = [row for row, state in enumerate(states) if state in ("failed", "withdrawn")]
     standing, columns = table.without(aside, "") if aside else table, {}
-    for name, spec in workspace.problem.outputs.items():
+    problem, curves = workspace.problem, workspace.settings.all_curves
+    places = {k: at for k in table.columns if k not in problem.outputs and (at := curves.place(k))}
+    for name, spec in (
+        problem.outputs | {k: curves.point(*at) for k, at in places.items()}
+    ).items():
         if name in table:
             values, transform = standing.numbers(name, missing=True), TRANSFORMS[spec.transform]
             results = workspace.settings.runs.is_result(values)
@@ -106,6 +112,8 @@ def output_columns(workspace: Workspace, table: Table, states: Sequence[str]) ->
 
 def read_rows(workspace: Workspace, table: Table, source: str, notes: list[str]) -> list[Row]:
     """Rows that name runs of the study need neither their level nor their inputs."""
+    problem, along = workspace.problem, long_curves(workspace.settings, table)
+    table, samples = gathered(problem, table)
     notes += table.notes
     ids, states = (
         table.text("run") if "run" in table else [""] * len(table),
@@ -127,18 +135,20 @@ def read_rows(workspace: Workspace, table: Table, source: str, notes: list[str])
         levels = ["" if level == UNNAMED else level for level in table.text("level")]
     outputs = output_columns(workspace, table, states)
     columns |= {name: values.tolist() for name, values in outputs.items()}
+    _require_arrays(workspace, table, outputs)
     taken = {*columns, "run", "level", "state"}
     columns |= {name: _kept(table, name) for name in table.columns if name not in taken}
 
     if unused := [k for k in columns if k not in taken and k not in workspace.settings.runs.ignore]:
         notes.append(f"{table.source}: kept, but not used: {listing(unused)}.")
-    if missing := [name for name in workspace.problem.outputs if name not in table]:
+    if missing := _lacking(problem, table, along):
         notes.append(f"{table.source} has no column for {listing(missing)}.")
     rows = []
     for row, cells in enumerate(zip(*columns.values(), strict=True)):
         values = {k: v for k, v in zip(columns, cells, strict=True) if v != "" and v == v}
-        state, error = states[row], None
-        if state == "pending" and values.keys().isdisjoint(outputs):
+        state, error, own = states[row], None, samples.get(table.place(row), {})
+        values |= own
+        if state == "pending" and values.keys().isdisjoint(outputs) and not own:
             continue
         if state == "failed":
             values, error = _failed(workspace, values, source)
@@ -148,11 +158,33 @@ def read_rows(workspace: Workspace, table: Table, source: str, notes: list[str])
     return rows
 
 
+def _lacking(problem: Problem, table: Table, along: Sequence[str]) -> list[str]:
+    """The outputs that have no column. A curve needs only some of its points, or its long form."""
+    curves, lacking = problem.settings.all_curves, []
+    given = {*along, *(at[0] for name in table.columns if (at := curves.place(name)))}
+    for name, spec in problem.outputs.items():
+        if name in problem.settings.outputs or spec.curve is None:
+            lacking += [name] * (name not in table and spec.curve not in along)
+        elif spec.curve not in given and spec.curve in curves.declared:
+            lacking.append(spec.curve)
+    return list(dict.fromkeys(lacking))
+
+
+def _require_arrays(workspace: Workspace, table: Table, outputs: dict[str, Array]) -> None:
+    for name in workspace.settings.fields.keys() & outputs.keys():
+        for row in np.flatnonzero(np.isfinite(outputs[name])).tolist():
+            if not workspace.fields.has(outputs[name][row]):
+                raise InputError(
+                    f"{table.place(row)}: {name} is a field, which a table cannot hold. Add it "
+                    "from a NetCDF file, and leave the column out."
+                )
+
+
 def _failed(
     workspace: Workspace, values: dict[str, Any], source: str
 ) -> tuple[dict[str, Any], str | None]:
     """What a failed run left in its outputs is no result, so it is kept in the run's error."""
-    names = workspace.problem.outputs or values.keys() - workspace.settings.inputs.keys()
+    names = workspace.problem.results(values) or values.keys() - workspace.settings.inputs.keys()
     left = {k: v for k, v in values.items() if k in names and isinstance(v, float)}
     shown = ", ".join(f"{name} = {value!r}" for name, value in left.items())
     error = f"{source} marks it as failed, with {shown}." if left else None

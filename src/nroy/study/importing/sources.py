@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nroy.errors import InputError, listing
 from nroy.problem.settings import MOST_RUNS
+from nroy.study.importing.datasets import as_frame
+from nroy.study.importing.long_form import long_curves
 from nroy.study.workspace import Workspace
 from nroy.tables import FileContent, Table, TableSource, read_file, read_table
 from nroy.tables.asides import without_summaries
+from nroy.tables.netcdf import is_dataset, read_dataset
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".json", ".xlsx", ".parquet")
 
@@ -32,10 +36,12 @@ def open_tables(
 
 def _in_file(workspace: Workspace, path: Path) -> Table:
     """One row with no id and no inputs belongs to the run that its file or folder is named for."""
-    table = table_of_runs(workspace, FileContent(str(path), read_file(path).content))
+    source = path if is_dataset(path) else FileContent(str(path), read_file(path).content)
+    table = table_of_runs(workspace, source)
     named = [part for part in (path.stem, path.parent.name) if part in workspace.ledger.runs]
     bare = not any(name in table for name in ("run", *workspace.space.names))
-    return table.with_column("run", named[:1]) if named and bare and len(table) == 1 else table
+    one_run = len(table) == 1 or long_curves(workspace.settings, table)
+    return table.with_column("run", named[:1] * len(table)) if named and bare and one_run else table
 
 
 def _in_folder(
@@ -43,12 +49,14 @@ def _in_folder(
 ) -> Iterator[tuple[Path, Table]]:
     """Every table in or below it, but for files that do not so much as name an output."""
     outputs = [*workspace.problem.outputs, *workspace.settings.renamed_columns]
+    outputs += workspace.settings.all_curves.grids
     passed, found = [], False
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         if hidden or not path.is_file():
             continue
-        if path.suffix.lower() in _SUFFIXES and _has_results(workspace, path, outputs):
+        tabular = path.suffix.lower() in _SUFFIXES and _has_results(workspace, path, outputs)
+        if tabular or (is_dataset(path) and _has_fields(workspace, path)):
             found = True
             yield path, _in_file(workspace, path)
         else:
@@ -57,6 +65,11 @@ def _in_folder(
         raise InputError(f"{folder} holds no table with the study's outputs. Name the files.")
     if passed:
         notes.append(f"{folder}: passed over {listing(passed)}, which hold no table of outputs.")
+
+
+def _has_fields(workspace: Workspace, path: Path) -> bool:
+    fields = workspace.settings.fields
+    return bool(fields) and not fields.keys().isdisjoint(read_dataset(path, str(path)))
 
 
 def _has_results(workspace: Workspace, path: Path, outputs: list[str]) -> bool:
@@ -70,12 +83,18 @@ def _has_results(workspace: Workspace, path: Path, outputs: list[str]) -> bool:
 
 def table_of_runs(workspace: Workspace, source: TableSource) -> Table:
     outputs, renamed = list(workspace.problem.outputs), workspace.settings.renamed_columns
+    curves, place = workspace.settings.all_curves, ""
+    outputs += [name for name in (*curves.grids, *workspace.settings.fields) if name not in outputs]
+    if is_dataset(source):
+        place = str(source) if isinstance(source, str | os.PathLike) else "the runs"
+        source = as_frame(workspace, source, place)
     names = ["run", "level", "state", *workspace.space.names, *outputs]
-    known = [*names, *(f"{name}_sd" for name in outputs), *renamed]
+    known = [*names, *(f"{name}_sd" for name in outputs), *renamed, *["x"] * bool(curves.grids)]
     table = read_table(source, known, "the runs", MOST_RUNS, records=True).renamed(renamed)
+    table = replace(table, source=place) if place else table
     if not len(table):
         raise InputError(f"{table.source} has a header but no runs. Add a row for each run.")
-    if outputs and not any(name in table for name in outputs):
+    if outputs and not any(name in outputs or curves.place(name) for name in table.columns):
         raise InputError(
             f"{table.source} has none of the study's outputs ({listing(outputs)}), but the columns "
             f"{listing(table.columns)}. Add theirs, or declare this table's outputs in study.toml."

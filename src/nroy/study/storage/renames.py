@@ -11,13 +11,15 @@ def require_known_names(ledger: Ledger, problem: Problem, say: Callable[[str], N
     """Refuse if runs would take a default for an input that they have, or would count as failed."""
     inputs, outputs, roles = problem.settings.inputs, problem.outputs, ledger.roles
     accounted = {*inputs, *outputs, *problem.settings.runs.ignore, IMPORTED_ID}
+    accounted |= set(problem.results(roles["outputs"] | roles["unknown"]))
     if advice := _advice(ledger, "input", roles["inputs"] - accounted, inputs)[1]:
         raise InputError(advice)
     former = roles["outputs"] - accounted
     if outputs.keys().isdisjoint(roles["outputs"] | roles["unknown"]):
         former |= roles["unknown"] - accounted
     former = {name for name in former - roles["inputs"] if not name.endswith("_sd")}
-    lacking, advice = _advice(ledger, "output", former, outputs)
+    single = [k for k, spec in outputs.items() if k in problem.settings.outputs or not spec.group]
+    lacking, advice = _advice(ledger, "output", former, single)
     if advice and len(lacking) == len(outputs):
         raise InputError(advice)
     if advice and not roles["outputs"].issuperset(lacking):

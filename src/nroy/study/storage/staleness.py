@@ -11,6 +11,7 @@ import numpy as np
 
 from nroy.errors import listing
 from nroy.matching.wave import Summary
+from nroy.problem.shaped import as_point, is_summary
 from nroy.problem.statement import Problem
 from nroy.study.storage.ledger import Ledger
 
@@ -62,11 +63,27 @@ def fingerprints(
         level,
         settings.matching.model_dump(exclude={"level"}, exclude_defaults=True),
     ]
-    for name in (name for name in problem.outputs if name in outputs):
+    sums = {name for name, spec in problem.outputs.items() if is_summary(spec)}
+    for field in settings.fields:
+        if any(name.rpartition(":")[0] == field for name in outputs):
+            first = next(name for name in sums if problem.outputs[name].group == field)
+            parts[f"field {field}"] = [
+                field_statement(problem, field),
+                _output(problem, ledger, first),
+            ]
+    passed = sums | settings.curves.keys()  # each wave has sums of its own
+    for name in (name for name in problem.outputs if name in outputs and name not in passed):
         parts[f"output {name}"] = _output(problem, ledger, name)
         parts[f"{_LEARNED} {name}"] = problem.outputs[name].transform == "auto"
-    parts |= dict(_observations(problem, observations))
+    parts |= dict(_observations(problem, set(observations) - sums))
     return {label: digest(value) for label, value in parts.items()}
+
+
+def field_statement(problem: Problem, name: str) -> Any:
+    """All that a field's sums depend on, but for the runs."""
+    parts = [one.model_dump(exclude={"outputs"}) for one in problem.of_field(name)]
+    level = problem.settings.level_names[problem.matched_level]
+    return [name, problem.observed_fields[name], parts, level]
 
 
 def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
@@ -76,12 +93,14 @@ def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
     )
     if spec.transform == "none":
         del stated["transform"]
+    grid = problem.settings.all_curves.grids.get(spec.curve or "", {})
+    if grid and name not in grid and as_point(name):
+        stated["between"] = grid
     if runs.missing:
         stated["missing"] = sorted(runs.missing)
     stated["stochastic"] = runs.stochastic if spec.stochastic is None else spec.stochastic
     if spec.curve in runs.smooth:
-        along = {n: other.x for n, other in problem.outputs.items() if other.curve == spec.curve}
-        stated["smooth"] = [runs.smooth[spec.curve], along]
+        stated["smooth"] = [runs.smooth[spec.curve], grid]
     for function in (*spec.basis, spec.mean, spec.boundary and spec.boundary.value):
         if isinstance(function, str):
             stated[function] = code_of(function, ledger.store.home)
@@ -128,7 +147,11 @@ def _observations(problem: Problem, names: Collection[str]) -> Iterator[tuple[st
         stated = statement.model_dump(exclude={"outputs", "levels", "file"}, exclude_defaults=True)
         for key in ("sd", "mean"):
             if isinstance(stated.get(key), dict):
-                stated[key] = [stated[key].get(name) for name in members]
+                stated[key] = [
+                    stated[key].get(k, stated[key].get(problem.outputs[k].group)) for k in members
+                ]
+                if any(as_point(name) for name in members):  # their neighbours count too
+                    stated[key] = getattr(statement, key)
         if statement.kind in ("horizontal", "smooth"):
             stated["places"] = [(problem.outputs[n].curve, problem.outputs[n].x) for n in members]
         if (file := problem.files.get(statement.name)) is not None:

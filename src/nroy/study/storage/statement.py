@@ -18,10 +18,12 @@ from nroy.problem.observations import (
     observation_names,
     read_observations,
 )
+from nroy.problem.observed_points import at_points
 from nroy.problem.outputs import Output
 from nroy.problem.relations import Evaluate
 from nroy.problem.settings import Settings, check_names, parse_settings
 from nroy.problem.statement import Problem
+from nroy.study.storage.fields import FieldStore
 from nroy.study.storage.stores import SETTINGS, Store
 from nroy.tables import Table, read_table
 from nroy.tables.delimited import decoded
@@ -53,7 +55,7 @@ def read_problem(store: Store, evaluate: Evaluate) -> Problem:
     settings = read_settings(store)
     observations = _observations(store, settings)
     outputs = Problem(settings, observations, {}, evaluate).outputs
-    check_names(settings.inputs, outputs)
+    check_names(settings.inputs, dict.fromkeys([*outputs, *settings.curves]))
     files = {}
     for statement in settings.discrepancy:
         members = statement.members(outputs)
@@ -62,13 +64,15 @@ def read_problem(store: Store, evaluate: Evaluate) -> Problem:
         elif statement.kind == "reference":
             observed = [name for name in members if name in observations.outputs]
             files[statement.name] = _reference(store, statement, settings, outputs, observed)
-    return Problem(settings, observations, files, evaluate)
+    digests = {name: FieldStore(store, settings, {}).digest(name) for name in settings.fields}
+    return Problem(settings, observations, files, evaluate, observed_fields=digests)
 
 
 def statement_files(settings: Settings) -> list[str]:
     """The tables that study.toml names."""
     seen = settings.observations
     files = [seen.file, seen.covariance, seen.incidence, *seen.surveys.values()] if seen else []
+    files += [spec.observed for spec in settings.fields.values()]
     return [name for name in (*files, *(one.file for one in settings.discrepancy)) if name]
 
 
@@ -86,8 +90,11 @@ def _observations(store: Store, settings: Settings) -> Observations:
     if (files := settings.observations) is None:
         return Observations.none()
     space = Space(settings.inputs)
-    table = read_table(store.table(files.file), [*COLUMNS, *space.controls])
+    table = at_points(
+        read_table(store.table(files.file), [*COLUMNS, "x", *space.controls]), settings
+    )
     names = [*LABELS, *observation_names(table, space), *settings.outputs]
+    names += [name for grid in settings.all_curves.grids.values() for name in grid]
     names += settings.renamed_columns
     covariance, incidence = (
         read_table(store.table(name), names) if name else None

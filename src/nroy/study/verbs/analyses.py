@@ -20,8 +20,11 @@ from nroy.inference.tuning_table import tuning_table
 from nroy.interface import option
 from nroy.matching.validation import validation_table
 from nroy.problem.run_table import RunTable
+from nroy.study.deriving import fill
 from nroy.study.importing.add import read_levels, read_outputs, read_runs
+from nroy.study.importing.long_form import gathered
 from nroy.study.results import keep
+from nroy.study.storage.ledger import Run
 from nroy.study.verbs.calibrate import stored_posterior
 from nroy.study.workspace import Workspace
 from nroy.tables import TableSource
@@ -70,13 +73,17 @@ def validate(workspace: Workspace, source: TableSource | None, suggest: bool) ->
 
 def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
     table, outputs = read_runs(workspace, source), tuple(workspace.problem.outputs)
+    table, samples = gathered(workspace.problem, table)
     columns, names = read_outputs(workspace, table), workspace.settings.level_names
-    y = np.column_stack([columns.get(name, np.full(len(table), np.nan)) for name in outputs])
+    columns |= {k: table.loose_numbers(k) for k in workspace.settings.fields if k in table}
+    cells = pd.DataFrame(columns, range(len(table))).to_dict("index").items()
+    unstored = [Run("", "", own | samples.get(table.place(row), {})) for row, own in cells]
+    y = np.array([[run.number(name) for name in outputs] for run in unstored])
     levels = np.full(len(table), workspace.problem.matched_level)
     if "level" in table:
         levels = np.array([names.index(level) for level in read_levels(workspace, table)])
     places = np.array([table.place(row).rpartition(", ")[2] for row in range(len(table))])
     y = np.where(workspace.settings.runs.is_result(y), y, np.nan)
     unit = workspace.space.read(table, levels=[names[level] for level in levels])
-    runs = RunTable(places, levels, unit, y, np.full(y.shape, np.nan), outputs)
-    return runs.smoothed(workspace.problem)
+    fill(workspace, unstored, outputs, y, sd := np.full(y.shape, np.nan))
+    return RunTable(places, levels, unit, y, sd, outputs)

@@ -8,7 +8,9 @@ import pandas as pd
 from nroy.errors import InputError, StateError, listing
 from nroy.inference.beliefs import Beliefs, Setting
 from nroy.inference.calibration import Calibration, calibration, in_user_units, restored
+from nroy.inference.forecaster import side_by_side
 from nroy.inference.posterior import FEWEST_EFFECTIVE
+from nroy.inference.shifts import shift_draws, stated_shifts
 from nroy.interface import command, option
 from nroy.study.results import Kept, keep, recall
 from nroy.study.wording import require_count
@@ -24,6 +26,7 @@ def calibrate(
     perfect: bool = False,
     effort: float = 1.0,
     seed: int | None = None,
+    discrepancy: bool = False,
 ) -> pd.DataFrame:
     require_count(n, MOST_DRAWS)
     if not 0 < effort <= 1000:
@@ -36,12 +39,18 @@ def calibrate(
             "the controls under which it was made."
         )
     beliefs = Beliefs(workspace.history)
+    if discrepancy and perfect:
+        raise InputError(f"{option('perfect')} leaves no discrepancy to draw. Give one of the two.")
+    if discrepancy:
+        stated_shifts(beliefs)
     found = calibration(beliefs, held, n, perfect, effort, seed)
     if perfect:
         workspace.console.say("This ignores the discrepancy, so it is not stored.")
     else:
         store(workspace, beliefs, found, n)
     draws = in_user_units(space.free, found.points[:n], held)
+    if discrepancy:
+        draws = side_by_side(draws, shift_draws(beliefs, found.points[:n], seed))
     draws.attrs = dict(found.details)
     return draws
 

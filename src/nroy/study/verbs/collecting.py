@@ -2,8 +2,12 @@
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from nroy.problem.field_errors import Grid
 from nroy.runners.jobs import Job, Result
 from nroy.study.importing.rounding import same_result
 from nroy.study.storage.ledger import IMPORTED_ID, Event, Run, event
@@ -24,6 +28,7 @@ def job_for(workspace: Workspace, run: Run) -> Job:
 
 def store_results(workspace: Workspace, results: Sequence[Result]) -> None:
     """The results of one call, as one event."""
+    results = [_with_fields_kept(workspace, result) for result in results]
     ledger, entries = workspace.ledger, list[dict[str, Any]]()
     shared = {k: v for k, v in results[0].provenance.items() if k != "seed" or not results[1:]}
 
@@ -42,6 +47,21 @@ def store_results(workspace: Workspace, results: Sequence[Result]) -> None:
         )
 
 
+def _with_fields_kept(workspace: Workspace, result: Result) -> Result:
+    """With each field in a file of its own, and that file's number in its place."""
+    outputs, error, store = dict(result.outputs), result.error, workspace.fields
+    for name in (name for name in workspace.settings.fields if outputs.get(name) is not None):
+        values = np.array(outputs[name], float)
+        grid = store.grid(name) or Grid.plain(values.squeeze().shape or (1,))
+        if values.squeeze().shape == tuple(n for n in grid.shape if n > 1):
+            outputs[name] = store.put(name, grid, values, named=grid.dims[0] != "dim_0")
+        else:
+            outputs[name] = None
+            error = f"The simulator gave the shape {values.shape} for {name}, not {grid.shape}."
+    store.save()
+    return replace(result, outputs=outputs, error=error)
+
+
 def _entry(workspace: Workspace, result: Result, free: str) -> dict[str, Any] | None:
     """For its own run, unless that has another result by now: then for a new run, `free`."""
     runs, settings = workspace.ledger.runs, workspace.settings
@@ -50,7 +70,7 @@ def _entry(workspace: Workspace, result: Result, free: str) -> dict[str, Any] | 
     values = {name: value for name, value in values.items() if name not in settings.inputs}
     if not run.settled:
         return {"run": run.id, "values": values, "error": result.error}
-    names = workspace.problem.outputs or values
+    names = workspace.stated.results(values) or values
     found = {name: values[name] for name in names if name in values}
     if not found or _holds(run, found):
         return None

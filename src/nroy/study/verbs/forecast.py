@@ -14,6 +14,7 @@ from nroy.interface import option
 from nroy.problem.observations import Quantity
 from nroy.study.results import keep
 from nroy.study.verbs.calibrate import MOST_DRAWS, store, stored_posterior
+from nroy.study.verbs.curves import single_outputs, wanted_points
 from nroy.study.workspace import Workspace
 
 _BEFORE = ("mean", "sd", *QUANTILES)
@@ -26,7 +27,18 @@ def forecast(
     prior: bool = False,
     perfect: bool = False,
     draws: int | None = None,
+    x: Mapping[str, Any] | Sequence[float] | None = None,
 ) -> pd.DataFrame:
+    if x is not None:
+        if outputs:
+            raise InputError(
+                f"{option('x')} names the points itself. Leave out {option('outputs')}."
+            )
+        places, curves = wanted_points(workspace, x), workspace.settings.all_curves
+        workspace = workspace.derived(places)
+        outputs = [curves.name(curve, at) for curve in places for at in places[curve]]
+    elif not outputs and workspace.settings.fields:
+        outputs = single_outputs(workspace.problem, "forecast")
     if draws is not None and not 1 <= draws <= MOST_DRAWS:
         raise InputError(
             f"{option('draws')} is {draws}. Give a whole number from 1 to {MOST_DRAWS:,}."
@@ -39,7 +51,7 @@ def forecast(
     if not (prior or len(workspace.problem.observations)):
         workspace.console.say("The study has no observations, so this forecast is from the prior.")
         prior = True
-    posterior = None if prior else _posterior(workspace, beliefs, setting.held, perfect)
+    posterior = None if prior else posterior_for(workspace, beliefs, setting.held, perfect)
     held = posterior.held if posterior else setting.held
     if not perfect:
         name_the_perfect(beliefs, names)
@@ -47,16 +59,18 @@ def forecast(
     if draws is not None:
         return chosen.draws(draws, setting.controls)
     after = chosen.summary()
+    if x is not None:
+        after.insert(1, "x", [workspace.problem.outputs[name].x for name in after["output"]])
     if posterior is None:
         return after
     before = Forecaster(beliefs, wanted, held, None, perfect).summary()
-    if not perfect:
+    if not perfect and x is None:
         tables = {"posterior": after, "prior": before}
         keep(workspace, "forecast", tables, held=stated_values(workspace.space, held))
     return side_by_side(after, before[list(_BEFORE)].add_prefix("prior_"))
 
 
-def _posterior(
+def posterior_for(
     workspace: Workspace, beliefs: Beliefs, held: dict[str, float], perfect: bool
 ) -> Calibration:
     """The stored one, unless another is asked for. Only the plain one is stored on the way."""

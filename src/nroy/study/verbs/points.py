@@ -15,6 +15,7 @@ from nroy.matching.region import Region
 from nroy.matching.survival import most_favourable
 from nroy.problem.domain import PRINTED, Domain
 from nroy.study.importing.rows import default_notes
+from nroy.study.verbs.curves import at_own_x, hidden_outputs, single_outputs
 from nroy.study.wording import require_count
 from nroy.study.workspace import Workspace
 from nroy.tables import Table, TableSource, read_table
@@ -93,10 +94,14 @@ def predict(
     workspace.problem.require_outputs()
     history = workspace.history
     runs = history.runs
-    outputs = [o for o in runs.outputs if np.isfinite(runs.column(o)[runs.level <= index]).any()]
+    hidden, shown = (
+        hidden_outputs(workspace.problem, table),
+        single_outputs(workspace.problem, "predict"),
+    )
+    outputs = [o for o in shown if np.isfinite(runs.column(o)[runs.level <= index]).any()]
     if not outputs:
         raise StateError("No output has runs at or below that level. Add runs first.")
-    if lacking := [name for name in runs.outputs if name not in outputs]:
+    if lacking := [name for name in shown if name not in outputs]:
         workspace.console.say(
             f"There are no runs to predict {listing(lacking)} from at that level."
         )
@@ -111,6 +116,8 @@ def predict(
     }
     for name, mean, sd in zip(outputs, moments.mean.T, moments.sd.T, strict=True):
         columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, sd
+    columns |= at_own_x(workspace, table, columns)
+    columns = {k: v for k, v in columns.items() if k.rpartition("_")[0] not in hidden}
     return _beside(table, columns | _by_mode(history, outputs, unit, index))
 
 

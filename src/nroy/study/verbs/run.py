@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +30,24 @@ class _Runner:
         if detach:
             require_queue(workspace.settings.executor)
         self.workspace, self.detach = workspace, detach
-        self.outputs = self._output_names()
+        self.outputs = self._wanted()
         self.here = self._in_process()
+
+    def _wanted(self) -> dict[str, Any]:
+        """The outputs, with a form for each curve and field."""
+        settings, forms = self.workspace.settings, dict[str, Any]()
+        for name, grid in settings.all_curves.grids.items():
+            forms[name] = {"points": list(grid.items())}
+        for name in settings.fields:
+            forms[name] = {"shape": (cells := self.workspace.fields.grid(name)) and cells.shape}
+        return dict.fromkeys(self._output_names()) | forms
 
     def _output_names(self) -> list[str]:
         """With their former ones, unless a bare number may stand for the only output."""
-        outputs = self.workspace.problem.outputs
+        stated = self.workspace.stated
+        outputs = {
+            k: v for k, v in stated.outputs.items() if k in stated.settings.outputs or not v.group
+        }
         if len(outputs) == 1 and (self.function or self.simulator.python):
             return list(outputs)
         return [*outputs, *(old for spec in outputs.values() for old in spec.formerly)]
@@ -95,6 +108,7 @@ def require_simulator(workspace: Workspace, detach: bool = False) -> None:
 
 def run(workspace: Workspace, detach: bool = False, keep_outdated: bool = False) -> int:
     """How many of the runs that were pending still are."""
+    workspace = workspace.as_stored()
     runner, console, ledger = _Runner(workspace, detach), workspace.console, workspace.ledger
     before = CurrentSimulator(workspace)
     if not keep_outdated:

@@ -6,7 +6,8 @@ import pandas as pd
 
 from nroy.errors import InputError, listing
 from nroy.interface import command, option
-from nroy.problem.settings import UNNAMED
+from nroy.problem.settings import MOST_OUTPUTS, UNNAMED
+from nroy.problem.shaped import as_point
 from nroy.runners.jobs import is_running
 from nroy.study.storage.ledger import Event, Run, event
 from nroy.study.workspace import Workspace
@@ -35,8 +36,9 @@ def list_runs(workspace: Workspace, details: bool = False) -> pd.DataFrame:
     runs = list(workspace.ledger.runs.values())
     frame = inputs_frame(workspace, runs)
     frame.insert(2, "state", [live_state(workspace, run) for run in runs])
-    outputs = list(workspace.problem.outputs)
-    stored = {name for run in runs for name in run.values}
+    stored, stated = dict.fromkeys(name for run in runs for name in run.values), workspace.stated
+    outputs = [k for k in stated.results(stored) if k in stored or k not in stated.settings.curves]
+    outputs = [k for k in outputs if k in stored or not as_point(k)][:MOST_OUTPUTS]
     columns = [*outputs, *(f"{name}_sd" for name in outputs if f"{name}_sd" in stored)]
     parts = [frame, pd.DataFrame({name: [run.number(name) for run in runs] for name in columns})]
     if details:

@@ -32,7 +32,12 @@ def snapshot(workspace: Workspace) -> Snapshot:
         target=history.target(problem.matched_level, simulated),
         status=status(workspace),
         summaries=tuple(summaries),
-        smoothed=history.runs if problem.settings.runs.smooth and len(runs) else None,
+        smoothed=runs.smoothed(problem) if problem.settings.runs.smooth and len(runs) else None,
+        fields={
+            name: (grid, workspace.fields.observed(name))
+            for name in problem.settings.fields
+            if (grid := workspace.fields.grid(name))
+        },
         run_waves={run: wave * (wave <= len(events)) for run, wave in first_waves.items()},
         errors={run.id: without_paths(run.error, run.id) for run in stored.values() if run.error},
         surveys=_surveys(workspace),

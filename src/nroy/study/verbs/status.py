@@ -113,7 +113,7 @@ def _acceptable(workspace: Workspace) -> dict[str, int] | None:
     problem = workspace.problem
     if not drawn or workspace.stale or not workspace.summaries or not len(problem.observations):
         return None
-    last, runs = workspace.summaries[-1], workspace.table(drawn).smoothed(problem)
+    last, runs = workspace.summaries[-1], workspace.table(drawn)
     runs = compared_runs(runs, problem)
     components = problem.discrepancy(problem.matched_level, last.simulated)
     target = Target.of(problem.observations, components, list(problem.outputs))

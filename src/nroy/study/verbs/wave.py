@@ -11,6 +11,7 @@ from nroy.matching.next_wave import next_wave
 from nroy.matching.wave import Summary, WaveOptions
 from nroy.problem.outputs import select
 from nroy.problem.settings import Rule
+from nroy.study.deriving import field_notes, projection_files
 from nroy.study.storage.fits import wave_files
 from nroy.study.storage.staleness import fingerprints
 from nroy.study.storage.waves import replace_waves
@@ -27,6 +28,7 @@ def wave(
     for rule in rules or ():
         if rule not in get_args(Rule):
             raise InputError(f'There is no rule "{rule}". {suggestion(rule, get_args(Rule))}')
+    standing, workspace = workspace, workspace.derived(afresh=True)
     options = WaveOptions(
         select(outputs, workspace.problem.outputs, option("outputs")) if outputs else None,
         list(rules) if rules else None,
@@ -36,7 +38,7 @@ def wave(
     history = workspace.history
     last, count = history.last, len(history.waves)
     told = {"outputs": options.outputs, "rules": options.rules}
-    refocused = last is not None and last.options == told and not has_news(workspace)
+    refocused = last is not None and last.options == told and not has_news(standing)
     if last and refocused and last.refocused and last.verdict != "empty":
         raise StateError(
             f"Waves {count - 1} and {count} already used these runs, and a third would only fit "
@@ -44,7 +46,8 @@ def wave(
         )
     made = next_wave(history, options)
     summary = _completed(workspace, made.summary, workspace.ledger.events, refocused)
-    replace_waves(workspace.store, workspace.wave_names, count, [(summary, wave_files(made))])
+    files = wave_files(made) | projection_files(workspace.problem)
+    replace_waves(workspace.store, workspace.wave_names, count, [(summary, files)])
     workspace.console.say(describe_wave(summary, bool(workspace.settings.constraints)))
     return summary
 
@@ -55,6 +58,7 @@ def _completed(workspace: Workspace, summary: Summary, event: int, refocused: bo
     return replace(
         summary,
         cost=workspace.cost,
+        notes=[*summary.notes, *field_notes(workspace.problem)],
         refocused=refocused,
         event=event,
         fingerprints=fingerprints(workspace.problem, workspace.ledger, *used),
@@ -77,7 +81,7 @@ def has_news(workspace: Workspace) -> bool:
 
 def redo(workspace: Workspace) -> list[Summary]:
     """Each wave gets the runs that had finished by its time, and the last gets them all."""
-    workspace.require_study()
+    workspace = workspace.derived(afresh=True)
     if not workspace.stale:
         workspace.console.say("No wave is stale, so there is nothing to redo.")
         return []
@@ -98,7 +102,7 @@ def redo(workspace: Workspace) -> list[Summary]:
             continue  # too few of that wave's runs are left, but later waves have more
         history = replace(history, waves=(*history.waves, made))
         summary = _completed(workspace, made.summary, event, old.refocused and event == old.event)
-        new.append((summary, wave_files(made)))
+        new.append((summary, wave_files(made) | projection_files(workspace.problem)))
         workspace.console.say(describe_wave(summary, bool(workspace.settings.constraints)))
     replace_waves(workspace.store, workspace.wave_names, kept, new)
     archived = listing(f"waves/{name}" for name in workspace.wave_names[kept:])

@@ -1,0 +1,67 @@
+"""The shifts of `vertical` and `horizontal` discrepancy, given the observations.
+
+Such a component is one number u ~ Normal(0, 1) times a known direction g over the outputs. At an
+input x, with G = M g for each component, the numbers are normal with
+
+    E[u] = G' V^-1 r        Var[u] = I - G' V^-1 G
+"""
+
+import numpy as np
+import pandas as pd
+
+from nroy.arrays import Array
+from nroy.errors import StateError
+from nroy.inference.beliefs import Beliefs
+from nroy.inference.likelihood import misfit
+from nroy.numerics.whitening import Factors
+from nroy.problem.discrepancy import Discrepancy
+
+SHIFTS = ("vertical", "horizontal")
+
+
+def stated_shifts(beliefs: Beliefs) -> list[Discrepancy]:
+    found = [one for one in beliefs.problem.statements(beliefs.level) if one.kind in SHIFTS]
+    if not found:
+        raise StateError(
+            'study.toml has no discrepancy of the kind "vertical" or "horizontal" at the matched '
+            "level, so there is no shift to draw. State one, or do not ask for them."
+        )
+    return found
+
+
+def shift_draws(beliefs: Beliefs, points: Array, seed: int | None = None) -> pd.DataFrame:
+    """One joint draw at each point, in the units of each component's sd.
+
+    Where a component's sd differs between outputs, its draws are multiples of those sds.
+    """
+    problem, statements = beliefs.problem, stated_shifts(beliefs)
+    components = {c.name: c for c in problem.discrepancy(beliefs.level, beliefs.history.simulated)}
+    directions = np.array([components[one.name].direction for one in statements])
+    measured = problem.observations.on_outputs(list(problem.outputs)) @ directions.T
+    system, rng = beliefs.system()[0], beliefs.context.rng("shifts", seed)
+
+    def adjusted(*moments: Array) -> tuple[Array, Array]:
+        found = misfit(system, *moments)
+        factors = Factors.of(found.variance)
+        cross = factors.whiten(np.broadcast_to(measured, (len(found.residual), *measured.shape)))
+        mean = (cross * factors.whiten(found.residual[:, :, None])).sum(axis=1)
+        return mean, np.eye(len(statements)) - cross.swapaxes(1, 2) @ cross
+
+    parts = system.tiled(
+        adjusted, system.moments(points, observed_only=True), beliefs.context.mapper
+    )
+    mean, variance = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    spectrum, vectors = np.linalg.eigh(variance)
+    white = np.sqrt(np.maximum(spectrum, 0)) * rng.standard_normal(mean.shape)
+    draws = mean + np.einsum("pij,pj->pi", vectors, white)
+    return pd.DataFrame({s.name: _in_units(s, u) for s, u in zip(statements, draws.T, strict=True)})
+
+
+def _in_units(statement: Discrepancy, standard: Array) -> Array:
+    means, sds = (
+        set(one.values()) if isinstance(one, dict) else {one or 0.0}
+        for one in (statement.mean, statement.sd)
+    )
+    if len(sds) > 1:
+        return standard
+    return np.asarray((means.pop() if len(means) == 1 else 0.0) + sds.pop() * standard)
