@@ -89,6 +89,11 @@ class Encoding:
         levels = self.problem.settings.all_levels
         return [Link(**level.link.model_dump(), size=level.size) for level in levels]
 
+    @property
+    def absent(self) -> list[tuple[int, ...]]:
+        """By level, the inputs that it does not have."""
+        return [tuple(np.flatnonzero(row).tolist()) for row in self.problem.lacking]
+
     def judgements(self, output: str) -> Judgements:
         spec, index = self.problem.outputs[output], self.problem.space.names.index
         pairs = spec.interactions
@@ -120,6 +125,7 @@ class Encoding:
             observed=self.problem.observations.direct_centres.get(output, ()),
             rising=self._rising(output, ensemble.points[:_PROBES]),
             discrete=self._discrete(runs.unit),
+            absent=self.absent,
         )
 
     def _discrete(self, unit: Array) -> tuple[int, ...]:

@@ -47,7 +47,9 @@ class SeparateEmulators(GroupEmulator):
     def before_any_run(cls, problem: Problem, points: Array) -> Self:
         """A typical output over the space that `points` span, for planning a first design."""
         encoding, space = Encoding(problem), problem.space
-        typical = prior_output(space.features(points), space.feature_inputs, encoding.links)
+        typical = prior_output(
+            space.features(points), space.feature_inputs, encoding.links, encoding.absent
+        )
         return cls(encoding, {TYPICAL: typical}, {}, 0)
 
     def with_those_of(self, other: GroupEmulator, outputs: Sequence[str]) -> Self:

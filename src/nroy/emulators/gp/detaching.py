@@ -7,31 +7,39 @@ import numpy as np
 from nroy.emulators.gp.base_level import fit_base_level
 from nroy.emulators.gp.kernel import ONE
 from nroy.emulators.gp.link_model import Step
+from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.stage import Stage
+from nroy.emulators.gp.structure import Structure
 
-_FEWEST_RUNS = 6
+FEWEST_RUNS = 6
 _PLAINLY_USEFUL = 0.7  # a correlation between the levels at which there is nothing to try
 
 
 def detached_if_better(linked: Stage, step: Step) -> Stage:
     """Better means that its runs are more probable, and hardly worse in cross-validation."""
     runs, below = step.runs, linked.below
-    if below is None or len(runs) < _FEWEST_RUNS or any(step.link.stated):
+    if below is None or len(runs) < FEWEST_RUNS or any(step.link.stated):
         return linked
     cheap, centre, scale = below.locate(runs.x)[1], float(runs.y.mean()), float(runs.y.std())
     together = abs(np.mean((runs.y - centre) * cheap))
     if scale < 1e-9 * abs(centre) or together >= _PLAINLY_USEFUL * scale * cheap.std():
         return linked
+    alone = replace(fitted_alone(runs, step.structure), below=below)
+    better = log_evidence(alone) > log_evidence(linked) and alone.error < 1.25 * linked.error
+    return alone if better else linked
+
+
+def fitted_alone(runs: Runs, structure: Structure) -> Stage:
+    """As a first level would be, for runs that are scaled for a level below."""
+    centre, scale = float(runs.y.mean()), float(runs.y.std())
     standard = replace(
         runs,
         y=(runs.y - centre) / scale,
         stated=runs.stated / scale**2,
         scatter=runs.scatter / scale**2,
     )
-    alone = _rescaled(fit_base_level(standard, step.structure), centre, scale)
-    alone = replace(alone, below=below, y=runs.y, detached=True, scale=0.0)
-    better = _log_evidence(alone) > _log_evidence(linked) and alone.error < 1.25 * linked.error
-    return alone if better else linked
+    alone = _rescaled(fit_base_level(standard, structure), centre, scale)
+    return replace(alone, y=runs.y, detached=True, scale=0.0)
 
 
 def _rescaled(stage: Stage, centre: float, scale: float) -> Stage:
@@ -53,7 +61,7 @@ def _rescaled(stage: Stage, centre: float, scale: float) -> Stage:
     )
 
 
-def _log_evidence(stage: Stage) -> float:
+def log_evidence(stage: Stage) -> float:
     """The log density of the level's own runs, given those below."""
     count, adjustment = len(stage.y), stage.adjustment
     surprise = np.zeros(len(adjustment.factor))

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.averaging import are_enough, pseudo_values, replicate_means
 from nroy.emulators.gp.base_level import fit_base_level, unfitted
+from nroy.emulators.gp.detaching import FEWEST_RUNS as FEWEST_ALONE
+from nroy.emulators.gp.detaching import log_evidence
 from nroy.emulators.gp.edges import find_edges
 from nroy.emulators.gp.features import Features, Scaling
 from nroy.emulators.gp.hyperparameters import Fit
@@ -53,6 +54,10 @@ class Training:
     observed: tuple[float, ...] = ()  # values that a learned scale must be able to reach
     rising: tuple[Array, Array] | None = None  # pairs of points between which y cannot fall
     discrete: tuple[int, ...] = ()  # the inputs that take only declared choices
+    absent: Sequence[tuple[int, ...]] = ()  # by level, the inputs that it does not have
+
+    def absent_at(self, level: int) -> tuple[int, ...]:
+        return self.absent[level] if self.absent else ()
 
 
 def fit_output(training: Training) -> OutputEmulator:
@@ -69,14 +74,36 @@ def _points(training: Training) -> Array:
 
 
 def _fit_output(training: Training) -> OutputEmulator:
-    judgements = training.judgements
-    transform, start = choose_transform(training)
+    """Inputs that the cheapest level lacks may call for a scale of which it gives no sign."""
+    fitted = _fit_on(training, *choose_transform(training))
+    known = np.isfinite(training.y)
+    top = int(training.level[known].max())
+    own = known & (training.level == top)
+    new = {*training.absent_at(fitted.cheapest)} - {*training.absent_at(top)}
+    if not new or fitted.constant or len(np.unique(training.x[own], axis=0)) < FEWEST_ALONE:
+        return fitted
+    others = (*training.observed, *training.y[known])
+    alone = replace(training, y=np.where(own, training.y, np.nan), observed=others)
+    if (transform := choose_transform(alone)[0]) == fitted.transform:
+        return fitted
+
+    def evidence(one: OutputEmulator) -> float:
+        stage = one.stages[top]
+        y = one.transform.backward(one.scaling.y_centre + one.scaling.y_scale * stage.y)
+        return log_evidence(stage) + float(
+            np.log(one.transform.slope(y) / one.scaling.y_scale).sum()
+        )
+
+    return max(fitted, _fit_on(training, transform, None), key=evidence)
+
+
+def _fit_on(training: Training, transform: Transform, start: Fit | None) -> OutputEmulator:
     y, variance = _transformed(training, transform)
     cheapest = _cheapest_level(training, y)
     y[training.level < cheapest] = np.nan
     scaling = _scaling(training, y, cheapest)
     levels, inputs = range(cheapest, len(training.links)), training.inputs
-    structure = Structure(inputs, scaling.features.stretch, judgements)
+    structure = _structure(training, scaling, cheapest)
     if scaling.y_scale == 0:
         stage = unfitted(_runs(training, y, variance, scaling, -1), structure)
         for _ in levels[1:]:
@@ -103,29 +130,31 @@ def _fit_output(training: Training) -> OutputEmulator:
     last, lower_link = cheapest, LowerLink()
     for k in levels[1:]:
         link = training.links[k]
-        shrink = _shrink(training.links[last], link)
+        step = _step(training, runs[k], range(cheapest, last + 1), k, structure, lower_link)
         if len(runs[k]):
-            stage, lower_link = fit_link(stage, Step(runs[k], link, shrink, structure, lower_link))
+            stage, lower_link = fit_link(stage, step)
             stage = _constrained(_bridged(stage, k - last - 1), training, scaling)
         elif any(link.stated) or not any(len(runs[above]) for above in levels if above > k):
             for gap in range(last + 1, k + 1):
                 shrink = _shrink(training.links[gap - 1], training.links[gap])
-                stage = unrun_link(stage, Step(runs[k], link, shrink, structure, lower_link))
+                stage = unrun_link(stage, replace(step, shrink=shrink))
         else:
             continue
         last = k
     return OutputEmulator(scaling, transform, cheapest, stage, inputs, hidden)
 
 
-def prior_output(x: Array, inputs: Array, links: Sequence[Link]) -> OutputEmulator:
+def prior_output(
+    x: Array, inputs: Array, links: Sequence[Link], absent: Sequence[tuple[int, ...]]
+) -> OutputEmulator:
     """A typical output before any run, over the space that the points x span."""
-    training = Training(x, x[:, 0], np.zeros(len(x), int), inputs, links)
+    training = Training(x, x[:, 0], np.zeros(len(x), int), inputs, links, absent=absent)
     scaling = replace(_scaling(training, training.y, 0), y_scale=1.0)
-    structure = Structure(inputs, scaling.features.stretch, Judgements())
+    structure = _structure(training, scaling, 0)
     none = _runs(training, training.y, training.y, scaling, -1)
     stage = unfitted(none, structure)
-    for below, link in pairwise(links):
-        stage = unrun_link(stage, Step(none, link, _shrink(below, link), structure, LowerLink()))
+    for k in range(1, len(links)):
+        stage = unrun_link(stage, _step(training, none, range(k), k, structure, LowerLink()))
     return OutputEmulator(scaling, Transform(), 0, stage, inputs)
 
 
@@ -144,7 +173,7 @@ def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
     scaled = own.forward(y)
     cheapest = _cheapest_level(training, scaled)
     scaling = _scaling(training, scaled, cheapest)
-    structure = Structure(training.inputs, scaling.features.stretch, judgements)
+    structure = _structure(training, scaling, cheapest)
     rows = np.flatnonzero(np.isfinite(y) & (training.level == cheapest))
     unknown = np.zeros(len(rows))
     runs = pool(scaling.features(training.x[rows]), scaled[rows], unknown, unknown, rows)
@@ -157,6 +186,21 @@ def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
     if fit is None or learned == own or top[rows].any():
         return learned, fit
     return suiting_link(learned, fit, own, runs, scaling.features(training.x[top]), y[top])
+
+
+def _structure(training: Training, scaling: Scaling, level: int) -> Structure:
+    stretch, absent = scaling.features.stretch, training.absent_at(level)
+    return Structure(training.inputs, stretch, training.judgements, absent=absent)
+
+
+def _step(
+    training: Training, runs: Runs, below: range, level: int, structure: Structure, lower: LowerLink
+) -> Step:
+    """`below` are the levels that are fitted so far."""
+    link, absent = training.links[level], training.absent_at(level)
+    new = tuple(sorted(set.intersection(*({*training.absent_at(k)} for k in below)) - {*absent}))
+    shrink, own = _shrink(training.links[below[-1]], link), replace(structure, absent=absent)
+    return Step(runs, link, shrink, own, LowerLink() if new else lower, new)
 
 
 def _layout(training: Training, runs: Runs, structure: Structure) -> tuple[Planes, Structure]:
@@ -207,6 +251,11 @@ def _scaling(training: Training, y: Array, cheapest: int) -> Scaling:
     x = np.unique(training.x[np.isfinite(y), :width], axis=0)
     varied = np.ptp(x, axis=0) > 0
     stretch = 0.5 / np.where(varied, x.std(axis=0), 12**-0.5)
+    for i in {i for absent in training.absent for i in absent}:
+        having = np.array([i not in absent for absent in training.absent])[training.level]
+        for column in np.flatnonzero(training.inputs == i):
+            own = np.unique(training.x[np.isfinite(y) & having, column])
+            stretch[column] = 0.5 / (own.std() if len(own) >= FEWEST_ALONE else 12**-0.5)
     stretch[np.flatnonzero(np.bincount(training.inputs)[training.inputs] > 1)] = 0.5
     rows = np.isfinite(y) & (training.level == cheapest)
     values = np.unique(np.column_stack([training.x[rows], y[rows]]), axis=0)[:, -1]

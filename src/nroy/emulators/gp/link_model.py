@@ -18,9 +18,12 @@ from nroy.emulators.gp.link_priors import LinkPriors, LowerLink
 from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.stage import Stage
-from nroy.emulators.gp.structure import Structure
+from nroy.emulators.gp.structure import MOST_INTERACTING, Structure
 
 _INTERACTING = 1e3  # the odds of the mean below, in a nonlinear link
+_ENOUGH_FOR_NEW = 6  # runs
+_UNSHOWN = 8.0  # with which a new input's linear term has a quarter of the variance
+_NEW_PRECISION = 0.22  # in place of the cheapest level's, for an input that it does not have
 _Terms: TypeAlias = list[tuple[tuple[int, int], Product]]
 
 
@@ -47,6 +50,7 @@ class Step:
     shrink: float  # the factor on stochastic variance that the levels' sizes imply
     structure: Structure
     lower_link: LowerLink
+    new: tuple[int, ...] = ()  # the inputs that no level below has
 
 
 def kept_nugget(scale: float) -> float:
@@ -91,6 +95,7 @@ def link_model(below: Below, step: Step, scale: float, nonlinear: bool) -> tuple
     relevance = {column: of_input[i] for column, i in step.structure.columns()}
     terms = _shared_terms(below, step, named, change)
     terms += _coefficient_terms(below, link, named, change, relevance)
+    terms += _new_terms(below, step, named)
     precisions = _precisions(below, step, named)
     residual: Product
     if link.gamma is None:
@@ -168,6 +173,8 @@ def _coefficient_terms(
         (pair, (a[0] * moment, a[1]))
         for pair, moment in zip(pairs, below.second_moments, strict=True)
     ]
+    # The cheapest level has no term in an input that came in above it.
+    pairs += [(column, ONE) for column in relevance if (column, ONE) not in pairs]
     if link.b_sd is not None:
         return [*terms, *((pair, (link.b_sd**2, ())) for pair in pairs)]
     b, curvature = named.add("b"), named.add("curvature")
@@ -178,6 +185,33 @@ def _coefficient_terms(
     return terms
 
 
+def _new_terms(below: Below, step: Step, named: LinkPriors) -> _Terms:
+    """An input that no level below has is no small change, so it has a first level's polynomial.
+
+    It may also scale what the level below gives.
+    """
+    structure = step.structure
+    if not (new := [i for i in structure.active if i in step.new]):
+        return []
+    size, curvature = below.variance_ratio, named.add("new curvature")
+    if (
+        0 < len(step.runs) < _ENOUGH_FOR_NEW
+    ):  # too few to show its size, so any surprise may be its doing
+        size = _UNSHOWN * max(size, float(np.mean((step.runs.y - below.mean) ** 2)))
+    relevance = {i: named.add("new relevance", of=i) for i in new}
+    relevance |= {i: named.add("new interaction", of=i) for i in structure.active if i not in new}
+    twist, terms = named.add("new interaction", of=-1), _Terms()
+    for column, i in structure.columns():
+        if i in new:
+            terms.append(((column, ONE), (size, [relevance[i]])))
+            terms.append(((column, BELOW), (4 * size, [twist, relevance[i]])))
+    for a, b, i, k in structure.pairs([*new, *structure.active][:MOST_INTERACTING]):
+        if i in new or k in new:
+            shares = [curvature, relevance[i], relevance[k]]
+            terms.append(((a, b), (size * (1.0 if a == b else 2.0), shares)))
+    return terms
+
+
 def _precisions(below: Below, step: Step, named: LinkPriors) -> list[Product]:
     link, structure = step.link, step.structure
     cheapest = below.stage.expansion.stretches[0] ** 2
@@ -185,7 +219,7 @@ def _precisions(below: Below, step: Step, named: LinkPriors) -> list[Product]:
     roughness = named.add("roughness")
     own = {i: named.add("precision", of=i) for i in structure.active}
     for column, i in structure.columns():
-        precision = float(cheapest[column])
+        precision = _NEW_PRECISION if i in step.new else float(cheapest[column])
         if link.length is not None or link.gamma is not None:
             precisions[column] = (precision / (link.length or 1.0) ** 2, ())
         elif structure.stated_precision(column) is not None:

@@ -31,6 +31,10 @@ SHAPES = {
     "roughness": (1.0, 1.0),
     "precision": (0.0, 1.5),
     "precision below": (-1.0, 2.0),
+    # Of an input that no level below has. They are relative to this level's own variance.
+    "new relevance": (-2.0, 2.3),
+    "new curvature": (-2.0, 2.0),
+    "new interaction": (-1.0, 2.0),
 }
 
 

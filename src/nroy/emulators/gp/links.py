@@ -13,6 +13,7 @@ from nroy.emulators.gp.kernel import BELOW
 from nroy.emulators.gp.link_kinds import averaged
 from nroy.emulators.gp.link_model import Below, Step, inherit, kept_nugget, link_model
 from nroy.emulators.gp.link_priors import LinkPriors, LowerLink
+from nroy.emulators.gp.new_inputs import most_probable
 from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation, log_score, tail_factor
@@ -73,14 +74,19 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
         tail=1.0 if all(link.stated) else tail,
         scale=fit.scale,
     )
-    stage = detached_if_better(stage, step)
-    return stage, LowerLink() if any(link.stated) or stage.detached else lower_link
+    stage = most_probable(stage, step) if step.new else detached_if_better(stage, step)
+    return stage, LowerLink() if any(link.stated) or stage.detached or step.new else lower_link
 
 
 def unrun_link(below: Stage, step: Step) -> Stage:
     """A level with no runs: the stated link, or else the link below, or else the prior's."""
     runs, link, shrink = step.runs, step.link, step.shrink
-    if not any(link.stated) and below.below is not None and below.origin != "assumed":
+    if (
+        not any(link.stated)
+        and below.below is not None
+        and below.origin != "assumed"
+        and not step.new
+    ):
         origin, kernel = "borrowed", below.kernel.times(below.inflation)
     else:
         origin = "stated" if any(link.stated) else "assumed"

@@ -21,11 +21,13 @@ class Structure:
     stretch: Array  # for each column, scaled units per unit of x
     judgements: Judgements
     repeats: float = 1.0  # the runs for each value of an input, in a design that has planes
+    absent: tuple[int, ...] = ()  # the inputs that the level does not have
 
     @property
     def active(self) -> list[int]:
         stated = self.judgements.active
-        return [int(i) for i in np.unique(self.inputs) if stated is None or i in stated]
+        own = [int(i) for i in np.unique(self.inputs) if i not in self.absent]
+        return [i for i in own if stated is None or i in stated] or own
 
     @property
     def basis(self) -> range:
