@@ -52,14 +52,16 @@ class Cloud:
             for sums, power in ((counts, 0), (total, 1), (variance, 2)):
                 sums += np.bincount(cells, self.volumes[rows] ** power, len(grid))
         typical = float(counts[counts > 0].mean()) if counts.any() else 1.0
+        own = whole
         for _ in range(int(np.clip(_ENOUGH / typical, 1, 8))):
             beside, noise = total[grid.neighbours], variance[grid.neighbours] + variance[:, None]
             weights = 0.7 * ((beside - total[:, None]) ** 2 < 6 * noise)
             shares = 1 / (1 + weights.sum(axis=1))
             total = shares * (total + (weights * beside).sum(axis=1))
+            whole = shares * (whole + (weights * whole[grid.neighbours]).sum(axis=1))
             variance = shares * (variance + (weights * variance[grid.neighbours]).sum(axis=1))
-        whole = np.maximum(whole, 1e-300)
-        least = 1 - max(0.0, 1 - self.volume) / whole  # were all that is cut in that cell
+        own, whole = np.maximum([own, whole], 1e-300)
+        least = 1 - max(0.0, 1 - self.volume) / own  # were all that is cut in that cell
         return np.asarray(np.clip(total / whole, least, 1.0))
 
 

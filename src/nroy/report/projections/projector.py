@@ -90,7 +90,9 @@ class Projector:
         return Evaluations.joined([part[exact] for part in self._seen])
 
     def _tried(self, exact: bool, points: Array) -> Evaluations:
-        points = self.space.snap(self.region.domain.moved_inside(points))
+        points = self.region.domain.moved_inside(points)
+        # An integer keeps its coordinate, since it may span several cells.
+        points = np.where(self.space.continuous, points, self.space.snap(points))
         tiles = np.array_split(points, 2 * -(-len(points) // (2 * _TILE)))
         parts = list(self.mapper(self._evaluated, filter(len, tiles)))
         self._seen += parts
