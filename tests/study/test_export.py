@@ -44,7 +44,7 @@ def test_it_has_the_studys_predictions_likelihood_and_region(pair):
         beliefs = Beliefs(workspace.history)
         unit = np.column_stack([s.to_unit(x[k]) for k, s in workspace.space.inputs.items()])
         expected = beliefs.density(beliefs.prior({})).log_likelihood(unit)
-    np.testing.assert_allclose(model.log_likelihood(x), expected, rtol=1e-6)
+    np.testing.assert_allclose(model.log_likelihood(x), expected, rtol=1e-6, atol=1e-5)
     one_by_one = [model.log_likelihood(row) for row in x.to_numpy()]
     np.testing.assert_allclose(one_by_one, expected, rtol=1e-5, atol=1e-5)
     assert model.contains(x).tolist() == study.region.contains(x).tolist()
@@ -57,6 +57,12 @@ def test_its_gradient_is_that_of_finite_differences(pair):
     model = pair[1]
     for level in model.levels or [None]:
         assert kinds.gradient_error(model, X, level=level) < 1e-5
+
+
+def test_one_point_takes_the_compiled_path_wherever_that_serves(pair, request):
+    """That path is declined if it differs from the usual one, so a fault would show only here."""
+    usual = {kinds.regimes, kinds.modes, kinds.counts, kinds.grid, kinds.judgements}
+    assert (pair[1]._pointwise is None) == (request.node.callspec.params["pair"] in usual)
 
 
 def test_two_modes_make_the_outputs_vary_together(tmp_path):

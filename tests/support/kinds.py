@@ -9,6 +9,7 @@ from nroy import Study
 
 INPUTS = {"a": (0, 1), "b": {"min": 2, "max": 50, "scale": "log"}, "c": (-3, 5)}
 LEVELS = {"low": 1, "middle": 3, "high": 10}
+STENCIL = {1: 8, -1: -8, 2: -1, -2: 1}
 PHYSICS = """
 import numpy as np
 
@@ -131,7 +132,24 @@ def judgements(path):
     return study_of(x.assign(y=smooth(x), z=z, rising=rising), outputs, path=path)
 
 
-KINDS = correlations, scales, levels, lacking, regimes, curve, modes, counts, grid, judgements
+def additive(path):
+    x = points(90)
+    return study_of(x.assign(y=np.sin(9 * x.a) + np.cos(4 * np.log(x.b)) + np.sin(1.3 * x.c)))
+
+
+KINDS = (
+    correlations,
+    additive,
+    scales,
+    levels,
+    lacking,
+    regimes,
+    curve,
+    modes,
+    counts,
+    grid,
+    judgements,
+)
 
 
 def functions(kind):
@@ -141,16 +159,18 @@ def functions(kind):
     return {k: names[k] for k in ("wave", "rough")} if kind is judgements else {}
 
 
-def gradient_error(model, x, step=2e-4, **options):
-    """The largest, against differences of fourth order, as a share of each output's steepest."""
-    x, widths = x[model.inputs].to_numpy(float), np.ptp(x[model.inputs].to_numpy(float), axis=0)
-    differences = [
-        sum(
-            w * model.predict(x + k * move, **options)
-            for k, w in ((1, 8), (-1, -8), (2, -1), (-2, 1))
-        )
-        for move in step * np.diag(widths)
-    ]
-    expected = np.stack(differences, axis=-1) / (12 * step)
-    errors = np.abs(model.gradient(x, **options) * widths - expected)
-    return (errors.max(axis=(0, 2)) / np.abs(expected).max(axis=(0, 2))).max()
+def gradient_error(model, x, **options):
+    """The largest, against differences of fourth order, as a share of each output's steepest.
+
+    A long step may cross a kink, and a short one shows rounding error, so each has the better.
+    """
+    x = x[model.inputs].to_numpy(float)
+    widths, expected = np.ptp(x, axis=0), []
+    for step in (1e-3, 1e-4):
+        differences = [
+            sum(weight * model.predict(x + k * move, **options) for k, weight in STENCIL.items())
+            for move in step * np.diag(widths)
+        ]
+        expected.append(np.stack(differences, axis=-1) / (12 * step))
+    errors = np.abs(model.gradient(x, **options) * widths - expected).min(axis=0)
+    return (errors.max(axis=(0, 2)) / np.abs(expected[1]).max(axis=(0, 2))).max()

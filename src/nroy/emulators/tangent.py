@@ -16,7 +16,7 @@ from nroy.emulators import transforms
 from nroy.emulators.transforms import ASINH, LOGIT, NONE, Transform
 from nroy.numerics.compiling import compiled
 
-_forward, _backward, _stretch = map(
+_forward, value_of, _stretch = map(
     compiled, (transforms.forward, transforms.backward, transforms.stretch)
 )
 _MOST_STEPS, _CLOSE = 40, 1e-7
@@ -40,18 +40,27 @@ def tangent(
 def _tangents(kind: int, columns: Array) -> Array:
     found = np.empty((2, columns.shape[1]))
     for i in range(columns.shape[1]):
-        m, s, z, sigma = columns[0, i], columns[1, i], columns[2, i], max(columns[3, i], 1e-290)
-        t = _closest(kind, m, s, z, sigma) if s > 0 else m
-        y = _backward(kind, t)
-        slope = min(_stretch(kind, y), _VAST * sigma / max(s, 1e-30))
-        found[0, i], found[1, i] = y + slope * (m - t), slope * s
+        m, s, z, sigma = columns[0, i], columns[1, i], columns[2, i], columns[3, i]
+        found[0, i], found[1, i] = tangent_at(kind, m, s, z, sigma)
     return found
+
+
+@compiled
+def tangent_at(kind: int, m: float, s: float, z: float, sigma: float) -> tuple[float, float]:
+    """`tangent` at one point, with z, sigma and the results in the transform's unit."""
+    if kind == NONE:
+        return m, s
+    sigma = max(sigma, 1e-290)
+    t = _closest(kind, m, s, z, sigma) if s > 0 else m
+    y = value_of(kind, t)
+    slope = min(_stretch(kind, y), _VAST * sigma / max(s, 1e-30))
+    return y + slope * (m - t), slope * s
 
 
 @compiled
 def _closest(kind: int, m: float, s: float, z: float, sigma: float) -> float:
     """F may have a minimum near each of its two terms' own, so descend from both."""
-    at_mean = _backward(kind, m)
+    at_mean = value_of(kind, m)
     side = 1.0 if z > at_mean else -1.0
     near, far = m, m + side * s * min(abs(z - at_mean) / sigma, _VAST)  # no better beyond this
     if _takes(kind, z):
@@ -80,7 +89,7 @@ def _descend(
     """Gauss-Newton steps, within a bracket that closes on the minimum. The place, and F there."""
     misfit = 0.0
     for _ in range(_MOST_STEPS):
-        y = _backward(kind, t)
+        y = value_of(kind, t)
         miss = max(min((z - y) / sigma, _VAST), -_VAST)
         rate, moved = min(_stretch(kind, y) * s / sigma, _VAST), (t - m) / s
         misfit, downhill = miss * miss + moved * moved, miss * rate - moved

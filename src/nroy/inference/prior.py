@@ -77,7 +77,7 @@ class Prior:
     def is_independent(self) -> bool:
         return self.domain.is_box and not self._joints
 
-    @property
+    @cached_property
     def _is_uniform(self) -> bool:
         return not self._joints and not any(self.space.inputs[k].prior for k in self.varying)
 
@@ -117,8 +117,8 @@ class Prior:
 
     def log_density(self, moving: Array) -> Array:
         """At points of the `domain`."""
-        if self.is_independent:
-            return np.asarray(self._each("log_density", moving).sum(axis=1))
+        if self._is_uniform:
+            return np.full(len(moving), -self.log_mass)
         return self._log_stated(moving) - self.log_mass
 
     def _log_stated(self, moving: Array) -> Array:
@@ -180,6 +180,8 @@ class Prior:
         """Of the stated densities, over what the constraints allow."""
         if self.known_mass is not None:
             return self.known_mass
+        if self.is_independent:
+            return 0.0
         log_volume = float(np.log(self.domain.volume))
         if self._is_uniform or not self.names:
             return log_volume + float(self._log_stated(np.zeros((1, len(self.names))))[0])

@@ -24,10 +24,11 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 
 _dtrsm = _routine("blas", "dtrsm", 11)
+_dtrsv = _routine("blas", "dtrsv", 8)
 _dpotrf = _routine("lapack", "dpotrf", 5)
 _dpotrs = _routine("lapack", "dpotrs", 8)
 _dpotri = _routine("lapack", "dpotri", 5)
-_RIGHT, _UPPER, _PLAIN = (np.array([ord(letter)], np.uint8) for letter in "RUN")
+_RIGHT, _UPPER, _PLAIN, _TURNED = (np.array([ord(letter)], np.uint8) for letter in "RUNT")
 _ONE = np.ones(1)
 
 
@@ -38,7 +39,10 @@ def solve_lower(factor: Array, values: Array) -> None:
     rows, columns = sizes[:1].ctypes, sizes[1:].ctypes
     side, upper, plain = _RIGHT.ctypes, _UPPER.ctypes, _PLAIN.ctypes
     a, b = factor.ctypes, values.ctypes
-    _dtrsm(side, upper, plain, plain, columns, rows, _ONE.ctypes, a, rows, b, columns)
+    if values.shape[1] == 1:  # for which the general routine spends its time copying the factor
+        _dtrsv(upper, _TURNED.ctypes, plain, rows, a, rows, b, columns)
+    else:
+        _dtrsm(side, upper, plain, plain, columns, rows, _ONE.ctypes, a, rows, b, columns)
 
 
 @compiled

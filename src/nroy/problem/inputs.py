@@ -111,7 +111,8 @@ class Input(Section):
         return (self.min - 0.5, self.max + 0.5) if self.integer else (self.min, self.max)
 
     @property
-    def _ends(self) -> Array:
+    def ends(self) -> Array:
+        """Of its extent, on its scale."""
         ends = np.array(self.extent, float)
         return np.log(ends) if self.scale == "log" else ends
 
@@ -158,7 +159,7 @@ class Input(Section):
         numbers = _numbers(values)
         if self.scale == "log":
             numbers = np.log(np.where(numbers > 0, numbers, np.nan))
-        low, high = self._ends
+        low, high = self.ends
         unit: Array = (numbers - low) / (high - low)
         return unit
 
@@ -174,7 +175,7 @@ class Input(Section):
 
     def unrounded(self, unit: Array) -> Array:
         """`from_unit` for a range, before an integer is rounded."""
-        low, high = self._ends
+        low, high = self.ends
         values = low + unit * (high - low)
         values = np.exp(values) if self.scale == "log" else values
         inside = (unit >= 0) & (unit <= 1)
@@ -182,7 +183,7 @@ class Input(Section):
 
     def stretch(self, values: Array) -> Array:
         """The slope of `unrounded`, where it gives these values."""
-        low, high = self._ends
+        low, high = self.ends
         return np.asarray((high - low) * (values if self.scale == "log" else np.ones(len(values))))
 
     def log_width(self, unit: Array) -> Array:
@@ -191,7 +192,7 @@ class Input(Section):
             return np.full(len(unit), -np.log(len(self.choices)))
         values = self.from_unit(unit)
         if self.integer and self.scale == "log":
-            return np.asarray(np.log(np.log1p(1 / (values - 0.5)) / np.ptp(self._ends)))
+            return np.asarray(np.log(np.log1p(1 / (values - 0.5)) / np.ptp(self.ends)))
         return np.asarray(-np.log(self.stretch(values)))
 
     def snap(self, unit: Array) -> Array:

@@ -45,8 +45,15 @@ def evaluate(
     expansion: Expansion, x: Array, centre: Array, stretch: Array, with_variance: bool
 ) -> tuple[Array, Array]:
     """At the scaled points (x - centre) stretch: each level's mean, and the top's variance."""
+    block = min(_BLOCK, 16 * (len(x) // 16 + 1))
+    return in_blocks(expansion, x, centre, stretch, with_variance, block)
+
+
+@compiled
+def in_blocks(
+    expansion: Expansion, x: Array, centre: Array, stretch: Array, with_variance: bool, block: int
+) -> tuple[Array, Array]:
     count, stages = len(x), len(expansion.families)
-    block = min(_BLOCK, 16 * (count // 16 + 1))
     means, variance = np.empty((stages, count)), np.empty(count if with_variance else 0)
     features = np.ones((len(centre) + 2, block))
     correlations = np.empty((len(expansion.centres), block))
@@ -103,7 +110,10 @@ def _variance(expansion: Expansion, values: Array, correlations: Array, variance
             prior[b] += weight * row[b] * row[b]
     resolved = np.zeros(block)
     if len(expansion.factor):
-        cross = np.dot(expansion.loadings, values)
+        if block == 1:
+            cross = np.dot(expansion.loadings, values.reshape(-1)).reshape(-1, 1)
+        else:
+            cross = np.dot(expansion.loadings, values)
         for i in range(len(correlations)):
             share, row, total = expansion.shares[i], correlations[i], cross[expansion.runs[i]]
             for b in range(block):

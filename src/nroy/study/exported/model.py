@@ -134,19 +134,23 @@ class Model(ABC):
         x : array or table
             The points, such as a sampler's draws of the `parameters`.
         """
-        return pd.DataFrame(self._points(self._columns(x)[0]), columns=self.inputs)
+        return pd.DataFrame(self._read(x)[0], columns=self.inputs)
 
     def _at(self, x: Points, function: Callable[[Array], Array], otherwise: Any = np.nan) -> Any:
         """A point with no place on an input's scale, as 0 has none in logs, gets `otherwise`."""
-        columns, alone = self._columns(x)
-        points = self._points(columns)
-        if (possible := np.isfinite(points).all(axis=1)).all() and len(points):
+        points, alone = self._read(x)
+        if len(points) and np.isfinite(points).all():
             found = function(points)
         else:
+            possible = np.isfinite(points).all(axis=1)
             some = function(np.vstack([points[possible], self._somewhere]))[:-1]
             found = np.full((len(points), *some.shape[1:]), otherwise, some.dtype)
             found[possible] = some
         return (found[0].item() if found.ndim == 1 else found[0]) if alone else found
+
+    def _read(self, x: Points) -> tuple[Array, bool]:
+        columns, alone = self._columns(x)
+        return self._points(columns), alone
 
     def _columns(self, x: Points) -> tuple[Columns, bool]:
         """By input, and whether it is one point by itself."""

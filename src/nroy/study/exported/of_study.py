@@ -11,7 +11,8 @@ import pandas as pd
 from nroy.arrays import Array
 from nroy.errors import InputError, StateError, suggestion
 from nroy.inference.beliefs import Beliefs
-from nroy.inference.density import Density
+from nroy.inference.density import SLACK, Density
+from nroy.inference.pointwise import Pointwise
 from nroy.inference.prior import Prior
 from nroy.matching.derivatives import covariance, gradient
 from nroy.problem.domain import PRINTED
@@ -79,6 +80,27 @@ class StudyModel(Model):
     def _setting(self) -> tuple[float, ...]:
         return self._space.control_setting()
 
+    @cached_property
+    def _affine(self) -> tuple[Array, Array, Array] | None:
+        """If every input is continuous: which are in logs, where each starts, and its width."""
+        if not self._space.smooth:
+            return None
+        ends = np.array([spec.ends for spec in self._space.inputs.values()]).T
+        logs = [spec.scale == "log" for spec in self._space.inputs.values()]
+        return np.flatnonzero(logs), ends[0], ends[1] - ends[0]
+
+    def _read(self, x: Points) -> tuple[Array, bool]:
+        """A sampler's array is converted whole, since that may take longer than the likelihood."""
+        if not (isinstance(x, np.ndarray) and self._affine and x.dtype == float and x.ndim <= 2):
+            return super()._read(x)
+        (logs, start, width), values = self._affine, np.array(x, ndmin=2)
+        odd = values.shape[1] != len(start) or np.isnan(values).any()
+        if odd or (len(logs) and (values[:, logs] <= 0).any()):
+            return super()._read(x)
+        if len(logs):
+            values[:, logs] = np.log(values[:, logs])
+        return (values - start) / width, x.ndim <= 1
+
     def _points(self, columns: Columns) -> Array:
         """In unit coordinates. What is left out is its default, as observed, or a remainder."""
         space, free = self._space, self._space.free
@@ -112,7 +134,7 @@ class StudyModel(Model):
         return unit
 
     def complete(self, x: Points) -> pd.DataFrame:
-        return self._space.frame(self._points(self._columns(x)[0]))
+        return self._space.frame(self._read(x)[0])
 
     def sample(self, n: int, seed: int = 0) -> pd.DataFrame:
         points = self._history.explored.points
@@ -167,17 +189,40 @@ class StudyModel(Model):
         return replace(self._beliefs.density(self._prior), mapper=map)
 
     def _log_likelihood(self, points: Array) -> Array:
-        return self._density.log_likelihood(points[:, self._space.free_columns])
+        return (self._pointwise or self._density).log_likelihood(self._free(points))
+
+    @cached_property
+    def _pointwise(self) -> Pointwise | None:
+        observed = self._problem.observations.outputs
+        usable = observed and {*observed} <= {*self.outputs}
+        return Pointwise.of(self._beliefs, self._density) if usable else None
+
+    def _free(self, points: Array) -> Array:
+        return points[:, self._space.free_columns] if self._space.controls else points
+
+    def _passes(self, points: Array, slack: float) -> Array:
+        if self._pointwise:
+            return self._pointwise.passes(self._free(points), slack)
+        return self._history.region.relaxed(slack).contains(self._free(points))
+
+    @cached_property
+    def _widths(self) -> tuple[float, dict[int, Input]]:
+        """The sum of the `log_width` that are the same everywhere, and the other inputs."""
+        specs = [self._space.inputs[name] for name in self.parameters]
+        even = (spec.log_width(np.array([0.5]))[0] for spec in specs if spec.scale == "linear")
+        return float(sum(even)), {i: spec for i, spec in enumerate(specs) if spec.scale == "log"}
 
     def _in_user_units(self, points: Array) -> tuple[Array, Array]:
         """The inputs that move, and the log of the factor on a density in their unit coordinates.
 
         That is -inf where an input is not what an equality makes it.
         """
-        points, prior = points[:, self._space.free_columns], self._prior
+        points, prior = self._free(points), self._prior
         moving, log = points[:, prior.columns], np.zeros(len(points))
-        for name, unit in zip(prior.names, moving.clip(0, 1).T, strict=True):
-            log += self._space.inputs[name].log_width(unit)
+        even, uneven = self._widths
+        log += even
+        for column, spec in uneven.items():
+            log += spec.log_width(moving[:, column].clip(0, 1))
         if len(prior.names) < points.shape[1]:
             log[np.abs(prior.complete(moving) - points).max(axis=1) > _BALANCED] = -np.inf
         return moving, log
@@ -188,13 +233,16 @@ class StudyModel(Model):
         return np.where(inside, log + self._prior.log_density(moving.clip(0, 1)), -np.inf)
 
     def _log_posterior(self, points: Array) -> Array:
-        moving, log = self._in_user_units(points)
-        return np.asarray(log + self._density(moving))
+        log = self._log_prior(points)
+        possible = np.isfinite(log)
+        possible[possible] = self._passes(points[possible], SLACK)
+        log[~possible] = -np.inf
+        log[possible] += self._log_likelihood(points[possible])
+        return log
 
     def _contains(self, points: Array) -> Array:
-        region, points = self._history.region, points[:, self._space.free_columns]
-        inside = region.domain.contains(points, PRINTED)
-        inside[inside] = region.contains(points[inside])
+        inside = self._space.free.domain.contains(self._free(points), PRINTED)
+        inside[inside] = self._passes(points[inside], 0.0)
         return inside
 
 

@@ -1,0 +1,123 @@
+"""An exported model: its gradients, its posterior in emcee, and the time for one likelihood."""
+
+import time
+import warnings
+
+import emcee
+import numpy as np
+import pandas as pd
+from scipy.stats import qmc
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
+
+import nroy
+from benchmarks.common import scratch, table
+from nroy.examples import curve
+from tests.support import kinds
+from tests.support.spaces import CASES, in_ball
+
+WALKERS, STEPS = 128, 2500
+
+
+def gradients():
+    rows = []
+    for kind in kinds.KINDS:
+        with scratch() as path:
+            study = kind(path)
+            model = nroy.load(study.export(path.with_suffix(".npz")), kinds.functions(kind))
+        levels, x = model.levels or [None], kinds.points(50, seed=9)
+        rows.append(
+            [kind.__name__, f"{max(kinds.gradient_error(model, x, level=k) for k in levels):.0e}"]
+        )
+    return table(["emulator", "gradient's largest error"], rows)
+
+
+def against_emcee(study, functions=None):
+    """The largest gaps in any input's mean and sd, in posterior sds."""
+    with scratch() as path:
+        model = nroy.load(study.export(path.with_suffix(".npz")), functions)
+    start = model.sample(WALKERS)[model.parameters].to_numpy()
+    moves = [(emcee.moves.DEMove(), 0.7), (emcee.moves.StretchMove(), 0.3)]
+    sampler = emcee.EnsembleSampler(
+        *start.shape,
+        lambda x: model.log_prior(x) + model.log_likelihood(x),
+        moves=moves,
+        vectorize=True,
+    )
+    sampler.random_state = np.random.RandomState(0).get_state()
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        sampler.run_mcmc(start, STEPS)
+    theirs = model.complete(sampler.get_chain(discard=STEPS // 4, flat=True))
+    ours = study.calibrate(10_000)
+    gaps = (theirs.mean() - ours.mean()) / ours.std(), theirs.std() / ours.std() - 1
+    return [f"{gap.abs().max():.3f}" for gap in gaps]
+
+
+def posteriors(whole):
+    rows = [["`curve`, 8 inputs", *against_emcee(whole)]]
+    for name, case in CASES.items():
+        study = case.study()
+        study.match(50)
+        given = {"in_ball": in_ball} if "python" in case.constraints[0] else None
+        rows.append([name, *against_emcee(study, given)])
+    rows += [
+        [kind.__name__, *against_emcee(kind(None))]
+        for kind in (kinds.levels, kinds.regimes, kinds.modes, kinds.counts)
+    ]
+    return table(["study", "gap in the mean, in sds", "gap in the sd"], rows)
+
+
+def microseconds(work, points):
+    work(points[0])
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        for point in points:
+            work(point)
+        times.append(1e6 * (time.process_time() - start) / len(points))
+    return min(times)
+
+
+def speed(studies):
+    x = qmc.LatinHypercube(8, rng=0).random(80)
+    peers = [
+        GaussianProcessRegressor(RBF(np.ones(8)), alpha=1e-6, optimizer=None).fit(x, y)
+        for y in curve.curve(x).T
+    ]
+    theirs = microseconds(lambda p: [one.predict(p[None], return_std=True) for one in peers], x)
+    rows = []
+    for name, study in studies.items():
+        with scratch() as path:
+            model = nroy.load(study.export(path.with_suffix(".npz")))
+        points = model.sample(200).to_numpy()
+        one, many = (
+            microseconds(model.log_likelihood, points),
+            microseconds(model.log_likelihood, [points]) / 200,
+        )
+        rows.append([name, f"{one:,.0f}", f"{theirs / one:.1f}", f"{many:,.0f}"])
+    header = [
+        "`curve`, 15 outputs",
+        "µs for one point",
+        f"times as fast as scikit-learn's {theirs:,.0f} µs",
+    ]
+    return table([*header, "µs a point, among 200"], rows)
+
+
+def curve_studies():
+    seen = pd.DataFrame(
+        {"output": curve.OUTPUTS, "value": curve.curve(curve.TRUTH)[0], "sd": curve.SD}
+    )
+    stated = {"inputs": dict.fromkeys(curve.INPUTS, (0, 1)), "observations": seen, "quiet": True}
+    first = nroy.Study.create(None, simulator=curve.simulate, **stated)
+    first.design(80), first.run(), first.wave()
+    separate, joint = (
+        nroy.Study.create(None, simulator=curve.simulate, **stated),
+        curve.create(None, quiet=True),
+    )
+    separate.match(100), joint.match(100)
+    return {"one wave of 80 runs": first, "a whole match": separate, "the same, as a curve": joint}
+
+
+def main():
+    studies = curve_studies()
+    return "\n\n".join([gradients(), posteriors(studies["a whole match"]), speed(studies)])
