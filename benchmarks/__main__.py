@@ -12,7 +12,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = (
     *("suite", "unseen", "matching", "emulators", "links", "published"),
     *("ensembles", "curves", "fields", "speed", "scale"),
-    *("galaxies", "posteriors", "greenland", "experiments", "report"),
+    *("galaxies", "posteriors", "greenland", "experiments", "stochastic", "report"),
 )
 
 if __name__ == "__main__":

@@ -2,10 +2,13 @@
 
 import time
 import tracemalloc
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
+from scipy.stats import nbinom, norm, poisson, qmc
 
 import nroy
 from benchmarks.common import table
@@ -57,64 +60,105 @@ def final_sizes(r0, rng):
     return np.concatenate(sizes)
 
 
+@dataclass
+class Case:
+    """A hidden truth, the study that would be made of it, and its likelihood at other points."""
+
+    truth: pd.DataFrame
+    study: Callable[[], nroy.Study]
+    points: pd.DataFrame
+    likelihood: Callable[[], np.ndarray]
+
+    def exact_interval(self):
+        weights = self.likelihood()
+        return np.quantile(
+            self.points, [0.05, 0.95], axis=0, weights=weights, method="inverted_cdf"
+        )
+
+
+@cache
+def prior_points():
+    return design(WAVE_INPUTS, 20_000, np.random.default_rng(0))
+
+
 def counts_case(rng, distribution, weeks=range(2, 28, 4)):
     runs, truth = design(WAVE_INPUTS, 30, rng), design(WAVE_INPUTS, 1, rng)
-    means = weekly_cases(truth, weeks).iloc[0]
+    means, law = weekly_cases(truth, weeks).iloc[0], poisson
     seen = pd.DataFrame({"output": means.index, "distribution": distribution})
     if distribution == "negative_binomial":
         means = means * rng.gamma(DISPERSION, 1 / DISPERSION, len(means))
-        seen["dispersion"] = DISPERSION
-    runs = runs.join(weekly_cases(runs, weeks))
-    return study_of(WAVE_INPUTS, runs, seen.assign(value=rng.poisson(means))), truth
+        seen["dispersion"], law = DISPERSION, lambda m: nbinom(DISPERSION, 1 / (1 + m / DISPERSION))
+    runs, seen["value"] = runs.join(weekly_cases(runs, weeks)), rng.poisson(means)
+
+    def likelihood():
+        return law(weekly_cases(prior_points(), weeks)).pmf(seen.value.to_numpy()).prod(axis=1)
+
+    return Case(truth, partial(study_of, WAVE_INPUTS, runs, seen), prior_points(), likelihood)
 
 
 def outbreak_study(rng, value, sd):
     runs = design(OUTBREAK_INPUTS, 60, rng, replicates=25)
-    return study_of(
-        OUTBREAK_INPUTS, runs.assign(size=final_sizes(runs.R0, rng)), {"size": (value, sd)}
-    )
+    runs["size"] = final_sizes(runs.R0, rng)
+    return study_of(OUTBREAK_INPUTS, runs, {"size": (value, sd)})
+
+
+@cache
+def many_outbreaks():
+    points = design(OUTBREAK_INPUTS, 200_000, rng := np.random.default_rng(0))
+    return points, final_sizes(points.R0, rng)
 
 
 def outbreak_case(rng):
-    truth = design(OUTBREAK_INPUTS, 1, rng)
-    return outbreak_study(rng, rng.normal(final_sizes(truth.R0, rng)[0], 15), 15), truth
-
-
-def hidden_truths(case, truths=TRUTHS, posteriors=True):
-    """The share ruled out, and the cover of each input. An empty region covers nothing."""
-    lost, covered = [], []
-    for seed in range(truths):
-        study, truth = case(np.random.default_rng(seed))
-        lost.append(study.check(truth).ruled_out.iloc[0])
-        if posteriors and study.status().verdict == "empty":
-            covered.append(truth.iloc[0] * 0)
-        elif posteriors:
-            low, high = study.calibrate(1000)[truth.columns].quantile([0.05, 0.95]).to_numpy()
-            covered.append(((low <= truth) & (truth <= high)).iloc[0])
-    covers = pd.DataFrame(covered).astype(float).mean()
-    return f"{np.mean(lost):.1%}", ", ".join(f"{k} {v:.1%}" for k, v in covers.items())
+    truth, (points, sizes) = design(OUTBREAK_INPUTS, 1, rng), many_outbreaks()
+    value = rng.normal(final_sizes(truth.R0, rng)[0], 15)
+    study = partial(outbreak_study, rng, value, 15)
+    return Case(truth, study, points, lambda: norm.pdf(value, sizes, 15))
 
 
 CASES = {
-    "7 Poisson counts": lambda rng: counts_case(rng, "poisson"),
-    "7 negative binomial counts": lambda rng: counts_case(rng, "negative_binomial"),
+    "7 Poisson counts": partial(counts_case, distribution="poisson"),
+    "7 negative binomial counts": partial(counts_case, distribution="negative_binomial"),
     "an outbreak's size, with two modes": outbreak_case,
 }
 
 
+def cover(cases, intervals):
+    """Of each input."""
+    pairs = zip(cases, intervals, strict=True)
+    shares = pd.concat(
+        (low <= one.truth) & (one.truth <= high) for one, (low, high) in pairs
+    ).mean()
+    return ", ".join(f"{share:.1%}" for share in shares)
+
+
+def hidden_truths(make, seeds=range(TRUTHS)):
+    """The share ruled out, and the cover of nroy's and of exact intervals."""
+    cases, lost, intervals = [make(np.random.default_rng(seed)) for seed in seeds], [], []
+    for case in cases:
+        study, names = case.study(), case.truth.columns
+        lost.append(study.check(case.truth).ruled_out.iloc[0])
+        if study.status().verdict == "empty":
+            intervals.append((np.nan, np.nan))
+        else:
+            intervals.append(study.calibrate(1000)[names].quantile([0.05, 0.95]).to_numpy())
+    exact = [case.exact_interval() for case in cases]
+    return f"{np.mean(lost):.1%}", cover(cases, intervals), cover(cases, exact)
+
+
 def against_rejection(seeds=10):
-    rng = np.random.default_rng(0)
-    r0 = rng.uniform(*OUTBREAK_INPUTS["R0"], 200_000)
-    exact = np.quantile(r0[np.abs(rng.normal(final_sizes(r0, rng), 15) - 800) < 3], QUANTILES)
+    points, sizes = many_outbreaks()
+    exact = points.R0[np.abs(np.random.default_rng(1).normal(sizes, 15) - 800) < 3].quantile(
+        QUANTILES
+    )
     rngs = [np.random.default_rng(seed) for seed in range(seeds)]
     found = np.array([outbreak_study(r, 800, 15).calibrate().R0.quantile(QUANTILES) for r in rngs])
     empty = sum(outbreak_study(r, 150, 10).status().verdict == "empty" for r in rngs)
-    rows = zip(QUANTILES, exact, np.median(found, 0), np.abs(found - exact).max(0), strict=True)
+    errors = np.abs(found - exact.to_numpy()).max(axis=0)
+    rows = zip(QUANTILES, exact, np.median(found, axis=0), errors, strict=True)
     header = ["point of R0", "by rejection", f"nroy, median of {seeds}", "worst error"]
     cells = [[f"{q:.0%}", *(f"{x:.3f}" for x in rest)] for q, *rest in rows]
-    return (
-        f"{table(header, cells)}\n\nObserved as 150 ± 10, {empty} of {seeds} studies are `empty`."
-    )
+    between = f"Observed as 150 ± 10, between the modes, {empty} of {seeds} studies are `empty`."
+    return f"{table(header, cells)}\n\n{between}"
 
 
 def noisy_line(rng, points, replicates, compare):
@@ -140,7 +184,7 @@ def by_replicates(seeds=10):
 
 def by_rows():
     rows = []
-    for replicates in (2, 50, 100, 200):
+    for replicates in (2, 50, 200):
         start = time.process_time()
         noisy_line(np.random.default_rng(0), 500, replicates, "run")
         seconds = time.process_time() - start
@@ -155,5 +199,6 @@ def by_rows():
 
 def main():
     rows = [[name, *hidden_truths(case)] for name, case in CASES.items()]
-    truths = table([f"{TRUTHS} hidden truths", "ruled out", "cover of 90% intervals"], rows)
+    header = [f"{TRUTHS} hidden truths", "ruled out", "cover of 90% intervals", "of exact ones"]
+    truths = table(header, rows)
     return "\n\n".join([truths, against_rejection(), by_replicates(), by_rows()])

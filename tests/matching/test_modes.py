@@ -126,6 +126,17 @@ def test_a_few_dear_runs_take_their_modes_from_the_cheap_level():
     np.testing.assert_allclose(middle, [[1.8, 5.4]], atol=0.2)
 
 
+def test_match_finds_modes_that_nothing_declared():
+    def simulate(inputs, level, seed):
+        rng = np.random.default_rng(seed)
+        return {"y": inputs["a"] + 5 * (rng.random() < 0.5) + rng.normal(0, 0.01)}
+
+    options = {"observations": {"y": (5.5, 0.01)}, "simulator": simulate, "jobs": 1}
+    study = Study.create(None, inputs=LINE, quiet=True, **options)
+    study.match(150)
+    assert has_modes(study) and study.status().volume == pytest.approx(0.085, rel=0.25)
+
+
 def test_modes_are_found_without_replicates():
     rng = np.random.default_rng(3)
     runs = simulated(design(LINE, 200, rng), rng).drop(columns="later")

@@ -15,6 +15,7 @@ from nroy.problem.run_table import RunTable
 
 _PROBES = 2  # repeated runs that ask whether the simulator is noisy
 _SCATTERED = 4.0  # times the emulator's other variance: a nugget that looks like noise
+_MINGLED = 0.15
 _DEGREES = 200  # give the sd to 5%, which is wanted if the noise is all of the variance
 _DEGREES_PER_INPUT = 15
 _NEGLIGIBLE = 0.05  # noise, as a share of an observation's variance
@@ -24,15 +25,30 @@ _FEWEST_POINTS = 8
 
 
 def probes(history: History, runs: RunTable, level: int, count: int) -> Array:
-    """Inputs to repeat if none ever was, and scatter has held back two waves running.
+    """Inputs to repeat if none ever was, and scatter has held back two waves or regimes mingle.
 
     `runs` are all that stand, and `count` is the size of the batch.
     """
     tried, budgets = runs[runs.level == level], [w.summary.budget for w in history.waves[-2:]]
     scattered = [{name for name, own in budget.items() if _is_scatter(own)} for budget in budgets]
-    if len(budgets) < 2 or not set.intersection(*scattered) or _has_replicates(tried):
+    if len(budgets) < 2 or _has_replicates(tried):
+        return runs.unit[:0]
+    if not set.intersection(*scattered) and _mingling(history) < _MINGLED:
         return runs.unit[:0]
     return _in_turn(history, tried, min(_PROBES, count // 2))[0]
+
+
+def _mingling(history: History) -> float:
+    """The share of runs on the wrong side of the boundary between regimes, as those of modes are."""
+    shares = [0.0]
+    for cut in (cut for cut in history.region.cuts if len(cut.branches) > 1):
+        own = np.array([rows for _, rows in cut.emulator.regimes])
+        likeliest = cut.emulator.regime_scores(history.completed.named(cut.runs).unit).argmax(
+            axis=0
+        )
+        wrong = (own.any(axis=0) & (own.argmax(axis=0) != likeliest)).sum()
+        shares.append(wrong / own.sum() * (wrong >= _FEWEST_POINTS))
+    return max(shares)
 
 
 def _is_scatter(sources: dict[str, float]) -> bool:
