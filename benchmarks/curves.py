@@ -31,10 +31,6 @@ def camels_cheap(size=60, repeats=8):
     return stated("camels_smf"), [(one[:size], one[-400:]) for one in shuffled]
 
 
-def camels_all():
-    return camels_cheap(600, 1)
-
-
 def camels_high():
     """Each `high` run in turn, with 60 cheap runs and the eight that are paired with them."""
     runs = pd.read_csv(DATA / "camels_smf" / "runs.csv")
@@ -64,7 +60,6 @@ def colibre():
 
 ENSEMBLES = {
     "camels_smf, 60 cheap runs": camels_cheap,
-    "camels_smf, 600 cheap runs": camels_all,
     "camels_smf, `high` runs": camels_high,
     "jets": jets,
     "colibre": colibre,

@@ -30,7 +30,7 @@ def long_runs(count=20, seed=0):
     for a, b in rng.random((count, 2)):
         x = np.linspace(-0.1, 2.1, 12) + rng.uniform(-0.08, 0.08, 12)
         runs.append(pd.DataFrame({"a": a, "b": b, "x": x, "f": curve(a, b, x)}))
-    return pd.concat(runs, ignore_index=True)
+    return pd.concat(runs)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_runs_and_observations_may_each_have_their_own_x(ragged):
 
 
 def test_a_curve_is_predicted_at_any_x_and_nowhere_far_beyond_its_runs(ragged):
-    new = long_runs(10, seed=1)
+    new = long_runs(10, seed=1).reset_index(drop=True)
     found = ragged.predict(new.drop(columns="f"))
     assert list(found.columns) == ["a", "b", "x", "f_mean", "f_sd"]
     errors = (found.f_mean - new.f).abs()
@@ -210,6 +210,13 @@ def test_replicates_in_a_long_table_need_an_id_and_may_carry_other_outputs():
         study.add(twice.drop(columns="seed"))
     study.add(twice)
     assert study.runs().total.tolist() == [3.0, 4.0]
+
+
+def test_a_long_table_of_ids_settles_pending_runs():
+    study = create(curves={"f": {}})
+    parts = ({"run": run, "x": GRID, "f": GRID + k} for k, run in enumerate(study.design(3).run))
+    study.add(pd.concat(map(pd.DataFrame, parts)))
+    assert study.runs().set_index("state")["f@2"].to_dict() == {"done": 4.0}
 
 
 def test_observations_through_an_incidence_matrix_are_drawn():

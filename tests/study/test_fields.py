@@ -171,6 +171,21 @@ def test_the_sums_have_the_errors_and_the_information_of_the_dense_calculation()
     np.testing.assert_allclose(np.cov(draws.T), expected, atol=0.06)
 
 
+def test_a_fields_shift_has_the_posterior_of_the_linear_model_despite_a_blow_up():
+    t = np.linspace(0, 1, 300)
+    seen = xr.Dataset({"h": ("t", 0.6 * t + 0.3 * t**2 + 0.05), "h_sd": 0.02}, {"t": t})
+    study = create(None, seen, discrepancy=[{"kind": "vertical", "sd": 0.1}])
+    a, b = np.random.default_rng(0).random((2, 14))
+    fields = np.outer(a, t) + np.outer(b, t**2)
+    fields[5, 100:] = 1e25 * t[100:]
+    study.add(xr.Dataset({"h": (("run", "t"), fields), "a": ("run", a), "b": ("run", b)}))
+    draws = study.calibrate(discrepancy=True)
+    design = np.column_stack([t, t**2, np.ones(300)])
+    sd = np.linalg.inv(design.T @ design / 0.02**2 + np.diag([0, 0, 100])).diagonal() ** 0.5
+    np.testing.assert_allclose((draws.mean() - [0.6, 0.3, 0.05]) / sd, 0, atol=0.2)
+    np.testing.assert_allclose(draws.std(), sd, rtol=0.1)
+
+
 def test_runs_on_another_grid_and_bad_files_are_refused_and_store_nothing(tmp_path):
     study, runs = create(tmp_path / "s", observation(field(**TRUTH))), runs_of(np.eye(2))
     with pytest.raises(InputError, match="interp_like"):

@@ -15,6 +15,7 @@ from nroy.inference.beliefs import Beliefs
 from nroy.inference.likelihood import misfit
 from nroy.numerics.whitening import Factors
 from nroy.problem.discrepancy import Discrepancy
+from nroy.problem.statement import Problem
 
 SHIFTS = ("vertical", "horizontal")
 
@@ -39,12 +40,18 @@ def shift_draws(beliefs: Beliefs, points: Array, seed: int | None = None) -> pd.
     directions = np.array([components[one.name].direction for one in statements])
     measured = problem.observations.on_outputs(list(problem.outputs)) @ directions.T
     system, rng = beliefs.system()[0], beliefs.context.rng("shifts", seed)
+    count = len(measured)
+    measured, residuals, covariance = _with_other_sums(problem, statements, measured)
 
     def adjusted(*moments: Array) -> tuple[Array, Array]:
         found = misfit(system, *moments)
-        factors = Factors.of(found.variance)
-        cross = factors.whiten(np.broadcast_to(measured, (len(found.residual), *measured.shape)))
-        mean = (cross * factors.whiten(found.residual[:, :, None])).sum(axis=1)
+        residual, variance = (
+            np.repeat([one], len(found.residual), 0) for one in (residuals, covariance)
+        )
+        residual[:, :count], variance[:, :count, :count] = found.residual, found.variance
+        factors = Factors.of(variance)
+        cross = factors.whiten(np.broadcast_to(measured, (len(residual), *measured.shape)))
+        mean = (cross * factors.whiten(residual[:, :, None])).sum(axis=1)
         return mean, np.eye(len(statements)) - cross.swapaxes(1, 2) @ cross
 
     parts = system.tiled(
@@ -55,6 +62,30 @@ def shift_draws(beliefs: Beliefs, points: Array, seed: int | None = None) -> pd.
     white = np.sqrt(np.maximum(spectrum, 0)) * rng.standard_normal(mean.shape)
     draws = mean + np.einsum("pij,pj->pi", vectors, white)
     return pd.DataFrame({s.name: _in_units(s, u) for s, u in zip(statements, draws.T, strict=True)})
+
+
+def _with_other_sums(
+    problem: Problem, statements: list[Discrepancy], measured: Array
+) -> tuple[Array, Array, Array]:
+    """G, r and V, with further rows for the sums of each field that are not emulated.
+
+    Those are uncorrelated with their own field's other sums. r and V are left open for the rest.
+    """
+    owners = [
+        problem.outputs[name].group if name in problem.outputs else None
+        for name in problem.observations.names
+    ]
+    residuals, variances = [np.zeros(len(measured))], [np.zeros(len(measured))]
+    for field, projection in problem.derived.projections.items():
+        if loadings := projection.aside_loadings:
+            observed = projection.aside["observed"]
+            rows = np.column_stack([loadings.get(one.name, 0 * observed) for one in statements])
+            measured, owners = np.vstack([measured, rows]), owners + [field] * len(rows)
+            residuals.append(observed)
+            variances.append(projection.aside["variance"])
+    apart = np.array(owners, object)[:, None] != np.array(owners, object)
+    covariance = measured @ measured.T * apart + np.diag(np.concatenate(variances))
+    return measured, np.concatenate(residuals), covariance
 
 
 def _in_units(statement: Discrepancy, standard: Array) -> Array:

@@ -23,8 +23,12 @@ UNSEEN = "beyond the runs"
 _PATTERNS, _STEPS = 32, 25
 _PRESENT = 0.8  # the share of the runs that must have a cell, for it to be compared
 _INFORMATIVE = 0.05  # the least variance of a sum over the runs, as a share of that of its error
+_BLOWN_UP = 1e4  # times the largest value of a typical run
 _ENOUGH = 0.5  # of a sum's weight, for a run that lacks the rest to have a value
-_PROJECTION = Fields("cells", "centre", "weights", "patterns", "spread", "observed", "error")
+_PROJECTION = Fields(
+    *("cells", "centre", "weights", "patterns", "spread", "observed", "error", "parts"),
+    *("aside", "aside_loadings"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,10 @@ class Projection:
     observed: Array | None
     error: Array  # the covariance of the observed sums
     parts: Mapping[str, tuple[Array, Array]]  # by component: its mean, and a root of its covariance
+    # The further sums, which are not emulated, still show a vertical shift: their observed values
+    # and variances, and by component how far one sd of it moves them.
+    aside: Mapping[str, Array]
+    aside_loadings: Mapping[str, Array]
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -61,11 +69,11 @@ class Projection:
         return np.asarray(self.weights @ apart)
 
     def to_record(self) -> dict[str, Any]:
-        return _PROJECTION.of(self) | {"parts": self.parts}
+        return _PROJECTION.of(self)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(parts=record["parts"], **_PROJECTION.read(record))
+        return cls(**_PROJECTION.read(record))
 
 
 def project(
@@ -77,6 +85,7 @@ def project(
     level: str,
 ) -> Projection | None:
     """`runs` has a row of cells for each. None if they and the observation share no cell."""
+    runs = _without_blow_ups(runs)
     usable = np.isfinite(runs).sum(axis=0) >= max(_PRESENT * len(runs), not observed)
     cells = np.flatnonzero(usable & np.isfinite(observed.value) if observed else usable)
     if not len(cells):
@@ -96,7 +105,13 @@ def project(
     # Weights that followed the observed values would follow their noise too, and bias every sum.
     guide, actual = errors(np.sqrt(centre**2 + variance)), errors(z)
     patterns = _patterns(apart, np.sqrt(guide.diagonal))
-    weights = guide.solve(patterns, _STEPS)
+    shifts = [term for term in actual.terms if term.statement.kind == "vertical"]
+    shapes = [
+        term.sd / np.linalg.norm(term.sd / np.sqrt(guide.diagonal))
+        for term in shifts
+        if term.sd.any()
+    ]
+    weights = guide.solve(np.vstack([patterns, *shapes]), _STEPS)
     spectrum, vectors = np.linalg.eigh(weights @ actual.times(weights).T)
     kept = spectrum > 1e-12 * spectrum[-1]
     weights = (vectors[:, kept] / np.sqrt(spectrum[kept])).T @ weights
@@ -110,7 +125,9 @@ def project(
         # The simulator may draw that part at inputs that no run is near. It would then move the
         # sums as well, in a way that no emulator foresees, so its size is shared out among them.
         unseen = float(np.sqrt(excess / _PATTERNS))
-    weights = weights[:count]
+    others, weights = weights[count:], weights[:count]
+    aside = {"observed": others @ shifted, "variance": 1 + variances[count:] + unseen**2}
+    loadings = {term.statement.name: others @ term.sd for term in shifts}
     regression = np.linalg.lstsq(apart @ weights.T, apart, rcond=1e-10)[0]
     left = np.mean((apart - apart @ weights.T @ regression) ** 2, axis=0) if len(runs) else variance
     parts = {
@@ -125,7 +142,15 @@ def project(
         weights @ (z - centre) if observed else None,
         weights * (noise + floor) @ weights.T,
         parts,
+        aside,
+        loadings,
     )
+
+
+def _without_blow_ups(runs: Array) -> Array:
+    """Such a run would leave no digits for the others. Its sums then show it to be suspect."""
+    sizes = np.fmax.reduce(np.abs(runs), axis=1, initial=0.0)
+    return runs[sizes <= _BLOWN_UP * np.median(sizes)] if len(runs) and np.median(sizes) else runs
 
 
 def _patterns(apart: Array, scale: Array) -> Array:

@@ -102,7 +102,7 @@ def _holds_new_results(workspace: Workspace, target: Path, verb: str) -> bool:
     if answer or not ("run" in table or has_inputs):
         return False
     kept = [run.values.items() for run in workspace.ledger.runs.values()]
-    if any(own and not any(own.items() <= one for one in kept) for own in samples.values()):
+    if any(own and not any(own.items() <= one for one in kept) for own in samples):
         return True
     for name in (name for name in workspace.problem.results(table.columns) if name in table):
         values = table.loose_numbers(name)

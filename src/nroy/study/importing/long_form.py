@@ -16,10 +16,10 @@ _IDS |= {"realization", "state", "level"}
 
 
 class Gathered(NamedTuple):
-    """A table with a row for each run, and by that row's place the run's samples, as columns."""
+    """A table with a row for each run, and each run's samples, as further columns."""
 
     table: Table
-    samples: dict[str, dict[str, Any]]
+    samples: list[dict[str, Any]]
 
 
 def long_curves(settings: Settings, table: Table) -> list[str]:
@@ -40,7 +40,7 @@ def gathered(problem: Problem, table: Table) -> Gathered:
     """Rows that share a level, inputs and any id or seed are one run."""
     settings = problem.settings
     if not (curves := long_curves(settings, table)):
-        return Gathered(table, {})
+        return Gathered(table, [{}] * len(table))
     ids = [name for name in table.columns if name.casefold() in _IDS]
     keys = [table.text(name) for name in ids]
     for name, spec in settings.inputs.items():
@@ -52,11 +52,10 @@ def gathered(problem: Problem, table: Table) -> Gathered:
     for row in range(len(table)):
         groups.setdefault(tuple(cells[row] for cells in keys), []).append(row)
     runs, x = list(groups.values()), table.numbers("x", missing=True)
-    samples: dict[str, dict[str, Any]] = {table.place(rows[0]): {} for rows in runs}
+    samples: list[dict[str, Any]] = [{} for _ in runs]
     for curve in curves:
         y, sd = _checked(settings, table, curve, x)
-        for rows in runs:
-            own = samples[table.place(rows[0])]
+        for rows, own in zip(runs, samples, strict=True):
             for row in (row for row in rows if np.isfinite(y[row])):
                 if (name := settings.all_curves.name(curve, x[row])) in own:
                     raise InputError(

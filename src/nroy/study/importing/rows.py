@@ -144,9 +144,9 @@ def read_rows(workspace: Workspace, table: Table, source: str, notes: list[str])
     if missing := _lacking(problem, table, along):
         notes.append(f"{table.source} has no column for {listing(missing)}.")
     rows = []
-    for row, cells in enumerate(zip(*columns.values(), strict=True)):
-        values = {k: v for k, v in zip(columns, cells, strict=True) if v != "" and v == v}
-        state, error, own = states[row], None, samples.get(table.place(row), {})
+    for row in range(len(table)):
+        values = {k: v for k, cells in columns.items() if (v := cells[row]) != "" and v == v}
+        state, error, own = states[row], None, samples[row]
         values |= own
         if state == "pending" and values.keys().isdisjoint(outputs) and not own:
             continue

@@ -77,7 +77,7 @@ def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
     columns, names = read_outputs(workspace, table), workspace.settings.level_names
     columns |= {k: table.loose_numbers(k) for k in workspace.settings.fields if k in table}
     cells = pd.DataFrame(columns, range(len(table))).to_dict("index").items()
-    unstored = [Run("", "", own | samples.get(table.place(row), {})) for row, own in cells]
+    unstored = [Run("", "", own | samples[row]) for row, own in cells]
     y = np.array([[run.number(name) for name in outputs] for run in unstored])
     levels = np.full(len(table), workspace.problem.matched_level)
     if "level" in table:
