@@ -142,7 +142,7 @@ def test_an_sd_of_zero_beside_others_is_pointed_out():
         ({"value": 0, "distribution": "lognormal", "sd": 0.1}, "above 0"),
         ({"value": 100, "distribution": "lognormal", "sd": 10}, "natural logarithm"),
         ({"value": 1, "distribution": "student", "df": 3}, "needs an sd"),
-        ({"value": 1, "sd": 1, "df": 3}, "df is for"),
+        ({"value": 1, "sd": 1, "df": 3, "distribution": "normal"}, "df is for"),
     ],
 )
 def test_a_distribution_that_cannot_hold_is_refused_by_its_row(seen, message):

@@ -39,7 +39,7 @@ def probes(history: History, runs: RunTable, level: int, count: int) -> Array:
 
 
 def _mingling(history: History) -> float:
-    """The share of runs on the wrong side of the boundary between regimes, as those of modes are."""
+    """The share of runs on the wrong side of a boundary between regimes, as those of modes are."""
     shares = [0.0]
     for cut in (cut for cut in history.region.cuts if len(cut.branches) > 1):
         own = np.array([rows for _, rows in cut.emulator.regimes])

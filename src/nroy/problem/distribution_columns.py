@@ -9,18 +9,21 @@ from nroy.tables import Table
 
 _SHAPES = {"df": "student", "dispersion": "negative_binomial", "trials": "binomial"}
 DISTRIBUTION_COLUMNS = ("distribution", *_SHAPES)
-_SPELLINGS = {kind.replace("_", ""): kind for kind in KINDS} | {"studentt": "student"}
+_SPELLINGS = {kind.replace("_", ""): kind for kind in KINDS} | dict.fromkeys(
+    ("t", "studentt", "studentst"), "student"
+)
 _NORMAL = ("", "normal", "gaussian", "na", "nan")
 _LARGEST_LOG_SD, _LARGEST_COUNT = 3.0, 1e12
 
 
 def read_distributions(table: Table, sd: Array) -> dict[int, Distribution]:
     """By row, for those that are not normal. `sd` is NaN where none is given."""
-    typed = table.text("distribution") if "distribution" in table else [""] * len(table)
+    if "distribution" not in table:
+        return {}
     shapes = {name: table.numbers(name, missing=True) for name in _SHAPES if name in table}
     found = {}
-    for row, text in enumerate(typed):
-        plain = "".join(filter(str.isalpha, text.casefold()))
+    for row, text in enumerate(table.text("distribution")):
+        plain = "".join(filter(str.isalnum, text.casefold()))
         if plain not in _NORMAL and plain not in _SPELLINGS:
             raise InputError(
                 f'{table.place(row)}: there is no distribution "{text}". '
