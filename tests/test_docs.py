@@ -13,7 +13,7 @@ from benchmarks.data import DATA
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-SLOW = {"camels", "galaxies", "greenland", "experiments", "fields", "jets"}
+SLOW = {"camels", "galaxies", "greenland", "experiments", "stochastic", "fields", "jets"}
 
 
 def marked(page):
