@@ -21,8 +21,8 @@ from nroy.matching.history import History, first_unlinked
 from nroy.matching.outliers import without_outliers
 from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
-from nroy.matching.selection import distances, near, spread_out
-from nroy.matching.sharpest import better_known
+from nroy.matching.selection import closest, distances, near, spread_out
+from nroy.matching.sharpest import better_known, is_sharper
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
@@ -70,7 +70,9 @@ class Cascade:
             nearer = self._nearer(self.region.cuts[-len(instructions) :])
             if not self._worth_refining():
                 break
-            options = [self._thinned(nearer)] * (left > 1) + [nearer] * (left > 0) + [self.runs]
+            closer = closest(tried[-1], self.probes, problem.space)
+            options = [self._thinned(nearer)] * (left > 1) + [nearer, closer] * (left > 0)
+            options.append(self.runs)
             runs = next((one for one in options if all(_differ(one, t) for t in tried)), runs)
             if runs is tried[-1]:
                 break
@@ -101,8 +103,8 @@ class Cascade:
         if not (known := ~own.failed).any():
             return []
         regime = int(np.bincount(fine.regime_scores(own.unit[known]).argmax(axis=0)).argmax())
-        kept = better_known(coarse.regimes[main][0], fine.regimes[regime][0], own, level, probes)
-        return fine.outputs if 2 * len(kept) > len(fine.outputs) else []
+        rivals = coarse.regimes[main][0], fine.regimes[regime][0]
+        return fine.outputs if is_sharper(*rivals, own, level, probes, last.target) else []
 
     @property
     def probes(self) -> Array:
@@ -160,7 +162,9 @@ class Cascade:
         cut, probes = self.region.cuts[-1], self.probes[:200]
         if not (cut.rules.cutoffs or cut.set_aside):
             return False
-        return bool(cut.set_aside) or variance_budget(cut, probes).removable.max() > SETTLED / 4
+        if cut.set_aside or any(one.floor for own in cut.variances for one in own.values()):
+            return True
+        return bool(variance_budget(cut, probes).removable.max() > SETTLED / 4)
 
 
 def _better_known_mode(

@@ -9,10 +9,12 @@ from nroy.matching.cut import Cut
 from nroy.problem.inputs import Space
 from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
+from nroy.sampling.proposals import covariance
 
 NEAR = 1.5
 """Runs this near the region are used: about one and a half times the cutoff."""
 _CROWDED = 0.5  # of the spacing that as many points would have if they were uniform
+_CLOSEST, _MOST_PROBES = 2 / 3, 256
 _MOST_THINNED = 2000
 FEWEST_NEAR, RUNS_PER_INPUT = 8, 4
 
@@ -59,6 +61,26 @@ def near(runs: RunTable, distance: Array, last: Cut | None) -> Array:
                 FEWEST_NEAR + inputs,
             )
     return np.isin(point, point[chosen])
+
+
+def closest(runs: RunTable, probes: Array, space: Space) -> RunTable:
+    """At each level, the two thirds that lie closest to the region which `probes` sample.
+
+    An isolated run is never ruled out by its cross-validated prediction, and so counts as `near`
+    however far away it is. A few such runs keep an emulator from resolving the region.
+    """
+    columns, chosen = space.free.domain.columns, np.zeros(len(runs), bool)
+    probes, points = probes[:_MOST_PROBES, columns], runs.unit[:, space.free_columns][:, columns]
+    if len(probes) <= 2 * probes.shape[1]:
+        return runs
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance(probes))).T
+    apart = KDTree(probes @ whiten).query(points @ whiten)[0]
+    fewest = FEWEST_NEAR + RUNS_PER_INPUT * runs.unit.shape[1]
+    for level in np.unique(runs.level):
+        rows = runs.level == level
+        distinct = np.unique(apart[rows])
+        chosen |= rows & (apart <= distinct[: max(fewest, int(_CLOSEST * len(distinct)))][-1])
+    return runs[chosen]
 
 
 def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:

@@ -8,8 +8,11 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.protocol import GroupEmulator
+from nroy.matching.target import Target
 from nroy.matching.variance import cutting_variance
 from nroy.problem.run_table import RunTable
+
+_VAST = 300.0  # the log sd of an output that cannot be used
 
 
 def better_known(
@@ -24,6 +27,32 @@ def better_known(
         for name in coarse.outputs
         if _log_sd(coarse, name, runs, level, probes) < _log_sd(fine, name, runs, level, probes)
     ]
+
+
+def is_sharper(
+    coarse: GroupEmulator,
+    fine: GroupEmulator,
+    runs: RunTable,
+    level: int,
+    probes: Array,
+    target: Target,
+) -> bool:
+    """Whether `coarse` leaves the smaller volume of outputs, each with its observation's error.
+
+    So many outputs that both know well enough cannot outvote one that only `fine` resolves.
+    """
+    fixed = {
+        target.observations.quantities[column].output: target.fixed[row, row]
+        / target.observations.incidence[row, column] ** 2
+        for column, row in target.direct_rows.items()
+    }
+    floors = np.log([fixed.get(name, 0.0) + 1e-300 for name in coarse.outputs])
+    logs = [
+        [_log_sd(one, name, runs, level, probes) for name in coarse.outputs]
+        for one in (coarse, fine)
+    ]
+    volumes = np.logaddexp(2 * np.minimum(logs, _VAST), floors).sum(axis=1)
+    return bool(volumes[0] < volumes[1])
 
 
 def _log_sd(
