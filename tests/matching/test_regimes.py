@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from nroy import Study
+from nroy.design.aiming import at_the_boundary
 from tests.support.cube import hypercube, matched, rmse
 
 NEAR_THE_EDGE = np.array([[0.5, 0.45, 0.5]])
@@ -62,3 +63,18 @@ def test_a_study_with_regimes_reopens_and_every_verb_works_on_it(study):
 
 def test_a_steep_output_is_one_regime(tmp_path):
     assert after_one_wave(tmp_path, smooth_but_steep).status().waves[0]["regimes"] == 1
+
+
+def test_designs_probe_the_boundary_where_the_region_lies_beyond_it(tmp_path):
+    def beyond(x):
+        return x[:, 0] + 0.6 * x[:, 1] - 0.85
+
+    def along_the_edge(x):
+        return np.where(beyond(x) < 0, 5 - 3 * beyond(x), -2 + x[:, 2])
+
+    study = matched(tmp_path, along_the_edge, 3, 40, [5.03], 0.03)
+    assert np.mean(beyond(study.sample(500).to_numpy()) > 0) > 0.1
+    with study.workspace() as workspace:
+        chosen = at_the_boundary(workspace.history, 40, workspace.history.runs.unit)
+    assert 2 <= len(chosen) <= 20
+    assert np.abs(beyond(chosen)).max() < 0.1

@@ -4,6 +4,7 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.design.spread import well_spread
+from nroy.matching.cut import POSSIBLE
 from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.variance import CuttingVariance
@@ -12,6 +13,8 @@ from nroy.sampling.tempering import tempered
 _POPULATION, _STEPS = 256, 6
 _DOUBT = 3.0  # the factor on every emulator's sd, in asking which cuts might be wrong
 _RIM = 1.0  # in sds: a point that doubt lets in by less lies on the region's rim, and tests nothing
+_BOUNDING = 0.5  # the share of a batch at a boundary, if all the region lay beyond it
+_TELLING = -0.5  # the regime's chance there, as a normal quantile
 _CONTENDERS = 8  # for each challenge
 
 
@@ -50,6 +53,23 @@ def challenges(history: History, count: int, made: Array, rng: Rng) -> Array:
     weakest = np.argsort(excess)[: _CONTENDERS * count]
     points = points[weakest[excess[weakest] <= -_RIM]]
     return points[well_spread(points, count, made, whiten=False)] if len(points) else points
+
+
+def at_the_boundary(history: History, batch: int, made: Array) -> Array:
+    """Points that show where the regime of the match ends, for a batch of this size.
+
+    Much of a region may be there only because that regime is possible, though it is unlikely. Runs
+    chosen for the emulators keep away from that part, and so never rule it out.
+    """
+    points, finest = history.found.points[:1000], history.region.cuts[-1]
+    if len(finest.branches) == 1 or finest.emulator.has_modes or not finest.rules.cutoffs:
+        return points[:0]
+    scores = (
+        -POSSIBLE - finest.regime_excess(points)[finest.branches.index(finest.main_branch(points))]
+    )
+    count = int(_BOUNDING * batch * np.mean(scores < 0))
+    points = points[np.argsort(np.abs(scores - _TELLING))[: _CONTENDERS * count]]
+    return points[well_spread(points, count, made, whiten=False)] if count else points
 
 
 def is_surely_empty(history: History, rng: Rng) -> bool:

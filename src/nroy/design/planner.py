@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.design.aiming import challenges, is_surely_empty, likely_match
+from nroy.design.aiming import at_the_boundary, challenges, is_surely_empty, likely_match
 from nroy.design.aims import aims, is_unexplored
 from nroy.design.allocation import REFERENCES, Allocation, Shortlist
 from nroy.design.replication import probes, repeats
@@ -114,7 +114,8 @@ class Planner:
         if count > _MOST_CHOSEN or level > self.matched or self._is_unexplored:
             made = self.runs.unit[self.runs.level == level]
             return Batch([level] * count, self._spread(count, made, level))
-        first = {level: self._challenges(int(_CHALLENGING * count + 0.2))}
+        tests = self._challenges(int(_CHALLENGING * count + 0.2))
+        first = {level: np.vstack([tests, self._bounding(count * (level == self.matched))])}
         allocation, shortlist = self._allocation([level], first)
         while (
             len(allocation.chosen) < count - len(first[level])
@@ -162,7 +163,16 @@ class Planner:
         if not count or not self.history.region.rules_out:
             return self.runs.unit[:0]
         made, rng = self.runs.unit[:, self.space.free_columns], self.rng
-        points = challenges(self.history, count, made, rng)
+        return self._viable(challenges(self.history, count, made, rng))
+
+    def _bounding(self, batch: int) -> Array:
+        if not batch or not self.history.waves:
+            return self.runs.unit[:0]
+        made = self.runs.unit[self.runs.level == self.matched][:, self.space.free_columns]
+        return self._viable(at_the_boundary(self.history, batch, made))
+
+    def _viable(self, points: Array) -> Array:
+        """At the controls' usual setting, less those where runs should fail."""
         unit = self.space.snap(self.space.complete(points, self.space.control_setting()))
         return np.asarray(unit[self.history.failures.log_success(unit) > np.log(0.5)])
 
@@ -189,8 +199,11 @@ class Planner:
             first[0] = np.vstack([self._replicates(spare), self._challenges(min(spare, width))])
             for k in affordable:
                 count = min(int(min(budget, share) / len(costs) / costs[k]), _MOST_CHOSEN)
-                if len(again := repeats(self.history, self.runs, k, count)):
-                    first[k] = np.vstack([first.get(k, again[:0]), again])
+                again = repeats(self.history, self.runs, k, count)
+                if len(
+                    more := again if len(again) else self._bounding(count * (k == self.matched))
+                ):
+                    first[k] = np.vstack([first.get(k, more[:0]), more])
         allocation, shortlist = self._allocation(affordable, first)
         counts = Counter({level: len(unit) for level, unit in first.items()})
         required = self._required()
