@@ -14,7 +14,7 @@ from nroy.emulators.prediction import Prediction
 from nroy.emulators.protocol import GroupEmulator
 from nroy.emulators.separate import SeparateEmulators
 
-_AT_THE_EDGE = 2.0  # the factor on its sd where the regime is no likelier than not
+_AT_THE_EDGE = 3.0  # the factor on its sd where the regime is no likelier than not
 _FADING = 2.0  # the score over which that factor fades
 
 
