@@ -12,6 +12,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = (
     *("suite", "unseen", "matching", "emulators", "links", "published"),
     *("ensembles", "curves", "fields", "speed", "scale"),
+    *("constraints", "lacking", "exported"),
     *("galaxies", "posteriors", "greenland", "experiments", "stochastic", "report"),
 )
 

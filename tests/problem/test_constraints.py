@@ -38,6 +38,7 @@ def test_a_domain_has_its_exact_volume_and_uniform_samples(name, volume):
     assert ks_2samp(design, case.exact(5000)).statistic.max() < 0.12
 
 
+@pytest.mark.slow
 def test_nine_inputs_in_order_are_found_though_a_sweep_would_miss_them():
     names = "abcdefghi"
     own = space(names, *({"terms": {a: 1, b: -1}, "max": 0} for a, b in pairwise(names)))

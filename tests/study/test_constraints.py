@@ -175,3 +175,14 @@ def test_a_match_on_integers_finds_exactly_those_that_fit():
     assert draws.query("wards == 2").beds.std() == pytest.approx(10, rel=0.15)
     with pytest.raises(InputError, match=r"beds is 12\.5, which is not a whole number"):
         study.predict({"beds": 12.5, "wards": 1})
+
+
+def test_a_label_or_a_unit_leaves_the_waves_standing(tmp_path):
+    study = create(tmp_path)
+    study.add(runs(12))
+    study.wave()
+    edit(study, "a = {", 'a = {label = "Albedo", unit = "%", ')
+    edit(study, "y = {", 'y = {label = "Yield", unit = "t/ha"')
+    settings = study.workspace().settings
+    assert (settings.inputs["a"].label, settings.outputs["y"].unit) == ("Albedo", "t/ha")
+    assert not study.status().stale

@@ -162,11 +162,11 @@ def functions(kind):
 def gradient_error(model, x, **options):
     """The largest, against differences of fourth order, as a share of each output's steepest.
 
-    A long step may cross a kink, and a short one shows rounding error, so each has the better.
+    A long step may cross a kink, and a short one shows rounding error, so each has the best.
     """
     x = x[model.inputs].to_numpy(float)
     widths, expected = np.ptp(x, axis=0), []
-    for step in (1e-3, 1e-4):
+    for step in (1e-3, 1e-4, 1e-5):
         differences = [
             sum(weight * model.predict(x + k * move, **options) for k, weight in STENCIL.items())
             for move in step * np.diag(widths)

@@ -23,6 +23,8 @@ class Output(Section):
     curve: str | None = None
     x: float | None = None
     description: str | None = None
+    label: str | None = None
+    unit: str | None = None
     transform: Literal["auto", "none", "log", "sqrt", "logit"] = "auto"
     covariance: Literal["auto", "gaussian", "matern52", "power"] = "auto"
     power: float | None = Field(default=None, gt=0, le=2)
