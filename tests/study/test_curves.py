@@ -212,6 +212,11 @@ def test_replicates_in_a_long_table_need_an_id_and_may_carry_other_outputs():
     assert study.runs().total.tolist() == [3.0, 4.0]
 
 
+def test_a_column_that_varies_along_x_is_named_as_left_out(capsys):
+    nroy.Study.create(None, INPUTS, curves={"f": {}}).add(long_runs(1).assign(error=np.arange(12)))
+    assert "left out error" in capsys.readouterr().err
+
+
 def test_a_long_table_of_ids_settles_pending_runs():
     study = create(curves={"f": {}})
     parts = ({"run": run, "x": GRID, "f": GRID + k} for k, run in enumerate(study.design(3).run))

@@ -1,5 +1,6 @@
 """Tables with a row for each run and x, and a column for each curve."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,7 +110,8 @@ def _with_one_value(
                 "run. Give it once, or declare it under [curves]."
             )
         if len(filled) > 1:
-            return heads.take(range(len(heads)), without={name})
+            note = f"{table.source}: left out {name}, which varies along x and is not a curve."
+            return replace(heads.take(range(len(heads)), {name}), notes=(*heads.notes, note))
         chosen.append(next(iter(filled.values()), rows[0]))
     if chosen == [rows[0] for rows in runs]:
         return heads
