@@ -21,6 +21,7 @@ from nroy.tables import read_table
 from nroy.tables.delimited import decoded
 
 _RECORDS = ("events", "waves", "statements", "fields")
+_FIGURES = (".png", ".pdf")  # which are no text, and hold no results
 _PASSING_THROUGH = ("predict", "check")  # their answer is the table that they read, and more
 _GIVING_OUTPUTS = ("forecast", "tune")  # their answer may look like runs
 
@@ -53,7 +54,11 @@ def _losses(
     if any(source.exists() and source.samefile(target) for source in sources):
         if not (workspace and verb in _PASSING_THROUGH and _survives(workspace, target)):
             yield "is the same file that this command reads, and some of it would be lost"
-    elif workspace and _holds_new_results(workspace, target, verb):
+    elif (
+        workspace
+        and target.suffix.lower() not in _FIGURES
+        and _holds_new_results(workspace, target, verb)
+    ):
         yield f"holds results that the study lacks (see {command('add')})"
 
 
