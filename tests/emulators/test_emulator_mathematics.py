@@ -124,9 +124,8 @@ def test_looking_ahead_foresees_the_variance_left_by_a_run(four_levels, monkeypa
     monkeypatch.setattr("nroy.design.lookahead._UNFORESEEN", 0.0)
     x = hypercube(31, 2, seed=5)
     space = SimpleNamespace(features=lambda unit: unit)
-    group = SeparateEmulators(
-        Encoding(SimpleNamespace(space=space, outputs={})), {"y": four_levels}, {}, 60
-    )
+    problem = SimpleNamespace(space=space, outputs={}, as_run=lambda unit, levels: unit)
+    group = SeparateEmulators(Encoding(problem), {"y": four_levels}, {}, 60)
     view = Lookahead(group, "y", x, 30, 3, {3: np.array([30])}, np.eye(31))
     top, run = four_levels.top, four_levels.scaling.features(x[30:])
     noise = top.inactive.at(run, top.locate(run)[1]) / top.tail**2

@@ -9,6 +9,7 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.errors import InputError, StateError, listing
+from nroy.numerics.threads import single_threaded_blas
 
 Points: TypeAlias = Array | pd.DataFrame | Mapping[str, Any] | Sequence[Any]
 Columns: TypeAlias = dict[str, Array]
@@ -139,13 +140,14 @@ class Model(ABC):
     def _at(self, x: Points, function: Callable[[Array], Array], otherwise: Any = np.nan) -> Any:
         """A point with no place on an input's scale, as 0 has none in logs, gets `otherwise`."""
         points, alone = self._read(x)
-        if len(points) and np.isfinite(points).all():
-            found = function(points)
-        else:
-            possible = np.isfinite(points).all(axis=1)
-            some = function(np.vstack([points[possible], self._somewhere]))[:-1]
-            found = np.full((len(points), *some.shape[1:]), otherwise, some.dtype)
-            found[possible] = some
+        with single_threaded_blas():  # as in a study, so that the last digits are the same
+            if len(points) and np.isfinite(points).all():
+                found = function(points)
+            else:
+                possible = np.isfinite(points).all(axis=1)
+                some = function(np.vstack([points[possible], self._somewhere]))[:-1]
+                found = np.full((len(points), *some.shape[1:]), otherwise, some.dtype)
+                found[possible] = some
         return (found[0].item() if found.ndim == 1 else found[0]) if alone else found
 
     def _read(self, x: Points) -> tuple[Array, bool]:
