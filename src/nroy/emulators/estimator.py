@@ -22,7 +22,7 @@ from nroy.emulators.model_file import model_bytes, write_model
 from nroy.emulators.prediction import is_active
 from nroy.emulators.transforms import TRANSFORMS
 from nroy.errors import InputError, listing, suggestion
-from nroy.numerics.threads import thread_map
+from nroy.numerics.threads import single_threaded_blas, thread_map
 
 
 class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -132,13 +132,14 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         index = self._reached(level)
         x, _ = self._features(validate_data(self, X, dtype=float, reset=False))
         means, sds = np.empty((2, len(x), len(self.outputs_)))
-        for column, output in enumerate(self.outputs_):
-            if return_std or not output.transform.is_identity:
-                prediction = output.predict(x, index)
-                moments = output.transform.moments(prediction.mean, prediction.variance)
-                means[:, column], sds[:, column] = moments
-            else:
-                means[:, column] = output.mean(x, index)
+        with single_threaded_blas():
+            for column, output in enumerate(self.outputs_):
+                if return_std or not output.transform.is_identity:
+                    prediction = output.predict(x, index)
+                    moments = output.transform.moments(prediction.mean, prediction.variance)
+                    means[:, column], sds[:, column] = moments
+                else:
+                    means[:, column] = output.mean(x, index)
         if self.single_output_:
             means, sds = means[:, 0], sds[:, 0]
         return (means, sds) if return_std else means
