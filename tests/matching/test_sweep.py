@@ -30,8 +30,7 @@ def two_level_study(path, **options):
 def assert_same_verdicts(wave):
     excess = plain.excess(wave, POINTS)
     assert 0.002 < np.mean(excess <= 0) < 0.5
-    rounding = 1e-4 * max(one.margin for one in wave.variances[0].values()) ** 2
-    np.testing.assert_allclose(wave.assess(POINTS).excess, excess, atol=rounding)
+    np.testing.assert_allclose(wave.assess(POINTS).excess, excess, atol=1e-4)
     for slack in (0.0, 1.0):
         np.testing.assert_array_equal(passes(wave, POINTS, slack), excess <= slack)
 

@@ -46,7 +46,8 @@ def adjusted(top, x):
         variance, prior = stage.gain**2 * variance + added, stage.gain**2 * prior + added
         own = slice(start, start := start + len(stage.y))
         if len(stage.y):
-            noise = stage.noise + JITTER * prior[own]
+            # One jitter is in proportion to the prior variance, and one to what is left of it.
+            noise = stage.noise + JITTER * (prior[own] + variance[own] + 2 * stage.noise)
             gain = cho_solve(cho_factor(cross[own, own] + np.diag(noise)), cross[own])
             mean = mean + (stage.y - mean[own]) @ gain
             variance = variance - (cross[own] * gain).sum(axis=0)

@@ -9,6 +9,7 @@ import numpy as np
 
 from nroy.arrays import Array, Map
 from nroy.matching.cut import Cut
+from nroy.matching.sieve import Sieve
 from nroy.matching.sweep import passes
 from nroy.problem.domain import Domain
 
@@ -36,6 +37,17 @@ class Region:
     cuts: tuple[Cut, ...]
     domain: Domain
     slack: float = 0.0  # on every cutoff
+    sieve: Sieve | None = None
+
+    def sieved(self, landmarks: Array) -> "Region":
+        """Quicker in long sweeps. `landmarks` are all its runs, and a uniform sample of it."""
+        return replace(self, sieve=Sieve(self.cuts[0], landmarks)) if self.cuts else self
+
+    def sieve_for(self, count: int) -> Sieve | None:
+        """If it has one that still holds, and is worth using on so many points."""
+        sieve = self.sieve
+        holds = sieve is not None and self.slack <= 0 and self.cuts[:1] == (sieve.cut,)
+        return sieve if sieve and holds and sieve.serves(count) else None
 
     def relaxed(self, slack: float) -> "Region":
         return replace(self, slack=slack)
@@ -71,6 +83,13 @@ class Region:
 
     def contains(self, points: Array, mapper: Map = map) -> Array:
         """Whether the points pass every cut, be they in the domain or not."""
+        if (sieve := self.sieve_for(len(points))) is None:
+            return self._pass(points, mapper)
+        inside = self._mapped(sieve.keeps, points, mapper)
+        inside[inside] = self._pass(points[inside], mapper)
+        return inside
+
+    def _pass(self, points: Array, mapper: Map) -> Array:
         survived = self._mapped(partial(self._survived, self.cuts), points, mapper)
         return np.asarray(survived == len(self.cuts))
 

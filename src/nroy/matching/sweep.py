@@ -40,12 +40,34 @@ def most_variances(cut: Cut, row: int, squared_radii: Array) -> list[Array]:
     return [cut.variance(c).most(squared_radii if len(columns) == 1 else None) for c in columns]
 
 
+def sole_limit(cut: Cut, row: int, slack: float) -> float:
+    """The implausibility beyond which one observation rules a point out, whatever the others say.
+
+    The multivariate rule has one too, since r^T V^-1 r >= I_i^2.
+    """
+    limit, joint = cut.rules.ranked(slack).get(1, np.inf), cut.rules.multivariate(slack)
+    if joint is None or cut.target.observations.is_interval[row]:
+        return limit
+    return min(limit, joint * (1 + 1e-9))
+
+
+def fails_alone(cut: Cut, row: int, points: Array) -> Array:
+    """Whether that observation is beyond its `sole_limit`, for a cut with one regime."""
+    return np.asarray(_implausibilities(cut, row, points) > sole_limit(cut, row, 0.0))
+
+
+def _implausibilities(cut: Cut, row: int, points: Array) -> Array:
+    predictions = {column: cut.predict(column, points) for column in cut.target.columns[row]}
+    variances = [cut.variance(column)(one, points) for column, one in predictions.items()]
+    return np.abs(cut.standardised(row, [one.mean for one in predictions.values()], variances))
+
+
 class _Sweep:
     """The points not yet ruled out, with the means computed for them so far."""
 
     def __init__(self, cut: Cut, points: Array, slack: float) -> None:
         self.cut, self.points, self.size = cut, points, len(points)
-        self.limits = cut.rules.ranked(slack)
+        self.slack, self.limits = slack, cut.rules.ranked(slack)
         self.multivariate = cut.rules.multivariate(slack)
         self.alive = np.arange(len(points))
         self._means: dict[int, Array] = {}
@@ -88,26 +110,17 @@ class _Sweep:
             # In a sum of outputs the errors may cancel, so its floor is zero.
             floors = [cut.variance(column).least * (len(columns) == 1) for column in columns]
             values = np.abs(cut.standardised(row, means, floors))
-            doubtful = np.flatnonzero(values > min([*self.limits.values(), self._joint(row)]))
-            if len(doubtful):
-                points = self.points[doubtful]
-                variances = [cut.variance(c)(cut.predict(c, points), points) for c in columns]
-                exact = cut.standardised(row, [mean[doubtful] for mean in means], variances)
-                values[doubtful] = np.abs(exact)
+            lowest = min([*self.limits.values(), sole_limit(cut, row, self.slack)])
+            if len(doubtful := np.flatnonzero(values > lowest)):
+                values[doubtful] = _implausibilities(cut, row, self.points[doubtful])
                 self.keep(self._within(row, values, counts))
 
     def _counts(self) -> dict[int, Array]:
         """For the second and third maxima: each point's implausibilities over the limit so far."""
         return {rank: np.zeros(self.size, np.int8) for rank in self.limits if rank > 1}
 
-    def _joint(self, row: int) -> float:
-        """The limit that the multivariate rule puts on one observation: r^T V^-1 r >= I_i^2."""
-        if self.multivariate is None or self.cut.target.observations.is_interval[row]:
-            return np.inf
-        return self.multivariate * (1 + 1e-9)
-
     def _within(self, row: int, implausibilities: Array, counts: dict[int, Array]) -> Array:
-        kept = implausibilities <= min(self.limits.get(1, np.inf), self._joint(row))
+        kept = implausibilities <= sole_limit(self.cut, row, self.slack)
         for rank, exceeded in counts.items():
             exceeded[self.alive] += implausibilities > self.limits[rank]
             kept &= exceeded[self.alive] < rank

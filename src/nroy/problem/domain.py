@@ -31,6 +31,8 @@ class Domain:
     is_box: ClassVar[bool] = True
 
     def contains(self, points: Array, tolerance: float = 0.0) -> Array:
+        if points.size and -tolerance <= points.min() and points.max() <= 1 + tolerance:
+            return np.ones(len(points), bool)  # which is many times quicker to see
         return np.asarray(((points >= -tolerance) & (points <= 1 + tolerance)).all(axis=1))
 
     def broken(self, points: Array, tolerance: float = 0.0, functions: bool = True) -> Array:

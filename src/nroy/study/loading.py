@@ -17,7 +17,8 @@ from nroy.errors import InputError, StateError
 from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.wave import Wave
-from nroy.sampling.splitting import RegionSample
+from nroy.problem.run_table import RunTable
+from nroy.sampling.splitting import POPULATION, RegionSample
 from nroy.study.storage.fits import emulator_files, load_emulator, load_wave
 from nroy.study.storage.staleness import digest, fingerprints
 from nroy.study.workspace import Workspace
@@ -33,13 +34,14 @@ KINDS: tuple[type[GroupEmulator], ...] = (
 
 def history_of(workspace: Workspace, waves: int) -> History:
     """With so many of the waves that stand. They are not checked for staleness."""
+    completed = workspace.completed()
     stored = (
-        Wave(summary, partial(_wave, workspace, summary.number))
+        Wave(summary, partial(_wave, workspace, summary.number, completed))
         for summary in workspace.summaries[:waves]
     )
     return History(
         workspace.problem,
-        workspace.completed(),
+        completed,
         tuple(stored),
         workspace.context,
         _kinds(workspace)[0],
@@ -53,13 +55,16 @@ def _kinds(workspace: Workspace) -> tuple[type[GroupEmulator], ...]:
     return KINDS if own is None else (own, *KINDS)
 
 
-def _wave(workspace: Workspace, number: int) -> tuple[Region, RegionSample]:
+def _wave(workspace: Workspace, number: int, runs: RunTable) -> tuple[Region, RegionSample]:
     """A stored wave never changes, so it is read once, for as long as the statement is the same."""
     names, loaded = workspace.wave_names[:number], workspace.handle.loaded
     summary, stated = workspace.summaries[number - 1], workspace.settings.model_dump_json()
     key = digest([names, summary.event, summary.volume, stated])
     if key not in loaded:
-        loaded[key] = load_wave(workspace.store, names, workspace.problem, _kinds(workspace))
+        region, found = load_wave(workspace.store, names, workspace.problem, _kinds(workspace))
+        points = np.unique(runs.unit[:, workspace.space.free_columns], axis=0)
+        landmarks = np.vstack([points, found.points[:POPULATION], found.closest[:POPULATION]])
+        loaded[key] = region.sieved(landmarks), found
     region, found = loaded[key]
     return region, found
 

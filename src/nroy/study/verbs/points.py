@@ -1,6 +1,7 @@
 """`predict`, `check` and `sample`, and the region in the user's own units."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
@@ -14,6 +15,7 @@ from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.survival import most_favourable
 from nroy.problem.domain import PRINTED, Domain
+from nroy.problem.inputs import Space
 from nroy.study.importing.rows import default_notes
 from nroy.study.verbs.curves import at_own_x, hidden_outputs, single_outputs
 from nroy.study.wording import require_count
@@ -21,6 +23,7 @@ from nroy.study.workspace import Workspace
 from nroy.tables import Table, TableSource, read_table
 
 MOST_SAMPLES = 10_000_000
+_CELLS = 2**17  # of an array of points, converted at a time
 
 
 def read_points(
@@ -182,11 +185,62 @@ def check(
 
 
 def contains(workspace: Workspace, source: TableSource | Array) -> Array:
+    if (values := _plain_numbers(workspace.space, source)) is not None:
+        with suppress(_UnreadableError):
+            return _contains_numbers(workspace.history, values)
     _, unit = read_points(workspace, source, may_be_open=True)
     history = workspace.history
     points, _ = _settled(history, history.region, unit[:, workspace.space.free_columns])
+    return _admitted(history, points)
+
+
+def _admitted(history: History, points: Array) -> Array:
     allowed = history.region.domain.contains(points, PRINTED)
     return np.asarray(allowed & history.region.contains(points, history.context.mapper))
+
+
+class _UnreadableError(Exception):
+    """Reading the points as a table will say what is wrong, and where."""
+
+
+def _plain_numbers(space: Space, source: object) -> Array | None:
+    """The points as an array, if they are only floats, for all the inputs and with no steps."""
+    free = space.free
+    if isinstance(source, pd.DataFrame) and source.index.names == [None]:
+        same = len(source.columns) == len(free.names) and set(source.columns) == set(free.names)
+        floats = same and all(kind == np.float64 for kind in source.dtypes)
+        source = source[free.names].to_numpy() if floats else None
+    if type(source) is not np.ndarray or source.dtype.kind != "f" or not free.smooth:
+        return None
+    return source if source.shape[1:] == (len(free.names),) and len(source) else None
+
+
+def _contains_numbers(history: History, values: Array) -> Array:
+    """Tile by tile, so that only the points which the sieve leaves are ever copied."""
+    space, sieve = history.problem.space.free, history.region.sieve_for(len(values))
+    ends = np.array([spec.ends for spec in space.inputs.values()])
+    logs = [column for column, spec in enumerate(space.inputs.values()) if spec.scale == "log"]
+    size = max(_CELLS // len(ends), 1)
+    lows, widths = (
+        np.tile(one, (min(size, len(values)), 1)) for one in (ends[:, 0], np.ptp(ends, 1))
+    )
+
+    def near(start: int) -> tuple[Array, Array]:
+        unit = np.array(values[start : start + size], float, order="C")
+        with np.errstate(all="ignore"):
+            unit[:, logs] = np.log(unit[:, logs])
+            unit -= lows[: len(unit)]
+            unit /= widths[: len(unit)]
+        if not np.isfinite(unit).all():
+            raise _UnreadableError
+        rows = np.flatnonzero(sieve.near(unit)) if sieve else np.arange(len(unit))
+        return start + rows, unit.take(rows, axis=0)
+
+    mapper = history.context.mapper if len(values) > size else map
+    rows, points = zip(*mapper(near, range(0, len(values), size)), strict=True)
+    inside = np.zeros(len(values), bool)
+    inside[np.concatenate(rows)] = _admitted(history, np.vstack(points))
+    return inside
 
 
 def sample(workspace: Workspace, n: int, seed: int | None = None) -> pd.DataFrame:

@@ -1,0 +1,161 @@
+"""For long sweeps: dropping the points that are far from matching, without the emulators.
+
+A point can pass only if an output's mean m is within some reach r, which the emulator's variance
+gives, of the values that the observation allows by itself. A short polynomial p stands in for m,
+and a point is dropped if p misses those values by more than a bound on |m - p| + r.
+
+The bound is measured, not proved. It is twice an envelope that holds all over the box, at every
+run, and at a uniform sample of the region, which is the one place where a failure would matter.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nroy.arrays import Array
+from nroy.emulators.transforms import NONE, SQRT
+from nroy.matching.cut import Cut
+from nroy.matching.sweep import fails_alone, sole_limit
+from nroy.numerics.polynomials import Polynomial, enveloping, evaluate, fitted
+from nroy.problem.domain import Domain
+
+WORTH_MAKING = 2**17
+"""So many points cost a few times more to judge than a sieve does to make."""
+
+_WORTH_USING = 2**13  # fewer points at a time are seldom part of a sweep
+_SAFETY = 2.0
+_PROBES, _TERMS = 4096, 57
+_MOST_OBSERVED = 8
+_FAR, _VAST, _ROUNDING = 10.0, 1e8, 1e-6
+_WORTH_TRYING = 0.1  # the share of what is left that an observation must drop
+
+
+@dataclass(frozen=True, eq=False)
+class _Guess:
+    """At one observation's verdict."""
+
+    row: int
+    mean: Polynomial  # from the middle of the allowed values, with the bound as its envelope
+    half_width: float  # of the allowed values
+
+    def misses(self, points: Array, rows: Array) -> Array:
+        """In units of the bound, so that above 1 a point is ruled out."""
+        value, bound = evaluate(self.mean, points, rows)
+        np.abs(value, out=value)
+        value -= self.half_width
+        value /= bound
+        return np.asarray(value)
+
+
+@dataclass(eq=False)
+class Sieve:
+    """For a cut, at its own cutoffs. It is made once enough points have been asked about."""
+
+    cut: Cut
+    landmarks: Array  # the runs, and points of the region
+    asked: int = 0
+
+    def serves(self, count: int) -> bool:
+        """Whether to use it on so many more points."""
+        if count < _WORTH_USING:
+            return False
+        self.asked += count
+        return self.asked >= WORTH_MAKING and bool(self._first)
+
+    @cached_property
+    def _box(self) -> Domain:
+        return Domain(self.landmarks.shape[1])
+
+    @cached_property
+    def _probes(self) -> Array:
+        """The first half are uniform. The rest lean to the faces and corners, where errors peak."""
+        rng, quarter = np.random.default_rng(0), _PROBES // 4
+        uniform, leaning, stretched = np.split(
+            self._box.sample(_PROBES, rng), [2 * quarter, -quarter]
+        )
+        stretched = 0.5 + (stretched - 0.5) * rng.uniform(1, 6, (quarter, 1))
+        parts = uniform, np.sin(np.pi / 2 * leaning) ** 2, stretched, self.landmarks
+        return np.vstack(parts).clip(0, 1)
+
+    @cached_property
+    def _guesses(self) -> list[_Guess]:
+        cut = self.cut
+        if len(cut.branches) > 1 or cut.within or not cut.tangents:
+            return []
+        guesses = (_guess(cut, row, self._probes) for row in cut.order[:_MOST_OBSERVED].tolist())
+        return [guess for guess in guesses if guess]
+
+    @cached_property
+    def _first(self) -> list[_Guess]:
+        """Greedily, each guess that drops a worthwhile share of what those before it leave."""
+        rows, chosen = np.arange(_PROBES // 2), list[_Guess]()
+        drops = np.array([guess.misses(self._probes, rows) > 1 for guess in self._guesses])
+        while drops.size and (shares := drops.mean(axis=1)).max() > _WORTH_TRYING:
+            chosen.append(self._guesses[shares.argmax()])
+            drops = drops[:, ~drops[shares.argmax()]]
+        return chosen
+
+    def _judged(self, points: Array) -> Array:
+        return np.asarray(self._box.contains(points) & self.cut.judges(points))
+
+    def near(self, points: Array) -> Array:
+        """Whether each point may pass the cut, by the polynomials alone."""
+        points = np.require(points, float, ["C", "W"])  # one type, so one compilation
+        near = ~self._judged(points)
+        rows = np.flatnonzero(~near)
+        for guess in self._first:
+            rows = rows.take(np.flatnonzero(guess.misses(points, rows) <= 1))
+        near[rows] = True
+        return near
+
+    def keeps(self, points: Array) -> Array:
+        """As `near`, less those that fail the observation which they seem to miss the most."""
+        kept = self.near(points)
+        rows = np.flatnonzero(kept)
+        points = np.require(points.take(rows, axis=0), float, "C")
+        judged = np.flatnonzero(self._judged(points))
+        worst = np.argmax([guess.misses(points, judged) for guess in self._guesses], axis=0)
+        for place, guess in enumerate(self._guesses):
+            if len(own := judged[worst == place]):
+                kept[rows[own]] = ~fails_alone(self.cut, guess.row, points.take(own, axis=0))
+        return kept
+
+
+def _guess(cut: Cut, row: int, probes: Array) -> _Guess | None:
+    """None unless the observation is of one quantity, has a normal error, and can cut alone."""
+    columns, limit = cut.target.columns[row], sole_limit(cut, row, 0.0)
+    if len(columns) > 1 or row in cut.target.observations.not_normal or np.isinf(limit):
+        return None
+    if (variance := cut.variance(columns[0])).released:
+        return None
+    prediction, (low, high, error) = cut.predict(columns[0], probes), _allowed(cut, row, limit)
+    mean = prediction.mean
+    reach = np.hypot(limit * np.sqrt(variance(prediction, probes)), error) - error
+    # An open end moves in, to where no point is dropped by it and single precision still serves.
+    far = _FAR * (np.ptp(mean) + reach.max())
+    low, high = max(low, min(mean.min(), high) - far), min(high, max(mean.max(), low) + far)
+    middle, unit = (low + high) / 2, mean.std()
+    if not far + np.abs(mean - middle).max() < _VAST * unit:
+        return None
+    mean, reach = (mean - middle) / unit, reach / unit
+    polynomial = fitted(probes[:_PROBES:2], mean[:_PROBES:2], _TERMS)
+    errors = np.abs(mean - evaluate(polynomial, probes, np.arange(len(probes)))[0])
+    sizes = _SAFETY * (errors + reach + _ROUNDING * np.abs(mean).max())
+    return _Guess(row, enveloping(polynomial, probes, sizes), (high - low) / 2 / unit)
+
+
+def _allowed(cut: Cut, row: int, limit: float) -> tuple[float, float, float]:
+    """The ends, on the emulated scale, of the values that would pass were they known exactly.
+
+    Then the part of that allowance which adds to the emulator's in quadrature.
+    """
+    target, seen, (column,) = cut.target, cut.target.observations, cut.target.columns[row]
+    sides, weight, transform = np.array([-1, 1]), seen.incidence[row].sum(), cut.transforms[column]
+    errors = limit * np.sqrt(target.fixed_variance(row, -sides))
+    ends = np.array([seen.lower[row], seen.upper[row]]) - target.shift[row] + sides * errors
+    ends, allowed = np.sort(ends / weight), sides * np.inf
+    within = transform.takes(ends) & ((ends != 0) | (transform.kind != SQRT))
+    allowed[within] = transform.forward(ends[within])
+    straight = errors.min() / abs(weight) / transform.unit if transform.kind == NONE else 0.0
+    return allowed[0], allowed[1], straight
