@@ -1,5 +1,7 @@
 """The nroy command: it parses, calls Study, and prints."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -9,6 +11,7 @@ from nroy.cli.app import app
 from nroy.errors import NroyError
 from nroy.interface import shell
 
+_BRIEF = {"add", "check", "predict", "runs", "status"}  # which leave little garbage
 _INTERRUPTED = 130  # Typer's exit status after Ctrl-C
 
 # Each registers its commands, in the order in which --help lists them.
@@ -28,6 +31,8 @@ for _module in _MODULES:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit. By default it is the one on the command line."""
+    if arguments is None:
+        _spare_the_collector()
     try:
         with shell():
             app(arguments, prog_name="nroy")
@@ -42,6 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if ending.code == _INTERRUPTED:
             _exit("Stopped. What had finished is kept; repeat the command to go on.", _INTERRUPTED)
         raise
+
+
+def _spare_the_collector() -> None:
+    """Searching imported modules for garbage, also at exit, takes a fifth of a short command."""
+    atexit.register(gc.freeze)
+    if _BRIEF.intersection(sys.argv[1:2]):
+        gc.disable()
 
 
 def _exit(message: str, code: int) -> NoReturn:

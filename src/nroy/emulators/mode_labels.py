@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 from scipy.special import bdtr
 
 from nroy.arrays import Array, row_groups
@@ -91,7 +91,11 @@ def _surfaces(x: Array, y: Array, chosen: Array) -> _Surfaces | None:
     (basis, penalty), steps = _basis(x), np.diff(np.unique(y))
     step = steps.min() if len(steps) > 1 else 0.0
     first, point = row_groups(x)
-    near = KDTree(x[first]).query(x[first], min(_NEIGHBOURS, len(first)))[1].reshape(len(first), -1)
+    near = (
+        scipy.spatial.KDTree(x[first])
+        .query(x[first], min(_NEIGHBOURS, len(first)))[1]
+        .reshape(len(first), -1)
+    )
     for unit in [None, max(step, y.max() / 100)][: 1 + (y.min() >= 0)]:
         t, found = _scaled(y, unit), []
         for residual in (t, t - _fitted(basis, penalty, t, np.ones(len(t), bool))[1]):

@@ -1,8 +1,7 @@
 """Which runs a finer cut learns from: those in and near the region."""
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+import scipy
 
 from nroy.arrays import Array
 from nroy.matching.cut import Cut
@@ -74,7 +73,7 @@ def closest(runs: RunTable, probes: Array, space: Space) -> RunTable:
     if len(probes) <= 2 * probes.shape[1]:
         return runs
     whiten = np.linalg.inv(np.linalg.cholesky(covariance(probes))).T
-    apart = KDTree(probes @ whiten).query(points @ whiten)[0]
+    apart = scipy.spatial.KDTree(probes @ whiten).query(points @ whiten)[0]
     fewest = FEWEST_NEAR + RUNS_PER_INPUT * runs.unit.shape[1]
     for level in np.unique(runs.level):
         rows = runs.level == level
@@ -97,7 +96,7 @@ def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:
     for level in np.unique(runs.level):
         rows = np.flatnonzero(runs.level == level)
         if len(probes) > 2 and 2 < len(rows) <= _MOST_THINNED:
-            apart = cdist(points[rows], points[rows])
+            apart = scipy.spatial.distance.cdist(points[rows], points[rows])
             crowded = (apart < _CROWDED * _spacing(probes / scale, len(rows))) & (apart > 0)
             for k in np.flatnonzero(np.tril(crowded).any(axis=1)):
                 kept[rows[k]] = not (crowded[k, :k] & kept[rows[:k]]).any()
@@ -107,5 +106,5 @@ def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:
 def _spacing(probes: Array, count: int) -> float:
     """The median distance to the nearest neighbour among `count` points like these."""
     even = probes[:count]
-    nearest = np.median(KDTree(even).query(even, 2)[0][:, 1])
+    nearest = np.median(scipy.spatial.KDTree(even).query(even, 2)[0][:, 1])
     return float(nearest * (len(even) / count) ** (1 / probes.shape[1]))

@@ -7,5 +7,9 @@ class Section(BaseModel):
     """An immutable table of study.toml that refuses unknown keys."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,  # Most are only ever read as parts of another.
     )

@@ -16,7 +16,7 @@ from nroy.tables import TableSource
 class Study(MatchingVerbs, InferenceVerbs, ExperimentVerbs, ReportingVerbs):
     """A history match, with a method for each command. Make one with `create` or `open`.
 
-    Every call on a study in a folder reads that folder afresh, so edits take effect at once.
+    Every call on a study in a folder looks at that folder afresh, so edits take effect at once.
     """
 
 

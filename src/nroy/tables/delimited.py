@@ -9,7 +9,6 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from bs4.dammit import UnicodeDammit
 
 from nroy.errors import InputError
 from nroy.tables.asides import without_comments, without_units
@@ -35,6 +34,10 @@ class _Header:
 
 def decoded(content: bytes) -> str:
     """The text in a user's file."""
+    if content.isascii() and b"\0" not in content:
+        return content.decode()
+    from bs4.dammit import UnicodeDammit  # which is slow to import
+
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 

@@ -11,8 +11,8 @@ from functools import cache
 from typing import Self
 
 import numpy as np
+import scipy
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc
 
 from nroy.arrays import Array
 from nroy.emulators.gp.hyperparameters import LogLinear, Model
@@ -141,7 +141,7 @@ def _normalised(logs: Array) -> Array:
 
 @cache
 def _normal_draws(width: int) -> Array:
-    return np.asarray(ndtri(qmc.Sobol(width, rng=0).random(max(_DRAWS))))
+    return np.asarray(ndtri(scipy.stats.qmc.Sobol(width, rng=0).random(max(_DRAWS))))
 
 
 def _parts(

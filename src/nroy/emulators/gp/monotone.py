@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import Adjustment, factorise
@@ -23,7 +23,9 @@ def made_monotone(stage: Stage, x: Array, contrasts: Array, offsets: Array) -> S
     covariance = contrasts @ stage.adjusted_covariance(sites) @ contrasts.T
     slack = 1e-4 * covariance.diagonal() + 1e-10 * sites.variance().max()
     adjustment = Adjustment(factorise(covariance + np.diag(slack)))
-    multipliers, _ = nnls(adjustment.factor.T, -adjustment.whiten(rises), maxiter=50 * len(rises))
+    multipliers, _ = scipy.optimize.nnls(
+        adjustment.factor.T, -adjustment.whiten(rises), maxiter=50 * len(rises)
+    )
     pull = multipliers @ contrasts
     used = pull != 0
     return replace(stage, pull_x=x[used], pull=pull[used])

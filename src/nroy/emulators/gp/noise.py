@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from nroy.arrays import Array
 from nroy.emulators.gp.kernel import Kernel, as_features
@@ -110,5 +110,7 @@ def measured_noise(x: Array, mean: Array, variances: Array, degrees: Array, prio
         value = degrees @ (logs + ratios) / 2 + precisions @ values[1:] ** 2 / 2
         return value, np.append(pull.sum(), pull @ predictors + precisions * values[1:])
 
-    best = minimize(objective, np.zeros(predictors.shape[1] + 1), jac=True, method="L-BFGS-B").x
+    best = scipy.optimize.minimize(
+        objective, np.zeros(predictors.shape[1] + 1), jac=True, method="L-BFGS-B"
+    ).x
     return Noise.sloped(pooled * float(np.exp(best[0])), best[1:], predictors)

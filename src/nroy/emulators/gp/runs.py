@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from nroy.arrays import Array
 from nroy.emulators.gp.noise import STATED_DEGREES, Noise, measured_noise
@@ -70,7 +70,7 @@ def replicate_groups(x: Array) -> Array:
     """For each row, the first row with the same inputs, to a billionth of their spread."""
     _, first, inverse = np.unique(x, axis=0, return_index=True, return_inverse=True)
     leaders = first.copy()
-    for one, other in sorted(KDTree(x[first]).query_pairs(1e-9, p=np.inf)):
+    for one, other in sorted(scipy.spatial.KDTree(x[first]).query_pairs(1e-9, p=np.inf)):
         leaders[other] = leaders[one]
     return leaders[inverse.ravel()]
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from nroy.arrays import Array
-from nroy.study.api.opening import StudyBase
+from nroy.study.api.opening import StudyBase, handle_of
 from nroy.study.display import Status, WaveResult
+from nroy.study.remembering import remembering
 from nroy.tables import TableSource
 
 
@@ -192,7 +193,7 @@ class MatchingVerbs(StudyBase):
         """
         from nroy.study.verbs.points import predict
 
-        with self.workspace() as workspace:
+        with remembering(self._handle) as workspace:
             return predict(workspace, points, level)
 
     def check(
@@ -218,7 +219,7 @@ class MatchingVerbs(StudyBase):
         """
         from nroy.study.verbs.points import check
 
-        with self.workspace() as workspace:
+        with remembering(self._handle) as workspace:
             return check(workspace, points, level, each, emulator_variance)
 
     def sample(self, n: int, seed: int | None = None) -> pd.DataFrame:
@@ -233,7 +234,7 @@ class MatchingVerbs(StudyBase):
         """
         from nroy.study.verbs.points import sample
 
-        with self.workspace() as workspace:
+        with remembering(self._handle) as workspace:
             return sample(workspace, n, seed)
 
     def validate(self, runs: TableSource | None = None, suggest: bool = True) -> pd.DataFrame:
@@ -281,7 +282,7 @@ class StudyRegion:
         """
         from nroy.study.verbs.points import contains
 
-        with self._study.workspace() as workspace:
+        with remembering(handle_of(self._study)) as workspace:
             return contains(workspace, points)
 
     @property

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 import pandas as pd
 
@@ -45,8 +46,13 @@ def read_text(store: Store) -> str:
 
 
 def read_settings(store: Store) -> Settings:
+    return _parsed(read_text(store))
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> Settings:
     try:
-        return parse_settings(tomllib.loads(read_text(store)))
+        return parse_settings(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"study.toml is not valid TOML: {error}. Correct that line.") from None
 

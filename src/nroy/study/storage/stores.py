@@ -14,8 +14,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from nroy.errors import InputError, StateError
 from nroy.study.storage.trust import is_trusted, record_trust
 from nroy.tables import FileContent, TableSource
@@ -64,6 +62,10 @@ class Store(ABC):
     @abstractmethod
     def names(self, directory: str) -> list[str]:
         """Of the files and folders in one of its folders."""
+
+    @abstractmethod
+    def stamps(self, name: str) -> list[object]:
+        """Of a file, or of all in a folder: what changes if one is added, removed or replaced."""
 
     @abstractmethod
     def write(self, name: str, content: bytes | Mapping[str, bytes]) -> None:
@@ -127,6 +129,9 @@ class MemoryStore(Store):
         inside = (name for name in list(self.files) if name.startswith(f"{directory}/"))
         return sorted({name[len(directory) + 1 :].partition("/")[0] for name in inside})
 
+    def stamps(self, name: str) -> list[object]:
+        return [one for one in list(self.files.items()) if one[0].startswith(name)]
+
     def write(self, name: str, content: bytes | Mapping[str, bytes]) -> None:
         if not isinstance(content, bytes):
             if self.names(name):
@@ -180,6 +185,16 @@ class FolderStore(Store):
     def names(self, directory: str) -> list[str]:
         return sorted(file.name for file in (self.path / directory).glob("[!.]*"))
 
+    def stamps(self, name: str) -> list[object]:
+        path = self.path / name
+        if not path.is_dir():
+            return [_stamp(path.stat())] if path.exists() else []
+        with os.scandir(path) as entries:
+            return [
+                (one.name, self.stamps(one.path) if one.is_dir() else _stamp(one.stat()))
+                for one in entries
+            ]
+
     def table(self, name: str) -> TableSource:
         return self.path / name
 
@@ -191,6 +206,8 @@ class FolderStore(Store):
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout  # which is slow to import
+
         try:
             with FileLock(self.path / ".lock", timeout=PATIENCE):
                 yield
@@ -228,6 +245,10 @@ class FolderStore(Store):
         finally:
             with suppress(OSError):  # as when it is in place
                 shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
+
+
+def _stamp(file: os.stat_result) -> tuple[int, int, int]:
+    return file.st_size, file.st_mtime_ns, file.st_ctime_ns
 
 
 def _link(draft: Path, target: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nroy.arrays import Array
+from nroy.arrays import Array, Map
 from nroy.errors import InputError, StateError, counted, listing
 from nroy.interface import option
 from nroy.matching.history import History
@@ -23,6 +23,7 @@ from nroy.study.workspace import Workspace
 from nroy.tables import Table, TableSource, read_table
 
 MOST_SAMPLES = 10_000_000
+_WORTH_THREADS = 1000  # points times runs
 _CELLS = 2**17  # of an array of points, converted at a time
 
 
@@ -111,7 +112,8 @@ def predict(
     _note_level(workspace, table, index)
     _note_outside(workspace, table, in_box(unit), "the emulators extrapolate")
     outputs = history.predictable(outputs, index)
-    moments = history.predictor.moments_at(outputs, unit, index, history.context.mapper)
+    mapper = history.context.mapper if len(unit) * len(runs) > _WORTH_THREADS else map
+    moments = history.predictor.moments_at(outputs, unit, index, mapper)
     columns = {
         f"{name}_{part}": np.full(len(unit), np.nan)
         for name in runs.outputs
@@ -121,12 +123,14 @@ def predict(
         columns[f"{name}_mean"], columns[f"{name}_sd"] = mean, sd
     columns |= at_own_x(workspace, table, columns)
     columns = {k: v for k, v in columns.items() if k.rpartition("_")[0] not in hidden}
-    return _beside(table, columns | _by_mode(history, outputs, unit, index))
+    return _beside(table, columns | _by_mode(history, outputs, unit, index, mapper))
 
 
-def _by_mode(history: History, outputs: list[str], unit: Array, level: int) -> dict[str, Array]:
+def _by_mode(
+    history: History, outputs: list[str], unit: Array, level: int, mapper: Map
+) -> dict[str, Array]:
     """No columns unless the outputs have two modes."""
-    lower = history.predictor.modes_at(outputs, unit, level, history.context.mapper)
+    lower = history.predictor.modes_at(outputs, unit, level, mapper)
     if lower is None or lower.upper is None or lower.log_odds is None:
         return {}
     odds = pd.DataFrame(lower.log_odds).mean(axis=1).to_numpy()
