@@ -62,7 +62,12 @@ def _rescaled(stage: Stage, centre: float, scale: float) -> Stage:
 
 
 def log_evidence(stage: Stage) -> float:
-    """The log density of the level's own runs, given those below."""
+    """The log density of the level's own runs, given those below.
+
+    With knots it is that of each run given all the others, which compares only with its like.
+    """
+    if stage.knots is not None and (held := stage.validation):
+        return -float(np.sum(held.standardised**2 + np.log(held.variance + held.noise))) / 2
     count, adjustment = len(stage.y), stage.adjustment
     surprise = np.zeros(len(adjustment.factor))
     surprise[-count:] = stage.y - stage.prior(stage.x)[1]

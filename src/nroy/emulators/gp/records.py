@@ -42,12 +42,17 @@ def to_record(emulator: OutputEmulator) -> dict[str, Any]:
 
 
 def _stage_record(stage: Stage) -> dict[str, Any]:
-    return _STAGE.of(stage) | {
-        "kernel": _kernel_record(stage.kernel),
-        "inactive": _noise_record(stage.inactive),
-        "stochastic": _noise_record(stage.stochastic),
-        "validation": stage.validation and _VALIDATION.of(stage.validation),
-    }
+    knots = {} if stage.knots is None else {"knots": stage.knots}
+    return (
+        _STAGE.of(stage)
+        | knots
+        | {
+            "kernel": _kernel_record(stage.kernel),
+            "inactive": _noise_record(stage.inactive),
+            "stochastic": _noise_record(stage.stochastic),
+            "validation": stage.validation and _VALIDATION.of(stage.validation),
+        }
+    )
 
 
 def _kernel_record(kernel: Kernel) -> dict[str, Any]:
@@ -92,6 +97,7 @@ def _stage(record: Mapping[str, Any], below: Stage | None) -> Stage:
         inactive=_noise(record["inactive"]),
         stochastic=_noise(record["stochastic"]),
         validation=validation and CrossValidation(**_VALIDATION.read(validation)),
+        knots=record.get("knots"),
         **_STAGE.read(record),
     )
 

@@ -15,6 +15,7 @@ from nroy.arrays import Array
 from nroy.emulators.gp.adjustment import JITTER, Adjustment
 from nroy.emulators.gp.expansion import Expansion, evaluate
 from nroy.emulators.gp.kernel import Kernel, as_centres, as_features, evaluate_terms
+from nroy.emulators.gp.knots import Regression
 from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.validation import CrossValidation
 
@@ -64,6 +65,7 @@ class Stage:
     detached: bool = False  # whether it owes nothing to the levels below, not even its prior mean
     pull_x: Array | None = None  # the mean gains Cov_D(f(x), f(pull_x)) . pull
     pull: Array | None = None
+    knots: Array | None = None  # the rows of x at which many runs are summarised
 
     @cached_property
     def chain(self) -> tuple["Stage", ...]:
@@ -117,25 +119,44 @@ class Stage:
 
     @cached_property
     def _own(self) -> tuple[Sites, Array]:
-        return self.prior(self.x)
+        return self.prior(self.x if self.knots is None else self.x[self.knots])
 
     @cached_property
     def blocks(self) -> tuple[Sites, ...]:
         return (*(self.below.blocks if self.below else ()), self._own[0])
 
-    @cached_property
-    def adjustment(self) -> Adjustment:
+    def adjusted_by(self, noise: Array | float) -> Adjustment:
+        """By the levels below, and by its own block with errors of this variance matrix."""
         sites = self.blocks[-1]
-        variance = sites.covariance(sites) + np.diag(self.noise)
+        variance = sites.covariance(sites) + noise
         if self.below is None:
             return Adjustment(np.empty((0, 0))).extended(np.empty((0, len(sites))), variance)
         return self.below.adjustment.extended(self.below.cross(sites), variance)
 
     @cached_property
+    def _adjusted(self) -> tuple[Adjustment, Array, Array]:
+        """Also its own block's values less their prior means, and the runs' variances."""
+        if self.knots is None:
+            return self.adjusted_by(np.diag(self.noise)), self.y - self._own[1], self.noise
+        surprise, variance, of_runs = Regression(self).estimates()
+        return self.adjusted_by(variance), surprise, of_runs
+
+    @property
+    def adjustment(self) -> Adjustment:
+        return self._adjusted[0]
+
+    def leverages(self) -> tuple[Array, Array]:
+        """With knots: each run's weight in the mean at that run, and its variance given the rest."""
+        assert self.validation is not None
+        left, noise = self._adjusted[2]
+        unknown = np.maximum(self.validation.variance - left, 0.0)
+        return unknown / (unknown + noise), unknown + noise
+
+    @cached_property
     def step(self) -> dict[Sites, Array]:
         """Weights w such that this level's mean is the one below plus sum Cov(f, sites) . w."""
         surprise = np.zeros(len(self.adjustment.factor))
-        surprise[len(surprise) - len(self.y) :] = self.y - self._own[1]
+        surprise[len(surprise) - len(self.blocks[-1]) :] = self._adjusted[1]
         pulled = {}
         if self.pull_x is not None and self.pull is not None:
             sites = self.prior(self.pull_x)[0]
