@@ -7,6 +7,8 @@ from scipy import stats
 
 from benchmarks.stochastic import design, outbreak_study, study_of
 from nroy import Study
+from nroy.emulators.mode_labels import mode_labels
+from tests.support.cube import create, hypercube, runs_of
 
 LINE = {"a": (0, 1)}
 A = (np.arange(2000) + 0.5) / 2000
@@ -163,3 +165,13 @@ def test_noise_with_one_mode_is_not_split(draw):
     rng = np.random.default_rng(4)
     runs = design(LINE, 30, rng, replicates=20)
     assert not has_modes(study_of(LINE, runs.assign(y=draw(rng, runs.a)), {"y": (1, 0.5)}))
+
+
+@pytest.mark.parametrize("rate", [0.15, 0.3, 0.6])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_logarithm_of_a_small_count_has_no_modes(tmp_path, rate, seed):
+    x, rng = hypercube(300, 2, seed), np.random.default_rng(seed)
+    study = create(tmp_path, 2)
+    study.add(runs_of(lambda x: np.log10(rng.poisson(rate * (1 + x[:, 0])) + 0.5), x))
+    with study.workspace() as workspace:
+        assert mode_labels(workspace.history.runs, workspace.problem.space) is None

@@ -103,12 +103,24 @@ def _surfaces(x: Array, y: Array, chosen: Array) -> _Surfaces | None:
             if fit is not None:
                 coefficients, ends = fit
                 place, raw = _place(t, *ends), ends if unit is None else unit * np.sinh(ends)
-                counted = _mixed(place > 0.5, point, near) & (raw[1] - raw[0] > _STEPS * step)
+                apart = raw[1] - raw[0] > _STEPS * np.maximum(step, _outer_steps(y, *raw))
+                counted = _mixed(place > 0.5, point, near) & apart
                 found.append(_Surfaces(coefficients, unit, _clarity(place[counted])))
         best = max(found, key=lambda one: one.clarity, default=None)
         if best and best.clarity > -np.log(_CHANCE):
             return best
     return None
+
+
+def _outer_steps(y: Array, low: Array, high: Array) -> Array:
+    """The larger step beside the one that lies midway between them, among values that runs share.
+
+    The logarithm of a small count takes wide steps, of which the widest is no valley.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    steps = np.pad(np.diff(values) * (np.minimum(counts[1:], counts[:-1]) > 1), 2)
+    midway = np.searchsorted(values, (low + high) / 2) + 1
+    return np.asarray(np.maximum(steps[midway - 1], steps[midway + 1]))
 
 
 def _two_surfaces(
