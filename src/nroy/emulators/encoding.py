@@ -16,6 +16,7 @@ from nroy.problem.outputs import Output
 from nroy.problem.statement import Problem
 
 _PROBES = 300
+_RESOLVED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,10 +124,16 @@ class Encoding:
             sd=runs.sd[:, column],
             distance=ensemble.distance,
             observed=self.problem.observations.direct_centres.get(output, ()),
+            resolution=self._resolution(output),
             rising=self._rising(output, ensemble.points[:_PROBES]),
             discrete=self._discrete(runs.unit),
             absent=self.absent,
         )
+
+    def _resolution(self, output: str) -> float:
+        """Small beside each observation's error, and beside the values that it allows."""
+        ranges = np.array(self.problem.observations.direct_ranges.get(output, [(0.0, 0.0)]))
+        return _RESOLVED * float(min(np.diff(ranges).min() / 2, np.abs(ranges).min()))
 
     def _discrete(self, unit: Array) -> tuple[int, ...]:
         """The choices, and the integers of which the runs skip none."""

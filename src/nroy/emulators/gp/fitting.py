@@ -52,6 +52,7 @@ class Training:
     sd: Array | None = None  # NaN where the simulator gave none
     distance: Array | None = None  # from the region: at most 1 inside it
     observed: tuple[float, ...] = ()  # values that a learned scale must be able to reach
+    resolution: float = 0.0  # a difference in y that is too small to matter to any observation
     rising: tuple[Array, Array] | None = None  # pairs of points between which y cannot fall
     discrete: tuple[int, ...] = ()  # the inputs that take only declared choices
     absent: Sequence[tuple[int, ...]] = ()  # by level, the inputs that it does not have
@@ -181,7 +182,8 @@ def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
         _spaced(len(runs), max(_RUNS_FOR_A_SCALE, 8 * len(structure.active)))
     ]
     structure = _layout(training, runs, structure)[1]
-    learned, fit = learn_scale(runs, structure, np.append(y[np.isfinite(y)], training.observed))
+    must_take = np.append(y[np.isfinite(y)], training.observed)
+    learned, fit = learn_scale(runs, structure, must_take, training.resolution)
     top = np.isfinite(y) & (training.level == training.level[np.isfinite(y)].max())
     if fit is None or learned == own or top[rows].any():
         return learned, fit
