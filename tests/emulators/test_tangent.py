@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import chi2, norm
 
-from nroy.emulators.tangent import tangent
+from nroy.emulators.tangent import tangent_at
 from nroy.emulators.transforms import ASINH, LOG, LOGIT, SQRT, Transform
 
 
 def implausibility(transform, mean, s, z, sigma):
-    centre, sd = tangent(transform, mean, s**2, z, sigma)
+    kind, unit = transform[:2]
+    centre, sd = unit * np.array(np.vectorize(tangent_at)(kind, mean, s, z / unit, sigma / unit))
     return np.abs(z - centre) / np.hypot(sd, sigma)
 
 

@@ -64,11 +64,14 @@ def cutting_moments(cut, output, points):
     x = (points - scaling.features.centre) * scaling.features.stretch
     mean, variance = adjusted(stage, x)
     stated = cut.variances[0][output]
-    variance *= (stage.tail * stated.margin) ** 2
-    variance += stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
-    variance = (
-        np.maximum(variance * stage.inflation * scaling.y_scale**2, stated.floor) * stated.factor**2
+    nugget = stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
+    predicted, wide = (
+        (variance * (stage.tail * margin) ** 2 + nugget) * stage.inflation * scaling.y_scale**2
+        for margin in (1, stated.margin)
     )
+    wide = np.maximum(wide, stated.floor) * stated.factor**2
+    narrow, share = np.maximum(stated.bulk * wide, predicted), wide / (wide + stated.rest)
+    variance = np.maximum(share * wide + (1 - share) * narrow, stated.floor * stated.factor**2)
     return scaling.y_centre + scaling.y_scale * mean, variance
 
 

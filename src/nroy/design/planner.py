@@ -267,7 +267,8 @@ class Planner:
         return unit[kept[:count]], success[kept[:count]]
 
     def _spread(self, count: int, made: Array, level: int) -> Array:
-        wanted, points = max(min(5 * count, 2 * count + 5000), 2000), self.found.points
+        points = self.found.points
+        wanted = max(min(5 * count, 2 * count + 5000), min(len(points), 2000))
         unit, _ = self._candidates(
             wanted, points if wanted <= len(points) else self.history.sample(wanted, self.rng)
         )

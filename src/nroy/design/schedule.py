@@ -7,6 +7,7 @@ from nroy.design.planner import Batch, Planner, level_costs
 _FIRST_SHARE, _FEWEST, _MOST = 0.2, 3, 10  # of the budget, within these many runs for each input
 _QUICK, _SLOW = 0.22, 0.35  # a batch's cost as a share of all so far, by how the last wave went
 _PROGRESS = 0.5  # the share of its region that a wave must rule out for the next to come soon
+_NEARLY_ALL = 0.9  # of what is left, which is then spent at once
 
 
 @dataclass(frozen=True)
@@ -41,4 +42,7 @@ def _spending(planner: Planner, allowance: Allowance, costs: dict[int, float]) -
         share = max(min(_FIRST_SHARE * left, most), (_FEWEST * width + 2) * costs[0])
     if allowance.waves is not None:
         share = max(share, left / allowance.waves)
-    return left if share > 0.7 * left else share
+    if share > _NEARLY_ALL * left:
+        return left
+    # The last runs count most, and are best aimed from a wave that is nearly the last.
+    return min(share, left / 2) if spent else share

@@ -56,6 +56,7 @@ class SeparateEmulators(GroupEmulator):
         if not isinstance(other, SeparateEmulators):
             return self
         fits = {**self.fits, **{name: other.fits[name] for name in outputs}}
+        fits = {name: fits[name] for name in self.encoding.problem.outputs if name in fits}
         reasons = {name: reason for name, reason in self.reasons.items() if name not in fits}
         return replace(self, fits=fits, reasons=reasons)
 
@@ -138,7 +139,7 @@ class SeparateEmulators(GroupEmulator):
         return fit.stages[level].stochastic.measured and not fit.averaged
 
     def margin(self, output: str, level: int) -> float:
-        return checks.margin(self.fits[output])
+        return checks.margin_at(self.fits[output], level)
 
     def least_variance(self, output: str, level: int) -> float:
         return checks.least_variance(self.fits[output], level)

@@ -9,11 +9,8 @@ square root of F, and whose normal density is Laplace's approximation to the lik
 exact if either error vanishes, and tends to 0 as either grows.
 """
 
-import numpy as np
-
-from nroy.arrays import Array
 from nroy.emulators import transforms
-from nroy.emulators.transforms import ASINH, LOGIT, NONE, Transform
+from nroy.emulators.transforms import ASINH, LOGIT, NONE
 from nroy.numerics.compiling import compiled
 
 _forward, value_of, _stretch = map(
@@ -23,31 +20,9 @@ _MOST_STEPS, _CLOSE = 40, 1e-7
 _VAST = 1e60  # in sds: further makes no difference, and its square is finite
 
 
-def tangent(
-    transform: Transform, mean: Array, variance: Array, value: Array, sd: Array
-) -> tuple[Array, Array]:
-    """The mean and sd in the user's units, given each point's observed `value` and its `sd`."""
-    if transform.kind == NONE:
-        return transform.moments(mean, variance)
-    columns = np.empty((4, len(mean)))
-    columns[0], columns[1] = mean, np.sqrt(variance)
-    columns[2], columns[3] = value / transform.unit, sd / transform.unit
-    centre, spread = _tangents(transform.kind, columns) * transform.unit
-    return centre, spread
-
-
-@compiled
-def _tangents(kind: int, columns: Array) -> Array:
-    found = np.empty((2, columns.shape[1]))
-    for i in range(columns.shape[1]):
-        m, s, z, sigma = columns[0, i], columns[1, i], columns[2, i], columns[3, i]
-        found[0, i], found[1, i] = tangent_at(kind, m, s, z, sigma)
-    return found
-
-
 @compiled
 def tangent_at(kind: int, m: float, s: float, z: float, sigma: float) -> tuple[float, float]:
-    """`tangent` at one point, with z, sigma and the results in the transform's unit."""
+    """The tangent's mean and sd. They, z and sigma are in the transform's unit."""
     if kind == NONE:
         return m, s
     sigma = max(sigma, 1e-290)

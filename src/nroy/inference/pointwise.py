@@ -13,15 +13,16 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.bank import KNOWN, Bank, DeclinedError, predict
 from nroy.emulators.protocol import GroupEmulator
-from nroy.emulators.tangent import tangent_at, value_of
 from nroy.inference.beliefs import Beliefs
 from nroy.inference.density import Density
 from nroy.inference.likelihood import log_joint
 from nroy.inference.system import System
 from nroy.matching.cut import Cut
+from nroy.matching.direct import compared
 from nroy.matching.history import History
 from nroy.matching.prediction import Moments
 from nroy.matching.target import Target
+from nroy.matching.variance import thinned
 from nroy.numerics.compiling import compiled
 from nroy.numerics.packing import Packed, Packer, matrix, vector
 
@@ -29,6 +30,7 @@ _CHECKED = 16
 _TYPICAL, _WORST = 1e-4, 1e-2  # relative gaps, since a variance near 0 is mostly rounding error
 _MOST_OBSERVED = 400  # beyond which the factorisation takes the time, and not the interpreter
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
+_thinned = compiled(thinned)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,16 +121,9 @@ class Pointwise:
 
 
 def _rows(target: Target) -> Array:
-    """For each observation: its weight, its ends less the shift, and its variance on each side."""
-    seen = target.observations
-    if seen.not_normal or any(len(columns) != 1 for columns in target.columns):
+    if target.observations.not_normal or any(len(columns) != 1 for columns in target.columns):
         raise DeclinedError
-    sides = [
-        [target.fixed_variance(row, np.array(sign)) for row in range(len(target))]
-        for sign in (1, -1)
-    ]
-    ends = seen.lower - target.shift, seen.upper - target.shift
-    return np.column_stack([seen.incidence.sum(axis=1), *ends, *sides])
+    return target.rows
 
 
 def _cut(cut: Cut, bank: Bank) -> int:
@@ -143,24 +138,10 @@ def _cut(cut: Cut, bank: Bank) -> int:
         if not one.released:
             places.append(bank.add(emulator, cut.quantities[columns[0]].output))
             widths = one.margin**2, one.noise, one.factor**2, one.floor, one.ceiling
-            numbers.append([*row, *transform[:2], *widths])
+            numbers.append([*row, *transform[:2], *widths, one.bulk, one.rest])
     limits = np.array([*cut.rules.ranked(0).items()], float).reshape(-1, 2)
-    rows = np.array(places, int), np.array(numbers).reshape(-1, 12)
+    rows = np.array(places, int), np.array(numbers).reshape(-1, 14)
     return bank.packer.add(*rows, limits, cut.explored.gaps)
-
-
-@compiled
-def _compared(
-    row: Array, kind: int, unit: float, mean: float, variance: float
-) -> tuple[float, float, float, float]:
-    """As `linearised`: the mean and sd in the user's units, r, and the rest of its variance."""
-    weight, centre = row[0], value_of(kind, mean) * unit
-    residual = min(max(weight * centre, row[1]), row[2]) - weight * centre
-    wanted, fixed = centre + residual / weight, row[3] if residual > 0 else row[4]
-    sd = np.sqrt(fixed) / abs(weight)
-    centre, sd = tangent_at(kind, mean, np.sqrt(variance), wanted / unit, sd / unit)
-    residual = weight * (wanted - centre * unit) if residual != 0 else 0.0
-    return centre * unit, sd * unit, residual, row[3] if residual > 0 else row[4]
 
 
 @compiled
@@ -179,9 +160,11 @@ def _passes(packed: Packed, at: int, point: Array, x: Array, slack: float, resul
                 if fails:
                     mean, adjusted, inactive, noise = predict(packed, outputs[k], x, whole, results)
                     variance = (row[7] * adjusted + inactive + row[8] * noise) * whole
-                    variance = row[9] * min(max(variance, row[10]), row[11])
-                    _, sd, residual, fixed = _compared(row, int(row[5]), row[6], mean, variance)
-                    fails = abs(residual) > limit * np.hypot(row[0] * sd, np.sqrt(fixed))
+                    wide = row[9] * min(max(variance, row[10]), row[11])
+                    variance = _thinned(wide, adjusted + inactive + noise, row[12], row[13])
+                    variance = max(variance, row[9] * row[10])
+                    _, _, residual, scale = compared(row, int(row[5]), row[6], mean, variance)
+                    fails = abs(residual) > limit * scale
             beyond += fails
             if beyond >= limits[rule, 0]:
                 return False
@@ -216,7 +199,7 @@ def _log_likelihoods(packed: Packed, plan: Array, points: Array, x: Array) -> tu
                 packed, answering[passed, q], x[i], True, results
             )
             kind, unit = int(scales[passed, 2 * q]), scales[passed, 2 * q + 1]
-            mean, sd, _, _ = _compared(rows[q], kind, unit, mean, adjusted + inactive + noise)
+            mean, sd, _, _ = compared(rows[q], kind, unit, mean, adjusted + inactive + noise)
             moments[0, i, q], moments[1, i, q] = mean, min(sd, 1e140)
         logs[i] = _log_normal(packed, at + 3, moments[0, i], moments[1, i])
     return logs, moments
@@ -230,7 +213,7 @@ def _log_normal(packed: Packed, at: int, mean: Array, sd: Array) -> float:
     correlation, lower = matrix(floats, places, at + 2), matrix(floats, places, at + 3).copy()
     whitened, log = np.empty(len(rows)), 0.0
     for i in range(len(rows)):
-        left = rows[i, 1] - rows[i, 0] * mean[columns[i]]
+        left = rows[i, 0] * (rows[i, 1] - mean[columns[i]])
         for j in range(i + 1):
             both = rows[i, 0] * sd[columns[i]] * rows[j, 0] * sd[columns[j]]
             whole = value = lower[i, j] + both * correlation[columns[i], columns[j]]

@@ -8,6 +8,7 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.emulators.protocol import GroupEmulator
+from nroy.emulators.transforms import Transform
 from nroy.errors import listing
 from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored, untried_controls
@@ -53,6 +54,7 @@ def assemble(
     valid = {name for name, reason in reasons.items() if not reason}
     target = target.only(i for i in range(len(target)) if valid >= set(observations.outputs_of(i)))
     quantities, outputs = target.observations.quantities, target.observations.outputs
+    together = "multivariate" in instruction.rules
     cut = Cut(
         space=space,
         level=level,
@@ -70,7 +72,7 @@ def assemble(
             {
                 name: cutting_variance(
                     regime, name, level, runs if rows.all() else runs.showing(runs[rows])
-                )
+                ).beside(_rest(target, name, regime.transform(name), together))
                 for name in outputs
             }
             for regime, rows in emulator.regimes
@@ -80,6 +82,26 @@ def assemble(
         explored=explored,
     )
     return _with_rules(problem, cut, instruction.rules, points[:_PROBES]) if len(target) else cut
+
+
+def _rest(target: Target, output: str, transform: Transform, together: bool) -> float:
+    """The least normal variance that is added to the output's in any observation, on its scale.
+
+    Where the observations are judged `together`, only what the others cannot explain counts.
+    """
+    observations, rests = target.observations, [np.inf]
+    for row in (row for row in range(len(target)) if output in observations.outputs_of(row)):
+        if len(target.columns[row]) > 1 or row in observations.not_normal:
+            return 0.0
+        weight, *ends, below, above = target.rows[row]
+        sd = np.sqrt(min(below, above) * (target.unexplained[row] if together else 1.0)) / abs(
+            weight
+        )
+        sizes = np.array([abs(end) + sd for end in ends if abs(end) < Target.OPEN])
+        if not transform.takes(sizes).all():
+            return 0.0
+        rests.append(float(min(sd * transform.slope(sizes).min(), 1e100)) ** 2)
+    return min(rests)
 
 
 def objection(problem: Problem, emulator: GroupEmulator, output: str, level: int) -> str | None:

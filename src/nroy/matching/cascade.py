@@ -12,6 +12,7 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.emulators.protocol import GroupEmulator
+from nroy.emulators.separate import SeparateEmulators
 from nroy.errors import StateError
 from nroy.matching.budget import SETTLED, variance_budget
 from nroy.matching.building import Instruction, assemble, with_screen
@@ -28,7 +29,8 @@ from nroy.problem.statement import Problem
 
 _MOST_SCALES = 4
 _FINER = 0.8  # the largest share of a cut's runs with which a finer one is worth fitting
-_ENOUGH_PROBES = 100
+_ENOUGH_PROBES, _TESTING = 100, 200
+_NEGLIGIBLE = SETTLED / 4  # what runs could remove, as a share of the rest
 
 
 class MoreRunsNeededError(StateError):
@@ -55,11 +57,9 @@ class Cascade:
 
     def build(self, instructions: Sequence[Instruction]) -> Region:
         """Each scale has one emulator, and a cut for each of the instructions."""
-        problem, wanted = (
-            self.history.problem,
-            {name for one in instructions for name in one.outputs},
-        )
-        fit = partial(self._fit, [name for name in problem.outputs if name in wanted])
+        problem = self.history.problem
+        outputs = [k for k in problem.outputs if any(k in one.outputs for one in instructions)]
+        fit = partial(self._fit, outputs)
         target = self.history.target(problem.matched_level, self.simulated)
         emulator, self.outliers = without_outliers(fit, runs := self._thinned(self.runs), target)
         _require_an_emulator(problem, emulator)
@@ -77,14 +77,28 @@ class Cascade:
             if runs is tried[-1]:
                 break
             tried.append(runs)
-            finer = fit(extended := table.showing(runs))
-            kept = self._better_known(emulator, finer, extended)
+            extended, known = table.showing(runs), self._resolved(emulator)
+            finer = self._fit([name for name in outputs if name not in known], extended)
+            if known and not isinstance(finer, SeparateEmulators):
+                finer, known = self._fit(outputs, extended), []
+            kept = [*known, *self._better_known(emulator, finer, extended)]
             if set(finer.outputs) - set(kept):
                 emulator, table = finer.with_those_of(emulator, kept), extended
                 self._cut(emulator, self.runs.named(table.ids.tolist()), runs, instructions)
             if runs is self.runs:
                 break
         return self.region
+
+    def _resolved(self, emulator: GroupEmulator) -> list[str]:
+        """The outputs that a finer emulator could not cut any more with, and so do without one."""
+        cut = self.region.cuts[-1]
+        if not isinstance(emulator, SeparateEmulators) or not len(cut.target):
+            return []
+        removable = variance_budget(cut, self.probes[:_TESTING]).removable
+        needy = np.flatnonzero(removable > _NEGLIGIBLE).tolist()
+        wanted = {name for row in needy for name in cut.target.observations.outputs_of(row)}
+        known = [k for k, one in cut.variances[0].items() if k not in wanted and not one.floor]
+        return known if len(known) < len(emulator.outputs) else []
 
     def _better_known(
         self, coarse: GroupEmulator, fine: GroupEmulator, runs: RunTable
@@ -134,7 +148,7 @@ class Cascade:
         """`runs` are the emulator's table, of which it has learned from its `own` at least."""
         history, problem, space = self.history, self.history.problem, self.history.problem.space
         probes = self.probes
-        self.simulated |= _emulated_means(problem, emulator, probes[:200])
+        self.simulated |= _emulated_means(problem, emulator, probes[:_TESTING])
         target = history.target(problem.matched_level, self.simulated)
         tried = np.where(problem.lacking[own.level], np.nan, own.unit)
         reached = np.vstack([tried, history.failures.explained])[:, space.free_columns]
@@ -159,12 +173,12 @@ class Cascade:
         return self.runs[near(self.runs, distance, cuts[-1])]
 
     def _worth_refining(self) -> bool:
-        cut, probes = self.region.cuts[-1], self.probes[:200]
+        cut, probes = self.region.cuts[-1], self.probes[:_TESTING]
         if not (cut.rules.cutoffs or cut.set_aside):
             return False
         if cut.set_aside or any(one.floor for own in cut.variances for one in own.values()):
             return True
-        return bool(variance_budget(cut, probes).removable.max() > SETTLED / 4)
+        return bool(variance_budget(cut, probes).removable.max() > _NEGLIGIBLE)
 
 
 def _better_known_mode(

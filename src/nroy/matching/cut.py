@@ -11,8 +11,8 @@ from scipy.special import log_ndtr
 from nroy.arrays import Array
 from nroy.emulators.prediction import Prediction
 from nroy.emulators.protocol import GroupEmulator
-from nroy.emulators.tangent import tangent
-from nroy.emulators.transforms import NONE, Transform
+from nroy.emulators.transforms import Transform
+from nroy.matching.direct import allowed, linearised
 from nroy.matching.explored import Explored
 from nroy.matching.rules import Rules
 from nroy.matching.target import Target
@@ -214,6 +214,17 @@ class Cut:
     def transforms(self) -> list[Transform]:
         return [self.emulator.transform(quantity.output) for quantity in self.quantities]
 
+    @cached_property
+    def _allowed(self) -> dict[tuple[int, float], Array]:
+        return {}
+
+    def allowed(self, row: int, limit: float) -> Array:
+        """For an observation of one quantity: the means that are within the limit by themselves."""
+        if (row, limit) not in self._allowed:
+            transform = self.transforms[self.target.columns[row][0]]
+            self._allowed[row, limit] = allowed(self.target, row, transform, limit)
+        return self._allowed[row, limit]
+
     def compared(
         self, row: int, means: Sequence[Array], variances: Sequence[Array]
     ) -> tuple[Array, Array, Array]:
@@ -222,10 +233,10 @@ class Cut:
         weights = self.target.observations.incidence[row, columns]
         transforms = [self.transforms[column] for column in columns]
         if self.tangents and len(columns) == 1:
-            _, sd, residual = linearised(self.target, row, transforms[0], means[0], variances[0])
-            fixed = np.sqrt(self.target.fixed_variance(row, residual))
-            scale = _hypotenuse(own := weights[0] * sd, fixed)
-            return self.target.as_if_normal(row, residual, own, scale), scale, sd[None]
+            _, sd, residual, scale = linearised(
+                self.target, row, transforms[0], means[0], variances[0]
+            )
+            return self.target.as_if_normal(row, residual, weights[0] * sd, scale), scale, sd[None]
         centres = np.array([t.backward(mean) for t, mean in zip(transforms, means, strict=True)])
         residual = self.target.residual(row, centres)
         sides = [t.reach(*m) for t, *m in zip(transforms, means, variances, strict=True)]
@@ -326,28 +337,3 @@ class Cut:
         excess = self.rules.excess(np.abs(signed), form)
         excess[~self.judges(points)] = -np.inf
         return Assessment(signed, scales, form, excess)
-
-
-def linearised(
-    target: Target, row: int, transform: Transform, mean: Array, variance: Array
-) -> tuple[Array, Array, Array]:
-    """For an observation of one quantity: that quantity's mean and sd in the user's units, and r.
-
-    They are those of the transform's tangent, where the prediction best meets the observation.
-    """
-    centre = transform.backward(mean)
-    residual = target.residual(row, centre[None])
-    if transform.kind == NONE:
-        return centre, np.sqrt(variance) * transform.unit, residual
-    weight = target.observations.incidence[row, target.columns[row][0]]
-    wanted, sd = (
-        target.nearest(row, centre),
-        np.sqrt(target.fixed_variance(row, residual)) / abs(weight),
-    )
-    centre, sd = tangent(transform, mean, variance, wanted, sd)
-    return centre, sd, np.where(residual == 0, 0.0, weight * (wanted - centre))
-
-
-def _hypotenuse(one: Array, other: Array) -> Array:
-    """np.hypot is many times slower."""
-    return np.asarray(np.sqrt(np.minimum(np.abs(one), 1e150) ** 2 + other**2))

@@ -10,7 +10,8 @@ from scipy.special import log_ndtr
 from nroy.arrays import Array, Map
 from nroy.emulators.protocol import GroupEmulator
 from nroy.emulators.transforms import NONE, Transform
-from nroy.matching.cut import Cut, linearised
+from nroy.matching.cut import Cut
+from nroy.matching.direct import linearised
 from nroy.matching.region import Region
 from nroy.matching.target import Target
 from nroy.problem.inputs import Space
@@ -226,17 +227,9 @@ def _predicted(
         return _at_the_median(transform, prediction.mean, np.sqrt(variance))
     if target is None or row is None:
         return *transform.moments(prediction.mean, variance), 0.0, straight
-    mean, sd, residual = linearised(target, row, transform, prediction.mean, variance)
-    scale = (
-        np.hypot(sd * target.observations.incidence[row, column], target.fixed[row, row] ** 0.5)
-        + 1e-150
-    )
-    return (
-        mean,
-        sd,
-        -(np.minimum(np.abs(residual) / scale, 1e100) ** 2) / 2 - np.log(scale),
-        straight,
-    )
+    mean, sd, residual, scale = linearised(target, row, transform, prediction.mean, variance)
+    log_density = -(np.minimum(np.abs(residual) / scale, 1e100) ** 2) / 2 - np.log(scale)
+    return mean, sd, log_density, straight
 
 
 def _at_the_median(transform: Transform, m: Array, s: Array) -> tuple[Array, Array, float, Array]:

@@ -25,7 +25,8 @@ def better_known(
     return [
         name
         for name in coarse.outputs
-        if _log_sd(coarse, name, runs, level, probes) < _log_sd(fine, name, runs, level, probes)
+        if name in (*fine.outputs, *fine.unfitted)
+        and _log_sd(coarse, name, runs, level, probes) < _log_sd(fine, name, runs, level, probes)
     ]
 
 

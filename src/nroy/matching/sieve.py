@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.transforms import NONE, SQRT
+from nroy.emulators.transforms import NONE
 from nroy.matching.cut import Cut
 from nroy.matching.sweep import fails_alone, sole_limit
 from nroy.numerics.polynomials import Polynomial, enveloping, evaluate, fitted
@@ -130,6 +130,8 @@ def _guess(cut: Cut, row: int, probes: Array) -> _Guess | None:
     if (variance := cut.variance(columns[0])).released:
         return None
     prediction, (low, high, error) = cut.predict(columns[0], probes), _allowed(cut, row, limit)
+    if not low < high:
+        return None
     mean = prediction.mean
     reach = np.hypot(limit * np.sqrt(variance(prediction, probes)), error) - error
     # An open end moves in, to where no point is dropped by it and single precision still serves.
@@ -150,12 +152,8 @@ def _allowed(cut: Cut, row: int, limit: float) -> tuple[float, float, float]:
 
     Then the part of that allowance which adds to the emulator's in quadrature.
     """
-    target, seen, (column,) = cut.target, cut.target.observations, cut.target.columns[row]
-    sides, weight, transform = np.array([-1, 1]), seen.incidence[row].sum(), cut.transforms[column]
-    errors = limit * np.sqrt(target.fixed_variance(row, -sides))
-    ends = np.array([seen.lower[row], seen.upper[row]]) - target.shift[row] + sides * errors
-    ends, allowed = np.sort(ends / weight), sides * np.inf
-    within = transform.takes(ends) & ((ends != 0) | (transform.kind != SQRT))
-    allowed[within] = transform.forward(ends[within])
-    straight = errors.min() / abs(weight) / transform.unit if transform.kind == NONE else 0.0
-    return allowed[0], allowed[1], straight
+    transform = cut.transforms[cut.target.columns[row][0]]
+    weight, _, _, *variances = cut.target.rows[row]
+    error = limit * np.sqrt(min(variances)) / abs(weight) / transform.unit
+    low, high = cut.allowed(row, limit)
+    return low, high, error if transform.kind == NONE else 0.0

@@ -105,15 +105,22 @@ class _Sweep:
         for row in cut.order:
             if not len(self.alive):
                 return
-            columns = cut.target.columns[row]
-            means = [self.mean(column) for column in columns]
-            # In a sum of outputs the errors may cancel, so its floor is zero.
-            floors = [cut.variance(column).least * (len(columns) == 1) for column in columns]
-            values = np.abs(cut.standardised(row, means, floors))
-            lowest = min([*self.limits.values(), sole_limit(cut, row, self.slack)])
-            if len(doubtful := np.flatnonzero(values > lowest)):
+            if len(doubtful := np.flatnonzero(self._in_doubt(row))):
+                values = np.zeros(len(self.alive))
                 values[doubtful] = _implausibilities(cut, row, self.points[doubtful])
                 self.keep(self._within(row, values, counts))
+
+    def _in_doubt(self, row: int) -> Array:
+        """Whether the observation would be beyond any limit, were the variance at its least."""
+        cut, columns = self.cut, self.cut.target.columns[row]
+        lowest = min([*self.limits.values(), sole_limit(cut, row, self.slack)])
+        means = [self.mean(column) for column in columns]
+        # In a sum of outputs the errors may cancel, so its floor is zero.
+        floors = [cut.variance(column).least * (len(columns) == 1) for column in columns]
+        if len(columns) > 1 or floors[0] or row in cut.target.observations.not_normal:
+            return np.asarray(np.abs(cut.standardised(row, means, floors)) > lowest)
+        low, high = cut.allowed(row, lowest)
+        return np.asarray((means[0] <= low) | (means[0] >= high))
 
     def _counts(self) -> dict[int, Array]:
         """For the second and third maxima: each point's implausibilities over the limit so far."""

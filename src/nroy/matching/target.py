@@ -16,6 +16,8 @@ _CELLS = 2**20  # of variance matrices held at a time
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    OPEN = 1e300  # stands for an infinite end, which compiled code does not expect
+
     observations: Observations
     shift: Array  # M E[eps]
     discrepancy: Array  # M Sigma M^T
@@ -58,9 +60,33 @@ class Target:
         return fixed
 
     @cached_property
+    def unexplained(self) -> Array:
+        """The share of each diagonal of `fixed` that is left when the other errors are known."""
+        sd = np.sqrt(self.fixed.diagonal()) + 1e-150
+        correlation = self.fixed / np.outer(sd, sd)
+        np.fill_diagonal(correlation, 1 + 1e-9)
+        return np.asarray(1 / np.linalg.inv(correlation).diagonal())
+
+    @cached_property
     def columns(self) -> list[Array]:
         """The quantities that each observation is made of."""
         return [np.flatnonzero(row) for row in self.observations.incidence]
+
+    @cached_property
+    def rows(self) -> Array:
+        """For each observation of one quantity: its weight, the least and most of the quantity
+        that meet it, and the fixed variance for a prediction below and above those.
+        """
+        seen = self.observations
+        weights = np.array(
+            [row.sum() if np.count_nonzero(row) == 1 else 1 for row in seen.incidence]
+        )
+        ends = np.sort((np.array([seen.lower, seen.upper]) - self.shift) / weights, axis=0)
+        variances = [
+            [self.fixed_variance(row, side * weight) for row, weight in enumerate(weights)]
+            for side in (1.0, -1.0)
+        ]
+        return np.column_stack([weights, *ends.clip(-self.OPEN, self.OPEN), *variances])
 
     @cached_property
     def direct_rows(self) -> dict[int, int]:
@@ -78,11 +104,7 @@ class Target:
 
     def nearest(self, row: int, values: Array) -> Array:
         """For an observation of one quantity: the nearest values of it that would meet that."""
-        observations, weight = self.observations, self.observations.incidence[row].sum()
-        ends = (
-            np.array([observations.lower[row], observations.upper[row]]) - self.shift[row]
-        ) / weight
-        return np.clip(values, ends.min(), ends.max())
+        return np.asarray(np.clip(values, *self.rows[row, 1:3]))
 
     def fixed_variance(self, row: int, residual: Array) -> Array:
         """The diagonal of `fixed`, with the error bar that faces the prediction."""

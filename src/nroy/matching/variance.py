@@ -6,6 +6,7 @@ correction.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from nroy.problem.run_table import RunTable
 RELEASED = 1e100  # the variance of an output that may rule nothing out
 _CEILING = 2.0  # over the largest variance that a search of the whole box finds
 _PROBES = 256
+_IN_THE_BULK = 1 / 3  # of a margin's excess over 1; the rest shows only in the errors' tails
 
 
 def squared_radius(points: Array) -> Array:
@@ -27,9 +29,20 @@ def squared_radius(points: Array) -> Array:
     return np.asarray(squares - points @ np.ones(points.shape[1]) + points.shape[1] / 4)
 
 
+def thinned(wide: Any, predicted: Any, bulk: float, rest: float) -> Any:
+    """N is never below the `predicted` variance. It takes arrays or, once compiled, numbers."""
+    narrow = np.maximum(bulk * wide, np.minimum(wide, predicted))
+    return narrow + (wide - narrow) * (wide / (wide + rest + 1e-300))
+
+
 @dataclass(frozen=True)
 class CuttingVariance:
-    """(factor correction)^2 clip(margin^2 adjusted variance + nugget, floor, ceiling)"""
+    """W = (factor correction)^2 clip(margin^2 adjusted variance + nugget, floor, ceiling)
+
+    W puts 3 sd where the emulator's errors have a normal's tail. Their variance N = bulk W is
+    smaller. Adding a normal error of variance `rest` thins the tails, so a cut uses
+    N + (W - N) W / (W + rest), which is how the sum's kurtosis falls.
+    """
 
     margin: float = 1.0
     factor: float = 1.0  # infinite if the output may rule nothing out
@@ -38,6 +51,8 @@ class CuttingVariance:
     envelope: tuple[float, float] | None = None  # a lower ceiling, exp(a + b squared_radius)
     correction: float = 1.0  # that later runs called for; it widens predictions too
     noise: float = 1.0  # on the stochastic part of the nugget, which may have tails of its own
+    bulk: float = 1.0
+    rest: float = 0.0  # the observation's error and the discrepancy, on the emulated scale
 
     @property
     def released(self) -> bool:
@@ -50,7 +65,16 @@ class CuttingVariance:
         if self.noise != 1:
             variance = variance + (self.noise - 1) * prediction.stochastic
         ceiling = self.most(squared_radius(points) if self.envelope else None)
-        return np.asarray(np.clip(self._widened(variance), self.least, ceiling))
+        wide = np.clip(self._widened(variance), self.least, ceiling)
+        if not self.rest:
+            return np.asarray(wide)
+        variance = thinned(wide, prediction.variance, self.bulk, self.rest)
+        return np.asarray(np.maximum(variance, self.least))
+
+    def beside(self, rest: float) -> "CuttingVariance":
+        """Where a normal error of this variance is added to the emulator's."""
+        bulk = (1 + _IN_THE_BULK * (self.margin - 1)) / (self.margin * self.factor)
+        return replace(self, bulk=bulk**2, rest=rest)
 
     def _widened(self, variance: Array | float) -> Array:
         widened = RELEASED if self.released else variance * (self.factor * self.correction) ** 2

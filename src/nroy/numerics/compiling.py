@@ -17,6 +17,7 @@ _CHECKSUMS: dict[str, int] = {}  # by module
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile once per installation. Sums are not reordered, which the exponential relies on."""
     # numba keeps machine code under the function's name, and notices edits only to its own file.
+    name = function.__qualname__
     function.__qualname__ += f"_{_checksum(function.__globals__):08x}"
     flags = {"contract", "nnan", "ninf", "nsz"}
     kernel = numba.njit(nogil=True, fastmath=flags, error_model="numpy")(function)
@@ -24,6 +25,7 @@ def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     # is nothing to keep.
     with suppress(RuntimeError, AttributeError):
         kernel.enable_caching()
+    function.__qualname__ = name
     return cast(Callable[_P, _R], kernel)
 
 

@@ -27,7 +27,7 @@ def bridged_mass(points: Array, logs: Array, log_density: LogDensity, rng: Rng) 
     """
     points, logs = points[-_MOST_POINTS:], logs[-_MOST_POINTS:]
     mixture = Mixture.fit(points[::2], clusters_for(points), rng)
-    draws = mixture.draw(_MOST_POINTS, rng)
+    draws = mixture.draw(min(_MOST_POINTS, 2 * len(points)), rng)
     at_draws = log_density(draws, np.full(len(draws), -np.inf)) - mixture.log_density(draws)
     at_points = logs[1::2] - mixture.log_density(points[1::2])
     log = float(np.median(at_points))

@@ -37,6 +37,8 @@ class Thoroughness:
 
 
 THOROUGH, ROUGH = Thoroughness(POPULATION, 12, 40), Thoroughness(800, 2, 3)
+ARRIVING = Thoroughness(800, 2, 0)
+"""For a caller that wants some points of the set, and will move and measure them itself."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def split(
     # Chan and Lai's estimator: the variance follows from how unevenly the ancestors prospered.
     uneven = max(0.0, ((np.bincount(ancestors) / len(points)) ** 2).sum() - 1 / len(start.points))
     error = volume * float(np.sqrt((start.volume_se / start.volume) ** 2 + uneven))
+    if not effort.last_cycles:
+        return RegionSample(volume, error, points, points[:0])
     bridged, bridged_error = bridged_volume(points, contains, rng)
     if 0 < bridged_error < error and abs(bridged - volume) < 3 * error:
         volume, error = bridged, bridged_error

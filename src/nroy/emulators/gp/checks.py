@@ -13,6 +13,7 @@ _MOST_INFLATION = 100.0
 _USUAL_MISSES = 0.03
 _UNRESOLVED = 0.3, 0.6  # cross-validation RMSEs over the output's sd, between which a floor sets in
 _PER_HYPERPARAMETER = 3.0
+_TESTING_A_LINK = 12, 20  # runs: too few to show its errors' tails, and ample
 
 
 def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, CrossValidation]]:
@@ -53,13 +54,32 @@ def margin(emulator: OutputEmulator, runs: int = 0) -> float:
     """The factor on the removable sd, since hyperparameters are estimated and then taken as known.
 
     Averaging over their posterior widens it by about this much, at many times the cost. Where
-    runs share coordinates, the prior for what they cannot identify takes over.
+    runs share coordinates, the prior for what they cannot identify takes over. An input whose
+    effect does not show counts only as far as runs are scarce, since few runs may miss it.
     """
     base = emulator.stages[emulator.cheapest]
-    hyperparameters = 4 + (2 + base.kernel.odds.any()) * len(np.unique(emulator.inputs))
-    scarcity = min(hyperparameters / max(runs or len(base.y), 1), 1.0)
+    inputs = np.array([emulator.inputs_shown, len(np.unique(emulator.inputs))])
+    hyperparameters = 4 + (2 + base.kernel.odds.any()) * inputs
+    shown, every = np.minimum(hyperparameters / max(runs or len(base.y), 1), 1.0)
+    scarcity = shown + (every - shown) * every
     repeats = runs_per_value(base.x) if emulator.unidentified else 1.0
     return float(1 + _PER_HYPERPARAMETER * scarcity / repeats)
+
+
+def margin_at(emulator: OutputEmulator, level: int) -> float:
+    """A link that ample runs have tested needs none, so then it applies to what is inherited.
+
+    A level that owes nothing to those below has the margin of a first level with its runs.
+    """
+    base, stage = emulator.stages[emulator.cheapest], emulator.stages[level]
+    if stage.detached:
+        return margin(emulator, len(stage.y))
+    if stage is base or not (base.validation and stage.validation):
+        return margin(emulator)
+    inherited = stage.gains[0] ** 2 * np.median(base.validation.variance)
+    share = min(inherited / (np.median(stage.validation.variance) + 1e-300), 1.0)
+    needed = np.interp(len(stage.y), _TESTING_A_LINK, (1.0, np.sqrt(share)))
+    return float(1 + (margin(emulator) - 1) * needed)
 
 
 def least_variance(emulator: OutputEmulator, level: int) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.gp.correlations import Correlation
 from nroy.emulators.gp.kernel import Kernel, evaluate_terms
-from nroy.emulators.gp.quasi_newton import Posterior, descend, objective
+from nroy.emulators.gp.quasi_newton import Posterior, descend, objective, variance_matrix
 
 Product = tuple[float, Sequence[int]]
 """A constant times the exponentials of the parameters with these indices."""
@@ -76,8 +76,9 @@ class Model:
 
     @cached_property
     def _distinct_terms(self) -> tuple[Array, Array]:
-        terms, places = np.unique(self.terms, axis=0, return_inverse=True)
-        return terms, places.ravel()
+        keys = self.terms @ [2 * np.abs(self.terms).max(initial=0) + 1, 1]
+        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        return self.terms[first], places
 
     def kernel(self, parameters: Array) -> Kernel:
         terms, places = self._distinct_terms
@@ -91,9 +92,7 @@ class Model:
         return sum((nugget(parameters) for nugget in self.nuggets), self.known)
 
     def variance(self, parameters: Array) -> Array:
-        variance = self.kernel(parameters).matrix(self.features, self.features)
-        variance += np.diag(self.noise(parameters))
-        return variance if self.inherited is None else variance + self.inherited
+        return variance_matrix(self._posterior, parameters)
 
     def with_parameters(self, means: Sequence[float], sds: Sequence[float]) -> "Model":
         """With further parameters, on which nothing depends yet."""

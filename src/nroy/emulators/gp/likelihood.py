@@ -14,6 +14,40 @@ IMPOSSIBLE = 1e12
 
 
 @compiled
+def assembled(
+    values: Array,
+    basis: Array,
+    features: Array,
+    family: Correlation,
+    known: Array,
+    inherited: Array,
+) -> tuple[Array, Array, Array]:
+    """The runs' variance K, their residuals' correlation, and unless that is ANOVA its decay.
+
+    `values` holds the terms' variances, the features' precisions and any odds, the residual
+    variance, and then any number of nuggets for every run. `basis` has a row for each term.
+    `inherited` is added to K unless it is empty.
+    """
+    terms, count = basis.shape
+    anova, middle = family.family == ANOVA.family, terms + features.shape[1]
+    last = middle + anova * features.shape[1]
+    stretch, correlation = np.sqrt(values[terms:middle]), np.empty((count, count))
+    centres, rate = as_centres(features, stretch), np.empty((0, 0))
+    if anova:
+        fill_anova(centres, features.T.copy(), stretch, values[middle:last], correlation)
+    else:
+        fill_squared_distances(centres, features.T.copy(), stretch, correlation)
+        rate = decay_rate(correlation, family)
+        correlate_in_place(correlation.reshape(-1), family)
+    total = covariance(basis * values[:terms].reshape(terms, 1), basis, correlation, values[last])
+    if inherited.size:
+        total += inherited
+    for i in range(count):
+        total[i, i] += known[i] + values[last + 1 + i :: count].sum()
+    return total, correlation, rate
+
+
+@compiled
 def misfit(
     values: Array,
     basis: Array,
@@ -25,33 +59,15 @@ def misfit(
 ) -> tuple[float, Array]:
     """Minus the log likelihood, and its gradient in the logs of `values`.
 
-    `values` holds the terms' variances, the features' precisions and any odds, the residual
-    variance, and then any number of nuggets for every run. `basis` has a row for each term.
-    `inherited` is added to K unless it is empty.
     The gradient is -tr(W dK) / 2, with W = a a^T - K^-1 and a = K^-1 r.
     """
     terms, count = basis.shape
     anova, middle = family.family == ANOVA.family, terms + features.shape[1]
     last = middle + anova * features.shape[1]
-    stretch, correlation = np.sqrt(values[terms:middle]), np.empty((count, count))
-    stretched, odds, centres = (
-        features * stretch,
-        values[middle:last],
-        as_centres(features, stretch),
-    )
-    if anova:
-        fill_anova(centres, features.T.copy(), stretch, odds, correlation)
-    else:
-        fill_squared_distances(centres, features.T.copy(), stretch, correlation)
-        rate = decay_rate(correlation, family)
-        correlate_in_place(correlation.reshape(-1), family)
-    weights = covariance(basis * values[:terms].reshape(terms, 1), basis, correlation, values[last])
-    if inherited.size:
-        weights += inherited
+    stretched, odds = features * np.sqrt(values[terms:middle]), values[middle:last]
+    weights, correlation, rate = assembled(values, basis, features, family, known, inherited)
     for i in range(count):
-        weights[i, i] += (
-            10 * JITTER * weights[i, i] + known[i] + values[last + 1 + i :: count].sum()
-        )
+        weights[i, i] *= 1 + 10 * JITTER
     solved, trace = residuals.copy(), np.zeros(len(values))
     definite, half_log = invert(weights, solved)
     if not definite:

@@ -8,10 +8,14 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.gp.expansion import evaluate
 from nroy.emulators.gp.features import Scaling
+from nroy.emulators.gp.kernel import as_features
 from nroy.emulators.gp.stage import Sites, Stage
 from nroy.emulators.gp.unidentified import Remainder, Unidentified
 from nroy.emulators.prediction import HeldOut, MeanPrediction, Prediction
 from nroy.emulators.transforms import Transform
+
+_COMPARED = 32  # pairs of runs
+_SHOWN = 0.1  # the share of the errors' variance at which an input's effect counts a half
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,23 @@ class OutputEmulator:
             stage: self.unidentified.given(np.vstack([part.x for part in (*stage.chain, stage)]))
             for stage in self.stages.values()
         }
+
+    @cached_property
+    def inputs_shown(self) -> float:
+        """How many inputs have effects that show above the cheapest level's errors."""
+        base = self.stages[self.cheapest]
+        kernel, features = base.kernel, as_features(base.x[:: 1 + len(base.x) // _COMPARED])
+        inputs = np.unique(self.inputs)
+        if base.validation is None:
+            return float(len(inputs))
+        changed = np.zeros((len(inputs), 1, features.shape[1]), bool)
+        changed[:, 0, : len(self.inputs)] = self.inputs == inputs[:, None]
+        moved = np.where(changed, np.roll(features, len(features) // 2, 0), features)
+        moved = moved.reshape(-1, features.shape[1])
+        shared = kernel.matrix(moved, features).reshape(len(inputs), len(features), -1)
+        prior = (kernel.diagonal(moved).reshape(len(inputs), -1) + kernel.diagonal(features)) / 2
+        effects = np.maximum(prior - shared.diagonal(axis1=1, axis2=2), 0).mean(axis=1)
+        return float(np.sum(effects / (effects + _SHOWN * base.error**2 + 1e-300)))
 
     def reaches(self, level: int) -> bool:
         """Whether runs or the user's word support a prediction at this level."""

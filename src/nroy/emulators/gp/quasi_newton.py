@@ -10,7 +10,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.gp.correlations import Correlation
-from nroy.emulators.gp.likelihood import misfit
+from nroy.emulators.gp.likelihood import assembled, misfit
 from nroy.numerics.compiling import compiled
 
 _LONGEST_STEP = 2.0  # in any one logarithm
@@ -31,6 +31,12 @@ class Posterior(NamedTuple):
     residuals: Array
     known: Array
     inherited: Array
+
+
+@compiled
+def variance_matrix(p: Posterior, parameters: Array) -> Array:
+    values = p.constants * np.exp(np.dot(p.exponents, parameters))
+    return assembled(values, p.basis, p.features, p.correlation, p.known, p.inherited)[0]
 
 
 @compiled

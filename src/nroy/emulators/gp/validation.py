@@ -7,13 +7,15 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import Adjustment, factorise
+from nroy.emulators.gp.adjustment import JITTER, Adjustment, factorise
 from nroy.emulators.gp.hyperparameters import Fit, Model
 from nroy.emulators.gp.planes import Planes
 from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.structure import Structure
 from nroy.emulators.gp.unidentified import unidentified
 from nroy.emulators.student import Student
+from nroy.numerics.compiling import compiled
+from nroy.numerics.lapack import invert
 
 FOLDS = 5
 _STEPS = 6  # of the search in a fold, which starts from the whole fit
@@ -68,9 +70,20 @@ class CrossValidation:
 
 def leave_one_out(model: Model, parameters: Array) -> tuple[Array, Array, Array]:
     """Errors, variances and noise in closed form, with the hyperparameters held."""
-    adjustment = Adjustment(factorise(model.variance(parameters)))
-    total, noise = 1 / adjustment.precisions(), model.noise(parameters)
-    return adjustment.solve(model.residuals) * total, np.maximum(total - noise, 0.0), noise
+    errors, total = _each_given_the_others(model.variance(parameters), model.residuals)
+    noise = model.noise(parameters)
+    return errors, np.maximum(total - noise, 0.0), noise
+
+
+@compiled
+def _each_given_the_others(variance: Array, residuals: Array) -> tuple[Array, Array]:
+    """With the least jitter that rounding error allows."""
+    jitter, definite = JITTER, False
+    while not definite and jitter < 10:
+        inverse, solved = variance + np.diag(jitter * np.diag(variance)), residuals.copy()
+        definite, jitter = invert(inverse, solved)[0], 10 * jitter
+    total = 1 / np.diag(inverse)
+    return solved * total, total
 
 
 def refitted_folds(fit: Fit) -> tuple[Array, Array, Array]:

@@ -25,6 +25,7 @@ Kinds = Sequence[type[GroupEmulator]]
 _SAMPLE = Fields("volume", "volume_se", "points", "closest")
 _CUT = Fields("level", "set_aside", "correlation", "order", "screened", "tangents")
 _VARIANCE = Fields("margin", "factor", "floor", "ceiling", "envelope", "correction")
+_OPTIONAL = Fields("noise", "bulk", "rest")
 _TARGET = Fields("shift", "discrepancy", "components")
 _OBSERVATIONS = Fields("lower", "upper", "sd_below", "sd_above", "covariance", "incidence")
 _DISTRIBUTION = Fields("kind", "sd", "shape")
@@ -85,7 +86,15 @@ def _cut_record(cut: Cut) -> dict[str, Any]:
 
 
 def _variance_record(variance: CuttingVariance) -> dict[str, Any]:
-    return _VARIANCE.of(variance) | ({} if variance.noise == 1 else {"noise": variance.noise})
+    usual = _OPTIONAL.of(CuttingVariance())
+    return _VARIANCE.of(variance) | {
+        key: value for key, value in _OPTIONAL.of(variance).items() if value != usual[key]
+    }
+
+
+def _variance(record: Mapping[str, Any]) -> CuttingVariance:
+    optional = _OPTIONAL.read({**_OPTIONAL.of(CuttingVariance()), **record})
+    return CuttingVariance(**_VARIANCE.read(record), **optional)
 
 
 def read_region(
@@ -94,13 +103,7 @@ def read_region(
     emulators = [read_emulator(one, problem, kinds) for one in record["emulators"]]
     cuts: list[Cut] = []
     for cut in record["cuts"]:
-        variances = (
-            {
-                name: CuttingVariance(**_VARIANCE.read(one), noise=one.get("noise", 1.0))
-                for name, one in own.items()
-            }
-            for own in cut["variances"]
-        )
+        variances = ({k: _variance(one) for k, one in own.items()} for own in cut["variances"])
         cuts.append(
             Cut(
                 space=problem.space,
