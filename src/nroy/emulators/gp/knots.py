@@ -63,7 +63,7 @@ class Regression:
         return information, score, np.hstack(variances)
 
     def estimates(self) -> tuple[Array, Array, Array]:
-        """Of f at the knots, less its prior mean; their variance matrix; and the runs' variances."""
+        """Of f at the knots, less its prior mean; their variance; and the runs' variances."""
         information, score, variances = self._sums()
         runs, count = Adjustment(factorise(information)), len(score)
         root = runs.whiten(self._exact.factor[-count:, -count:].T)

@@ -146,7 +146,7 @@ class Stage:
         return self._adjusted[0]
 
     def leverages(self) -> tuple[Array, Array]:
-        """With knots: each run's weight in the mean at that run, and its variance given the rest."""
+        """With knots: each run's weight in the mean there, and its variance given the rest."""
         assert self.validation is not None
         left, noise = self._adjusted[2]
         unknown = np.maximum(self.validation.variance - left, 0.0)
