@@ -74,6 +74,7 @@ def test_a_forecast_keeps_the_modes_of_a_run_together(mixed):
 def test_the_figures_show_each_mode(mixed):
     mixed.forecast()
     assert any("chance" in axes.get_ylabel() for axes in mixed.plot("emulator").axes)
+    assert "chance of each mode" in [axes.get_ylabel() for axes in mixed.plot("regimes").axes]
     later = next(axes for axes in mixed.plot("forecast").axes if axes.get_xlabel() == "later")
     assert len(later.patches) == 4 and all(bar.get_width() < 4 for bar in later.patches)
 

@@ -4,12 +4,19 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.text import Text
 
 from nroy import InputError, StateError, Study
 from nroy.report.catalogue import FIGURES
 from nroy.report.style import IMPLAUSIBILITY
-from tests.support.reports import HOSTILE, awkward, line, make_stale
+from tests.support.reports import (
+    HOSTILE,
+    assert_nothing_is_cut_off,
+    awkward,
+    line,
+    make_stale,
+    texts,
+    words,
+)
 from tests.support.studies import edit, nroy, refusal
 
 
@@ -23,21 +30,7 @@ def study(tmp_path_factory):
     return study
 
 
-def texts(figure):
-    return [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
-
-
-def words(figure):
-    return {text.get_text().replace("\n", "") for text in texts(figure)}
-
-
-def assert_nothing_is_cut_off(figure):
-    inner, outer = figure.get_tightbbox().extents, figure.bbox_inches.extents
-    assert (inner[:2] > outer[:2] - 0.01).all()
-    assert (inner[2:] < outer[2:] + 0.01).all()
-
-
-@pytest.mark.parametrize("name", sorted(FIGURES.keys() - {"conflict", "maps"}))
+@pytest.mark.parametrize("name", sorted(FIGURES.keys() - {"conflict", "maps", "regimes"}))
 def test_each_figure_fits_its_page_and_keeps_names_as_text(study, name):
     figure = study.plot(name)
     assert any(axes.has_data() for axes in figure.axes)

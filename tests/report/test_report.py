@@ -33,7 +33,7 @@ def test_a_study_with_no_wave_shows_its_runs_and_fits_nothing(tmp_path):
     before = contents(study.path)
     assert nroy("report", study, "-o", tmp_path / "first.html").code == 0
     assert contents(study.path) == before
-    assert figures(study) == {"runs"}
+    assert figures(study) == {"runs", "misfits"}
     assert "study.wave" in study.findings()["What next?"]
 
 
@@ -45,8 +45,8 @@ def test_a_study_with_no_observations_shows_its_emulators_and_no_region(tmp_path
 
 def test_stale_waves_are_named_and_their_region_is_not_shown(tmp_path):
     study = make_stale(line(tmp_path / "study"))
-    assert answers(study) == ["Not known", "Not known", "None", "Not known", "Refit"]
-    assert figures(study) == {"runs", "volume", "cuts"}
+    assert answers(study) == [*4 * ["Not known"], "Refit"]
+    assert figures(study) == {"runs", "misfits", "volume", "cuts"}
     text = (study.path / "report.html").read_text("utf-8")
     assert "observation y0 changed" in text
     assert "These waves are stale" in text

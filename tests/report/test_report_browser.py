@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from base64 import b64decode
 from contextlib import contextmanager
@@ -12,10 +13,11 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
+from pypdfium2 import PdfDocument
 
 from nroy import Study
 from nroy.examples import galaxies
-from tests.support.reports import HOSTILE, awkward, line
+from tests.support.reports import HOSTILE, awkward, drawn, line, simulated
 from tests.support.studies import nroy
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -41,9 +43,10 @@ def browser():
 
 
 @contextmanager
-def opened(browser, report):
+def opened(browser, report, **device):
     """On leaving, nothing may have been fetched, logged or raised, nor any dialog shown."""
-    page, events = browser.new_page(viewport={"width": 1280, "height": 900}, offline=True), []
+    device = {"viewport": {"width": 1280, "height": 900}} | device
+    page, events = browser.new_page(offline=True, **device), []
     page.on("request", lambda request: events.append(request.url))
     page.on("console", lambda message: events.append(message.text))
     page.on("pageerror", lambda error: events.append(str(error)))
@@ -146,8 +149,16 @@ def test_the_report_of_a_study_with_nothing_in_it_works(browser, tmp_path):
         expect(page.locator(".answer").last).to_have_text("Make runs")
 
 
-def test_a_hostile_name_shows_as_that_text(browser, tmp_path):
-    with opened(browser, awkward(tmp_path / "study").report()) as page:
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """With suspect runs enough to fold their table."""
+    study = awkward(tmp_path_factory.mktemp("awkward") / "study")
+    study.add(simulated(drawn(13, 2), "<b>coarse").assign(y_4=-9999))
+    return study.report()
+
+
+def test_a_hostile_name_shows_as_that_text(browser, report):
+    with opened(browser, report) as page:
         assert {"region", "surveys", "failures", "active"} <= drawn_figures(page)
         assert page.title() == page.locator("h1").inner_text() == HOSTILE
         assert HOSTILE in page.locator("#the-region td").all_inner_texts()
@@ -156,3 +167,161 @@ def test_a_hostile_name_shows_as_that_text(browser, tmp_path):
         source = page.locator("#figure-active img").first.get_attribute("src")
         assert HOSTILE in ElementTree.fromstring(b64decode(source.partition(",")[2])).itertext()
         assert_brushing_works(page)
+
+
+def squeezed(text):
+    return re.sub(r"[\s\ufffe-]", "", text)
+
+
+def test_paper_has_every_table_and_view_whole_and_no_stranded_heading(browser, report):
+    with opened(browser, report, color_scheme="dark") as page:
+        assert page.locator("details:not([open]) table").count()
+        assert page.locator(".view[hidden]").count()
+        rows = page.locator("tr").all_text_contents()
+        commands = page.locator(".saving code").all_text_contents()
+        headings = page.locator("h2, h3, h4").all_text_contents()
+        sheets = PdfDocument(page.pdf(format="A4"))
+        assert page.locator("details[open]").count() == 0
+    printed = [sheet.get_textpage() for sheet in sheets]
+    for sheet, text in zip(sheets, printed, strict=True):
+        boxes = np.array([text.get_rect(k) for k in range(text.count_rects())])
+        assert boxes[:, 2].max() < sheet.get_width() - 30
+        lowest = boxes[boxes[:, 1].argmin()]
+        assert text.get_text_bounded(0, lowest[1], 1000, lowest[3]).strip() not in headings
+    whole = squeezed("".join(text.get_text_range() for text in printed))
+    assert [one for one in [*rows, *commands] if squeezed(one) not in whole] == []
+    first = sheets[0].render(scale=0.5).to_numpy()
+    assert first.mean() > 230 and first.min() < 100
+
+
+def selection(page):
+    page.evaluate("new Promise(requestAnimationFrame)")
+    ends = page.locator("#inputs .ends:visible input").all()
+    return [page.locator("#selected").inner_text(), *(end.input_value() for end in ends)]
+
+
+def swipe(page, canvas, across, down):
+    """A real touch, which the browser may take for a scroll. It starts a third of the way along."""
+    canvas.evaluate("canvas => canvas.scrollIntoView({block: 'center'})")
+    box, session = canvas.bounding_box(), page.context.new_cdp_session(page)
+    before = page.evaluate("scrollY + document.getElementById('inputs').scrollTop")
+    for step in range(9):
+        x, y = box["x"] + box["width"] / 3 + across * step / 8, box["y"] + 30 + down * step / 8
+        kind = "touchMove" if step else "touchStart"
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    page.wait_for_timeout(120)  # or else it is a fling
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    return page.evaluate("scrollY + document.getElementById('inputs').scrollTop") - before
+
+
+def test_a_selection_survives_a_touch_scroll_and_a_tap(browser, report):
+    phone = {"viewport": {"width": 380, "height": 740}, "has_touch": True, "is_mobile": True}
+    with opened(browser, report, **phone) as page:
+        first, second = page.locator("#inputs canvas").all()[:2]
+        nothing = selection(page)
+        assert swipe(page, first, 50, 3) == 0
+        made = selection(page)
+        assert len(made) == 3 and made[0] != nothing[0]
+        for canvas in (first, second):
+            assert swipe(page, canvas, 12, -150) > 50
+            assert selection(page) == made
+        first.tap()
+        assert selection(page) == made
+        page.locator("#inputs .ends button").first.tap()
+        assert selection(page) == nothing
+
+
+def test_a_selection_survives_a_right_click_and_its_ends_can_be_typed(browser, report):
+    with opened(browser, report) as page:
+        axes = json.loads(page.locator("#linked-data").text_content())["inputs"]
+        place = [axis["name"] for axis in axes].index("mass")
+        canvas = page.locator("#inputs canvas").nth(place)
+        canvas.press("ArrowUp")
+        for end, typed in (("from", "2e3"), ("to", "100000"), ("to", "nonsense")):
+            page.get_by_label(f"mass: {end}").fill(typed)
+            page.get_by_label(f"mass: {end}").press("Enter")
+            made = selection(page)
+        masses = 10 ** np.array(axes[place]["values"])
+        kept = np.sum((masses >= 2e3) & (masses <= 1e5))
+        assert kept and made == [f"{kept} of {len(masses)} samples kept", "2000", "1e5"]
+        canvas.click(button="right")
+        page.mouse.move(canvas.bounding_box()["x"] + 5, canvas.bounding_box()["y"] + 20)
+        assert selection(page) == made
+        canvas.click()
+        assert len(selection(page)) == 1
+
+
+def test_everything_can_be_reached_and_used_by_keyboard(browser, report):
+    with opened(browser, report) as page:
+        stops = "a, button:enabled:not([tabindex='-1']), summary, #inputs canvas, #relative"
+        wanted = page.locator(stops).locator("visible=true")
+        page.evaluate("addEventListener('focusin', event => event.target.dataset.reached = 1)")
+        for _ in range(wanted.count()):
+            page.keyboard.press("Tab")
+        assert wanted.evaluate_all("all => all.every(one => one.dataset.reached)")
+
+        tabs = page.locator("#figure-compared [role=tab]")
+        tabs.first.focus()
+        for key, chosen in (("ArrowRight", 1), ("End", -1), ("ArrowRight", 0), ("ArrowLeft", -1)):
+            page.keyboard.press(key)
+            expect(tabs.nth(chosen)).to_be_focused()
+            shown = page.locator("#figure-compared .view:visible")
+            expect(shown).to_have_attribute("aria-label", tabs.nth(chosen).inner_text())
+
+        page.locator("#inputs canvas[aria-label=scheme]").press("ArrowRight")
+        assert selection(page)[1:] == ["$x^$", "$x^$"]
+        page.keyboard.press("ArrowRight")
+        assert selection(page)[1:] == ["_new", "_new"]
+        page.keyboard.press("Escape")
+        assert len(selection(page)) == 1
+
+
+def saved(page, figure, kind):
+    with page.expect_download() as download:
+        figure.get_by_role("button", name=f"Save {kind}").press("Enter")
+    return download.value.suggested_filename, download.value.path().read_bytes()
+
+
+def test_a_saved_figure_has_all_its_panels_and_its_key(browser, report):
+    with opened(browser, report) as page:
+        page.get_by_role("tab", name="Smoothed").click()
+        figure = page.locator("#figure-runs figure:visible")
+        expect(figure.locator("code")).to_have_text("nroy plot DIR runs --smoothed")
+        keys, panels = figure.locator(".key li").all_inner_texts(), figure.locator("img").count()
+        (name, drawing), (_, picture) = saved(page, figure, "SVG"), saved(page, figure, "PNG")
+    root = ElementTree.fromstring(drawing)
+    assert name == "runs-smoothed.svg" and len(keys) > 2 and panels > 1
+    assert {"Runs against observations: Smoothed", "</script>", *keys} <= set(root.itertext())
+    ids = [node.get("id") for node in root.iter() if node.get("id")]
+    assert len(set(ids)) == len(ids) and sum(one.endswith("figure_1") for one in ids) == panels
+    assert set(re.findall(r'(?:href="|url\()#([^")]+)', drawing.decode())) <= set(ids)
+    image = imread(io.BytesIO(picture))
+    zoom = image.shape[1] / float(root.get("width"))
+    assert zoom > 2
+    for part in root.findall("{*}svg"):  # each panel, and each mark of the key
+        x, y, width, height = (
+            round(zoom * float(part.get(k))) for k in ("x", "y", "width", "height")
+        )
+        assert image[y : y + height, x : x + width, :3].min() < 0.95
+
+
+def contrast(page, selector):
+    """Of its text against the page, as WCAG defines it."""
+    colours = page.locator(selector).first.evaluate(
+        "one => [getComputedStyle(one).color, getComputedStyle(document.body).backgroundColor]"
+    )
+    rgb = np.array([re.findall(r"\d+", colour)[:3] for colour in colours], float) / 255
+    light = ((rgb + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722] + 0.05
+    return light[0] / light[1]
+
+
+def test_dark_mode_has_light_text_and_keeps_the_figures_colours(browser, report):
+    with opened(browser, report) as page:
+        canvas = page.locator("#inputs canvas").first
+        before = canvas.evaluate("c => c.toDataURL()")
+        page.emulate_media(color_scheme="dark")
+        page.evaluate("new Promise(requestAnimationFrame)")
+        for selector in ("h1", ".answer", "dt", "nav a", "td", "th", ".note"):
+            assert contrast(page, selector) > 4.5
+        expect(page.locator(".paper").first).to_have_css("background-color", "rgb(255, 255, 255)")
+        assert canvas.evaluate("c => c.toDataURL()") != before

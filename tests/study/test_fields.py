@@ -11,7 +11,7 @@ from nroy.problem.discrepancy import Discrepancy
 from nroy.problem.field_errors import Errors, Grid, ObservedField, Term
 from nroy.problem.projection import project
 from nroy.tables.netcdf import import_xarray
-from tests.report.test_plot import assert_nothing_is_cut_off, words
+from tests.support.reports import assert_nothing_is_cut_off, words
 
 try:
     xr = import_xarray()

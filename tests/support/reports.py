@@ -1,9 +1,13 @@
 """Small studies that between them have everything a report can show."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
+from matplotlib.text import Text
 
 from nroy import Study
+from nroy.study.verbs.snapshot import snapshot
 
 HOSTILE = "<script>alert(1)</script> $a_b$"
 TIMES = {"y_1": 1.0, "y_2": 2.0, "y_3": 3.0, "y_4": 4.0}
@@ -83,3 +87,28 @@ def make_stale(study):
     file = study.path / "observations.csv"
     file.write_text(file.read_text().replace("0.02", "0.04"))
     return study
+
+
+def texts(figure):
+    return [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
+
+
+def words(figure):
+    return {text.get_text().replace("\n", "") for text in texts(figure)}
+
+
+def assert_nothing_is_cut_off(figure):
+    inner, outer = figure.get_tightbbox().extents, figure.bbox_inches.extents
+    assert (inner[:2] > outer[:2] - 0.01).all()
+    assert (inner[2:] < outer[2:] + 0.01).all()
+
+
+@contextmanager
+def seen(study):
+    """The study as the report sees it."""
+    with study.workspace() as workspace:
+        yield snapshot(workspace)
+
+
+def rows_of(listing):
+    return [dict(zip(listing.columns, row, strict=True)) for row in listing.rows]

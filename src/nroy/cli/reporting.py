@@ -7,8 +7,9 @@ import typer
 from nroy.cli.app import Folder, Jobs, Out, app, study
 
 _FIGURES = (
-    "region, emulator, conflict, runs, curves, maps, surveys, failures, volume, cuts, budget, "
-    "predictions, errors, active, levels, posterior, forecast, sensitivity, effects, experiments"
+    "region, emulator, conflict, runs, curves, maps, misfits, surveys, regimes, failures, volume, "
+    "cuts, budget, predictions, errors, active, levels, corner, posterior, forecast, sensitivity, "
+    "effects, experiments"
 )
 Names = Annotated[
     list[str] | None,

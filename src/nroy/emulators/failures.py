@@ -74,7 +74,8 @@ class Failures:
         else:
             limit = spec.from_unit(unit[order[row : row + 1, column], column])[0]
             where = f"is {'below' if surplus[row, column] > 0 else 'above'} {limit:.2g}"
+        share = f"about {failing.mean():.0%}" if failing.mean() >= 0.01 else "under 1%"
         return (
-            f"Runs fail in about {failing.mean():.0%} of the box, chiefly where {name} {where}. "
+            f"Runs fail in {share} of the box, chiefly where {name} {where}. "
             "Failing rules nothing out, but designs and posteriors keep away from that part."
         )

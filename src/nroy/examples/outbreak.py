@@ -13,10 +13,20 @@ import nroy
 POPULATION = 1_000
 INPUTS: dict[str, dict[str, Any]] = {
     "R0": {"min": 1.5, "max": 4},
-    "infectious_days": {"min": 2, "max": 8},
-    "vaccinated": {"min": 0, "max": 0.25, "role": "control", "observed_at": 0},
+    "infectious_days": {"min": 2, "max": 8, "label": "infectious period", "unit": "days"},
+    "vaccinated": {
+        "min": 0,
+        "max": 0.25,
+        "role": "control",
+        "observed_at": 0,
+        "label": "share vaccinated",
+    },
 }
-OUTPUTS = {"final_size": {"min": 1, "max": POPULATION}, "peak": {"min": 1}, "peak_day": {"min": 0}}
+OUTPUTS = {
+    "final_size": {"min": 1, "max": POPULATION, "label": "final size", "unit": "people"},
+    "peak": {"min": 1, "label": "most ill at once", "unit": "people"},
+    "peak_day": {"min": 0, "label": "day of the peak"},
+}
 OBSERVATIONS = {
     "final_size": {"value": 800, "sd": 15},
     "peak": {"value": 170, "distribution": "poisson"},

@@ -1,5 +1,6 @@
 """How well each emulator predicts runs that it has not seen."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from nroy.emulators.protocol import GroupEmulator
 from nroy.errors import StateError, listing
 from nroy.matching.building import objection
 from nroy.matching.history import History
+from nroy.matching.scores import Scores, sharpness_before_inflation
 from nroy.problem.run_table import RunTable
 
 
@@ -35,9 +37,14 @@ def validation_table(history: History, held_out: RunTable | None, suggest: bool)
             active = np.array(problem.space.names)[
                 slice(None) if shares is None else is_active(shares)
             ]
+            scores: dict[str, Any] = (
+                _scores(tested, (held_out or runs).ids) if tested else {"runs": 0}
+            )
+            if tested and held_out is None:
+                scores["sharpness"] = sharpness_before_inflation(emulator, name, level, runs.unit)
             rows.append(
                 {"output": name, "level": names[level] or "default"}
-                | (_scores(tested, (held_out or runs).ids) if tested else {"runs": 0})
+                | scores
                 | {"active": "; ".join(active), **emulator.describe(name, level)}
                 | {
                     "suggested_transform": suggestions.get(name),
@@ -64,20 +71,9 @@ def _current(history: History) -> tuple[GroupEmulator, RunTable]:
 
 
 def _scores(tested: HeldOut, ids: Array) -> dict[str, Any]:
-    errors = tested.actual - tested.mean
-    size = np.abs(tested.standardised)
-    rmse, spread = float(np.sqrt(np.mean(errors**2))), float(tested.actual.std())
-    worst = (
-        f"{ids[tested.rows[i]]} ({tested.standardised[i]:+.1f})" for i in np.argsort(-size)[:3]
-    )
-    return {
-        "runs": len(errors),
-        "rmse": rmse,
-        "error": rmse / spread if spread else np.nan,
-        "cover": float(np.mean(size <= 3)),
-        "sharpness": float(np.sqrt(np.mean(size**2))),
-        "worst_runs": "; ".join(worst),
-    }
+    rows = np.argsort(-np.abs(tested.standardised))[:3]
+    worst = (f"{ids[tested.rows[i]]} ({tested.standardised[i]:+.1f})" for i in rows)
+    return asdict(Scores.of(tested)) | {"worst_runs": "; ".join(worst)}
 
 
 def _tested(history: History, output: str, level: int, runs: RunTable) -> HeldOut | None:

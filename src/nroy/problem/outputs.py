@@ -25,6 +25,7 @@ class Output(Section):
     description: str | None = None
     label: str | None = None
     unit: str | None = None
+    x_label: str | None = None
     transform: Literal["auto", "none", "log", "sqrt", "logit"] = "auto"
     covariance: Literal["auto", "gaussian", "matern52", "power"] = "auto"
     power: float | None = Field(default=None, gt=0, le=2)

@@ -80,6 +80,7 @@ class Settings(Section):
     format: int
     seed: int = Field(1, ge=0)
     title: str | None = None
+    cost_unit: str | None = None  # of the levels' costs; for the report only
     inputs: dict[str, Input] = Field(min_length=1, max_length=MOST_INPUTS)
     constraints: tuple[StatedConstraint, ...] = Field((), max_length=MOST_CONSTRAINTS)
     priors: tuple[JointPrior, ...] = ()

@@ -19,7 +19,6 @@ class CurveSettings(Output):
     """[curves.NAME]"""
 
     x: tuple[float, ...] | None = Field(default=None, min_length=1, max_length=MOST_POINTS)  # type: ignore[assignment]
-    x_label: str | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -50,7 +49,7 @@ class FieldSettings(Output):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require_own_keys(self, "field", ("curve", "x", "mean", "boundary", "monotone"))
+        _require_own_keys(self, "field", ("curve", "x", "x_label", "mean", "boundary", "monotone"))
         return self
 
     def summary(self, field: str) -> FieldSummary:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import comb
 
 import numpy as np
@@ -24,6 +25,14 @@ class Projection:
     shares: Array  # of the domain, in each cell
 
     @property
+    def passing(self) -> Array:
+        return self.implausibility <= self.cutoff
+
+    @cached_property
+    def depths(self) -> Array:
+        return self.cloud.depth(self.grid, self.shares)
+
+    @cached_property
     def forbidden(self) -> Array:
         """The cells in which the constraints allow nothing."""
         return np.asarray(np.isinf(self.implausibility) & (self.shares == 0))

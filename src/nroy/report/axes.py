@@ -11,7 +11,9 @@ from matplotlib.ticker import Formatter, Locator, MaxNLocator, NullLocator
 
 from nroy.arrays import Array
 from nroy.problem.inputs import Input
-from nroy.report.wording import label, numbers
+from nroy.report.wording import ROW_LETTERS, label, numbers, wrapped
+
+_NONE = np.zeros(0)
 
 
 def round_values(low: float, high: float, most: int, log: bool) -> list[float]:
@@ -44,7 +46,9 @@ class _RoundLog(Locator):
         return (low, high) if low < high else (low / 2, high * 2)
 
 
-class _Plain(Formatter):
+class Plain(Formatter):
+    """Each label is a whole number as it is written in the text, with no common factor."""
+
     def __call__(self, x: float, pos: int | None = None) -> str:
         return numbers([x])[0]
 
@@ -57,7 +61,7 @@ def logarithmic(axis: Axis) -> None:
     axes: Any = axis.axes
     (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log")
     axis.set_major_locator(_RoundLog())
-    axis.set_major_formatter(_Plain())
+    axis.set_major_formatter(Plain())
     axis.set_minor_locator(NullLocator())
 
 
@@ -67,6 +71,7 @@ class InputAxis:
 
     name: str
     spec: Input
+    title: str
     window: tuple[float, float] = (0.0, 1.0)  # in unit coordinates
 
     def place(self, unit: Any) -> Array:
@@ -96,31 +101,50 @@ class InputAxis:
         return values, numbers(values)
 
     def apply(self, axis: Axis, most: int = 5, named: bool = True) -> None:
-        """Call it after drawing. With `most` at 0 there are no ticks."""
+        """With `most` at 0 it has the scale, and is not shown."""
         axes: Any = axis.axes
         if self.spec.scale == "log" and not self.spec.choices:
             logarithmic(axis)
-        places, texts = self.ticks(most) if most else ([], [])
+        (axes.set_xlim if axis is axes.xaxis else axes.set_ylim)(*self.place(self.window))
+        if not most:
+            axis.set_visible(False)
+            return
+        places, texts = self.ticks(most)
         if most > 3 and axis is axes.xaxis and sum(map(len, texts)) > 34:
             places, texts = self.ticks(3)
         axis.set_ticks(places, texts)
         if axis is axes.xaxis and sum(map(len, texts)) > 36:
             axes.tick_params("x", labelrotation=90)
-        (axes.set_xlim if axis is axes.xaxis else axes.set_ylim)(*self.place(self.window))
         if named:
-            axis.set_label_text(label(self.name))
+            name_axis(axis, self.title)
+
+
+def name_axis(axis: Axis, title: str) -> None:
+    """On as many lines as the axis needs."""
+    axes: Any = axis.axes
+    width, height = axes.figure.get_size_inches() / axes.get_gridspec().get_geometry()[::-1]
+    inches = width - 0.9 if axis is axes.xaxis else height - 0.75
+    axis.set_label_text(wrapped(title, max(14, int(14 * inches))))
+
+
+def along_curve(axes: Axes, x: Array, title: str) -> None:
+    """The horizontal axis of a curve."""
+    axes.set_xlim(padded(x))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.ticklabel_format(axis="x", useOffset=False)
+    name_axis(axes.xaxis, title)
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Rows at 0, 1, 2 and so on, from the top."""
-    axes.set_yticks(range(len(names)), [label(name, 31) for name in names])
+    axes.set_yticks(range(len(names)), [label(name, ROW_LETTERS) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params("y", length=0)
 
 
 def rows_size(names: Sequence[str], width: float = 3.2) -> tuple[float, float]:
     """The size of a panel that has a row for each name, and `width` inches beside them."""
-    return width + 0.068 * max(len(label(name, 31)) for name in names), 1.0 + 0.175 * len(names)
+    return width + 0.068 * min(max(map(len, names)), ROW_LETTERS), 1.0 + 0.175 * len(names)
 
 
 def image(axes: Axes, values: Array, **colours: Any) -> Any:
@@ -136,7 +160,12 @@ def image(axes: Axes, values: Array, **colours: Any) -> Any:
     )
 
 
-def robust_limits(values: Array, always: Array, log: bool = False) -> tuple[float, float]:
+def padded(values: Array, log: bool = False) -> tuple[float, float]:
+    """A range that holds all the values, with a margin."""
+    return robust_limits(np.zeros(0), values, log)
+
+
+def robust_limits(values: Array, always: Array = _NONE, log: bool = False) -> tuple[float, float]:
     """A range that holds `always` and all the values, bar any that would flatten the rest."""
     values, always = (np.log(v[v > 0]) if log else v for v in (values.ravel(), always.ravel()))
     values, always = values[np.isfinite(values)], always[np.isfinite(always)]
@@ -148,3 +177,14 @@ def robust_limits(values: Array, always: Array, log: bool = False) -> tuple[floa
     ends = np.array([every.min() - margin, every.max() + margin])
     low, high = np.exp(ends) if log else ends
     return float(low), float(high)
+
+
+def usual(values: Array, log: bool = False) -> Array:
+    """The values, without any that would flatten the rest."""
+    low, high = robust_limits(values, log=log)
+    return np.asarray(values[(values >= low) & (values <= high)])
+
+
+def spaced(count: int, most: int) -> Array:
+    """Up to `most` of `count` rows, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

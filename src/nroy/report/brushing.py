@@ -6,7 +6,8 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.report.atlas import zoomed
-from nroy.report.axes import robust_limits
+from nroy.report.axes import robust_limits, usual
+from nroy.report.naming import curve_of
 from nroy.report.observed import Observed
 from nroy.report.snapshot import Snapshot
 from nroy.report.wording import label
@@ -40,14 +41,8 @@ def _chosen(study: Snapshot) -> tuple[list[list[str]], list[str]]:
 
 
 def _emulated(study: Snapshot, outputs: list[str]) -> tuple[str, Array, dict[str, Array]]:
-    points, level, values = study.samples[:_SAMPLES], study.problem.matched_level, {}
-    space, cuts = study.problem.space, study.history.region.cuts
-    unit = space.complete(points, space.control_setting())
-    for name in dict.fromkeys(outputs):
-        if emulators := [cut.emulator for cut in cuts if cut.trusts(name, level)]:
-            finest = emulators[-1]
-            values[name] = finest.transform(name).backward(finest.mean(name, unit, level))
-    return "closest inputs" if study.history.explored.empty else "samples", points, values
+    noun = "closest inputs" if study.history.explored.empty else "samples"
+    return noun, study.samples[:_SAMPLES], study.means(dict.fromkeys(outputs), _SAMPLES)
 
 
 def _simulated(study: Snapshot, outputs: list[str]) -> tuple[str, Array, dict[str, Array]]:
@@ -62,11 +57,11 @@ def _input(study: Snapshot, name: str, unit: Array, window: Array) -> dict[str, 
     if choices := axis.spec.choices:
         limits, places = [-0.5, len(choices) - 0.5], axis.spec.index(unit).tolist()
         names = [label(choice, 12) for choice in choices]
-        return {"name": name, "limits": limits, "values": places, "choices": names}
+        return {"name": axis.title, "limits": limits, "values": places, "choices": names}
     log = axis.spec.scale == "log"
     ends = _placed(axis.place(window), log)
     values = _plain(_placed(axis.place(unit), log), np.ptp(ends))
-    return {"name": name, "log": log, "limits": ends.tolist(), "values": values}
+    return {"name": axis.title, "log": log, "limits": ends.tolist(), "values": values}
 
 
 def _placed(values: Any, log: bool) -> Array:
@@ -91,26 +86,22 @@ def _marks(observed: list[Observed], log: bool, span: float) -> Any:
     return _plain(_placed(rows, log), span)
 
 
-def _is_log(study: Snapshot, names: list[str]) -> bool:
-    return all(study.problem.outputs[name].transform == "log" for name in names)
-
-
 def _reach(values: Array) -> tuple[float, float]:
     """With no margin, which would swamp the rest of a curve where one point is constant."""
-    low, high = robust_limits(values, np.zeros(0))
-    usual = values[(values >= low) & (values <= high)]
-    return (float(usual.min()), float(usual.max())) if len(usual) else (0.0, 0.0)
+    kept = usual(values)
+    return (float(kept.min()), float(kept.max())) if len(kept) else (0.0, 0.0)
 
 
 def _curve(study: Snapshot, names: list[str], values: dict[str, Array]) -> dict[str, Any]:
     if len(names) < 2:
         return _single(study, names[0], values[names[0]]) if names else {}
-    specs, log = [study.problem.outputs[name] for name in names], _is_log(study, names)
+    specs, log = [study.problem.outputs[name] for name in names], study.is_log(names)
     columns = [_placed(values[name], log) for name in names]
     limits = [_reach(column) for column in columns]
     span = float(np.median(np.diff(limits)))
     return {
-        "name": study.curve_label(specs[0].curve or "outputs"),
+        "name": study.names.curve(curve_of(specs[0])),
+        "across": study.names.x(curve_of(specs[0])),
         "log": log,
         "x": [spec.x for spec in specs],
         "limits": limits,
@@ -120,13 +111,13 @@ def _curve(study: Snapshot, names: list[str], values: dict[str, Array]) -> dict[
 
 
 def _single(study: Snapshot, name: str, values: Array) -> dict[str, Any]:
-    log = _is_log(study, [name])
+    log = study.is_log([name])
     placed, observed = _placed(values, log), _observed(study, name)
     near = _placed([end for one in observed for end in one.allowed], log)
-    low, high = robust_limits(placed, np.zeros(0))
+    low, high = robust_limits(placed)
     limits = robust_limits(placed, near[np.abs(near - (low + high) / 2) < 2 * (high - low)])
     return {
-        "name": name,
+        "name": study.names.title(name),
         "log": log,
         "limits": limits,
         "values": _plain(placed, high - low),

@@ -1,6 +1,7 @@
 """What the report shows, and in what order. Whatever the study lacks is left out."""
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -8,7 +9,7 @@ from typing import TypeAlias
 from nroy.report import listings
 from nroy.report.catalogue import FIGURES
 from nroy.report.charts import Chart
-from nroy.report.figures.region import region, worth_zooming
+from nroy.report.figures.region import Comparison, worth_zooming
 from nroy.report.listings import Listing
 from nroy.report.snapshot import Snapshot, View
 
@@ -17,12 +18,18 @@ _MOST_WAVES = 8
 
 
 @dataclass(frozen=True)
+class Tab:
+    command: str  # that draws the same
+    chart: Callable[[], Chart]
+
+
+@dataclass(frozen=True)
 class Exhibit:
     """A figure, with a tab for each view of it."""
 
     name: str
     title: str
-    tabs: dict[str, Callable[[], Chart]]
+    tabs: dict[str, Tab]
 
 
 Block: TypeAlias = Exhibit | Listing | None
@@ -33,8 +40,8 @@ def contents(study: Snapshot) -> dict[str, list[Block]]:
 
     def figure(name: str, views: dict[str, View] | None = None) -> Exhibit:
         entry = FIGURES[name]
-        tabs = (views or {"": View()}).items()
-        return Exhibit(name, entry.title, {k: partial(entry.chart, study, v) for k, v in tabs})
+        tabs = _tabs(study, name, views or {"": View()}, partial(entry.chart, study))
+        return Exhibit(name, entry.title, tabs)
 
     boxes = {"Whole box": View()} | ({"Zoomed": View(zoom=True)} if worth_zooming(study) else {})
     by_wave = {f"Wave {wave}": View(wave=wave) for wave in _waves(study)[::-1]}
@@ -47,13 +54,18 @@ def contents(study: Snapshot) -> dict[str, list[Block]]:
             figure("region", boxes),
             figure("emulator", by_wave) if len(study.space.names) <= 2 else None,
             listings.inputs(study),
+            _compared(study),
+        ],
+        "Model and data": [
             figure("curves"),
             figure("maps"),
-            Exhibit("compared", "The region by wave and by level", dict(_compared(study))),
+            figure("misfits"),
+            listings.observations(study),
         ],
         "Runs": [
             figure("runs", raw),
             figure("surveys"),
+            figure("regimes"),
             figure("failures"),
             listings.failures(study),
             listings.suspects(study),
@@ -73,7 +85,8 @@ def contents(study: Snapshot) -> dict[str, list[Block]]:
             listings.set_aside(study),
             listings.emulators(study),
         ],
-        "Posterior": [figure("posterior"), figure("forecast"), listings.forecast(study)],
+        "Posterior": [figure("corner"), figure("posterior"), listings.posterior(study)],
+        "Forecast": [figure("forecast"), listings.forecast(study)],
         "Sensitivity": [figure("sensitivity"), figure("effects")],
         "Experiments": [figure("experiments")],
     }
@@ -84,7 +97,7 @@ def _waves(study: Snapshot) -> list[int]:
     return numbers[: _MOST_WAVES // 2] + numbers[_MOST_WAVES // 2 :][-_MOST_WAVES // 2 :]
 
 
-def _compared(study: Snapshot) -> Iterator[tuple[str, Callable[[], Chart]]]:
+def _compared(study: Snapshot) -> Exhibit:
     """Smaller triangles on the same axes, to flick between."""
     base = View(inputs=tuple(study.ranked_inputs[:_COMPARED]))
     views = {f"Wave {wave}": replace(base, wave=wave) for wave in _waves(study)}
@@ -92,5 +105,24 @@ def _compared(study: Snapshot) -> Iterator[tuple[str, Callable[[], Chart]]]:
     for level, name in enumerate(study.level_names):
         if level != study.problem.matched_level:
             views[f"Level {name}"] = replace(base, level=level)
-    for tab, view in views.items():
-        yield tab, partial(region, study, view, shared=True)
+    tabs = _tabs(study, "region", views, Comparison(study, list(views.values())).chart)
+    return Exhibit("compared", "The region by wave and by level", tabs)
+
+
+def _tabs(
+    study: Snapshot, figure: str, views: dict[str, View], chart: Callable[[View], Chart]
+) -> dict[str, Tab]:
+    return {
+        k: Tab(_command(study, figure, view), partial(chart, view)) for k, view in views.items()
+    }
+
+
+def _command(study: Snapshot, figure: str, view: View) -> str:
+    words = ["nroy", "plot", "DIR", figure]
+    if view.wave:
+        words += ["--wave", str(view.wave)]
+    if view.level is not None and len(study.level_names) > 1:
+        words += ["--level", study.level_names[view.level]]
+    words += ["--zoom"] * view.zoom + ["--smoothed"] * view.smoothed
+    words += ["--no-emulator-variance"] * (not view.emulator_variance)
+    return shlex.join(words + [word for name in view.inputs for word in ("--inputs", name)])

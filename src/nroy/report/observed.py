@@ -1,6 +1,11 @@
-"""Observations as the simulator should meet them, drawn the same way in every figure."""
+"""Observations, drawn the same way in every figure.
 
-from dataclasses import dataclass
+The data stand where they were observed. Only the range that is allowed to the simulator takes in
+the discrepancy, and is moved by its mean.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,34 +13,55 @@ from matplotlib.axes import Axes
 from nroy.arrays import Array
 from nroy.matching.target import Target
 from nroy.report.charts import Key
-from nroy.report.style import RED
+from nroy.report.style import CREAM, RED
 
 SPREAD = 3  # every bar and band spans this many sd
-BAND_KEYS = (
-    Key(f"observed, ± {SPREAD} sd of its error", "#f7cfa6", "band"),
-    Key("with the discrepancy", "#fdeedd", "band"),
-)
-BAR_KEY = Key(f"observed, ± {SPREAD} sd: error (thick), with discrepancy (thin)", RED, "o")
+_MEASURED = "#f7cfa6"
 
 
 @dataclass(frozen=True)
 class Observed:
-    """On the scale of one output, with the discrepancy's mean taken off. Ends may be infinite."""
+    """On the scale of one output. Ends may be infinite."""
 
     name: str
     controls: tuple[float, ...]
     value: float  # NaN for an interval
     measured: tuple[float, float]
     allowed: tuple[float, float]
+    shift: float  # the discrepancy's mean: the real system less the simulator
+
+    def without_discrepancy(self) -> "Observed":
+        """To set beside the real system, and not the simulator."""
+        return replace(self, allowed=self.measured, shift=0.0)
 
     def band(self, axes: Axes) -> None:
         """Across axes whose vertical limits are already set."""
         limits = axes.get_ylim()
-        for ends, key in zip((self.allowed, self.measured), BAND_KEYS[::-1], strict=True):
+        for ends, colour in ((self.allowed, CREAM), (self.measured, _MEASURED)):
             low, high = np.clip(ends, *limits)
-            axes.axhspan(low, high, color=key.colour, linewidth=0, zorder=0)
+            axes.axhspan(low, high, color=colour, linewidth=0, zorder=0)
         if np.isfinite(self.value):
-            axes.axhline(self.value, color=RED, linewidth=0.8, zorder=0.5)
+            axes.axhline(self.value, color=RED, linewidth=0.8, zorder=1.5)
+
+
+def band_keys(observed: Iterable[Observed]) -> list[Key]:
+    return _keys(list(observed), (_MEASURED, "band"), (CREAM, "band"))
+
+
+def bar_keys(observed: Iterable[Observed]) -> list[Key]:
+    return _keys(list(observed), (RED, "o"), (RED, "|"))
+
+
+def _keys(observed: list[Observed], *looks: tuple[str, str]) -> list[Key]:
+    texts = []
+    if observed:
+        ranges = all(np.isnan(one.value) for one in observed)
+        texts.append("observed range" if ranges else f"observed, ± {SPREAD} sd of its error")
+    if any(one.shift for one in observed):
+        texts.append("with the discrepancy, and moved by its mean")
+    elif any(one.allowed != one.measured for one in observed):
+        texts.append("with the discrepancy")
+    return [Key(text, *look) for text, look in zip(texts, looks, strict=False)]
 
 
 def observed_outputs(target: Target) -> dict[str, list[Observed]]:
@@ -47,7 +73,7 @@ def observed_outputs(target: Target) -> dict[str, list[Observed]]:
                 observations.quantities[columns[0]].output,
                 observations.incidence[row].sum(),
             )
-            found.setdefault(output, []).append(_observed(target, row, weight))
+            found.setdefault(output, []).append(observed_row(target, row, weight))
     return found
 
 
@@ -56,7 +82,7 @@ def observed_sums(target: Target) -> dict[str, tuple[Observed, dict[str, float]]
     observations = target.observations
     return {
         observations.names[row]: (
-            _observed(target, row, 1.0),
+            observed_row(target, row),
             {observations.quantities[c].output: observations.incidence[row, c] for c in columns},
         )
         for row, columns in enumerate(target.columns)
@@ -64,13 +90,13 @@ def observed_sums(target: Target) -> dict[str, tuple[Observed, dict[str, float]]
     }
 
 
-def _observed(target: Target, row: int, weight: float) -> Observed:
+def observed_row(target: Target, row: int, weight: float = 1.0) -> Observed:
     observations = target.observations
-    ends = np.array([observations.lower[row], observations.upper[row]]) - target.shift[row]
+    ends = np.array([observations.lower[row], observations.upper[row]])
     errors = np.array([observations.sd_below[row], observations.sd_above[row]])
     measured, allowed = (
-        np.sort((ends + SPREAD * np.sqrt(errors**2 + extra) * [-1, 1]) / weight)
-        for extra in (0.0, target.discrepancy[row, row])
+        np.sort((ends - shift + SPREAD * np.sqrt(errors**2 + extra) * [-1, 1]) / weight)
+        for shift, extra in ((0.0, 0.0), (target.shift[row], target.discrepancy[row, row]))
     )
     return Observed(
         observations.names[row],
@@ -78,6 +104,7 @@ def _observed(target: Target, row: int, weight: float) -> Observed:
         float(ends[0] / weight if ends[0] == ends[1] else np.nan),
         (float(measured[0]), float(measured[1])),
         (float(allowed[0]), float(allowed[1])),
+        float(target.shift[row] / weight),
     )
 
 
@@ -88,11 +115,11 @@ def extent(observed: list[Observed], beside: Array) -> Array:
     """
     beside, ends = beside[np.isfinite(beside)], []
     for one in observed:
-        allowed = np.array(one.allowed)
-        if np.isnan(one.value) and len(beside):
-            apart = np.abs(allowed - np.median(beside))
-            allowed = allowed[apart <= max(apart.min(), 2 * np.ptp(beside))]
-        ends += [one.value, *allowed]
+        for span in map(np.array, (one.allowed, one.measured)):
+            if np.isnan(one.value) and len(beside):
+                apart = np.abs(span - np.median(beside))
+                span = span[apart <= max(apart.min(), 2 * np.ptp(beside))]
+            ends += [one.value, *span]
     return np.append(beside, ends)
 
 

@@ -10,18 +10,20 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from nroy.arrays import Progress, silent
 from nroy.errors import counted
 from nroy.report import listings
 from nroy.report.brushing import linked_view
-from nroy.report.charts import Chart, NothingToDrawError, rendered
+from nroy.report.charts import Chart, Easel, NothingToDrawError, rendered
 from nroy.report.contents import Exhibit, contents
 from nroy.report.findings import findings
 from nroy.report.snapshot import Snapshot
 from nroy.report.style import styled
+from nroy.report.wording import VERDICTS
 
 _PIXELS = 100  # to the inch
 
@@ -29,6 +31,7 @@ _PIXELS = 100  # to the inch
 @dataclass(frozen=True)
 class _Image:
     source: str
+    description: str
     width: int
     height: int
 
@@ -52,19 +55,20 @@ def page(study: Snapshot, progress: Progress = silent) -> str:
     total = sum(
         len(b.tabs) for blocks in planned.values() for b in blocks if isinstance(b, Exhibit)
     )
-    done = 0
+    done, easel = 0, Easel()
 
     def drawn(exhibit: Exhibit) -> dict[str, Any] | None:
         nonlocal done
         tabs = []
-        for name, make in exhibit.tabs.items():
+        for name, tab in exhibit.tabs.items():
             progress("Drawing the report", done, total)
             done += 1
             try:
-                chart = make()
+                chart = tab.chart()
             except NothingToDrawError:
                 continue
-            tabs.append({"name": name, "chart": chart, "images": _images(chart)})
+            images = _images(chart, easel)
+            tabs.append({"name": name, "command": tab.command, "chart": chart, "images": images})
         return {"name": exhibit.name, "title": exhibit.title, "tabs": tabs} if tabs else None
 
     sections = {
@@ -75,15 +79,24 @@ def page(study: Snapshot, progress: Progress = silent) -> str:
     return _filled(study, {title: blocks for title, blocks in sections.items() if blocks})
 
 
-def _images(chart: Chart) -> list[_Image]:
+def _images(chart: Chart, easel: Easel) -> list[_Image]:
     with styled():
         return [
             _Image(
                 "data:image/svg+xml;base64," + b64encode(rendered(figure, "svg")).decode(),
+                _described(figure),
                 *(round(_PIXELS * inches) for inches in figure.get_size_inches()),
             )
-            for figure in chart.pieces()
+            for figure in chart.pieces(easel)
         ]
+
+
+def _described(figure: Figure) -> str:
+    """For a reader who cannot see it: its title, and what its axes are."""
+    texts = [text.get_text() for text in figure.texts]
+    for axes in figure.axes:
+        texts += [axes.get_title("left"), axes.get_ylabel(), axes.get_xlabel()]
+    return "; ".join(dict.fromkeys(" ".join(text.split()) for text in texts if text))
 
 
 def _asset(name: str) -> str:
@@ -100,11 +113,15 @@ def _with_code(text: str) -> Markup:
 
 def _filled(study: Snapshot, sections: dict[str, list[Any]]) -> str:
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(_asset),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["with_code"] = _with_code
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    script = "\n".join(map(_asset, ("tabs.js", "canvas.js", "brush.js")))
+    script = "\n".join(map(_asset, ("tabs.js", "saving.js", "canvas.js", "brush.js")))
     problem = study.problem
     sizes = {
         "input": len(problem.space.names),
@@ -112,12 +129,15 @@ def _filled(study: Snapshot, sections: dict[str, list[Any]]) -> str:
         "observation": len(problem.observations),
         "level": len(study.level_names),
     }
-    return environment.from_string(_asset("report.html")).render(
+    return environment.get_template("report.html").render(
         title=study.title,
         outline=[
             counted(many, noun) for noun, many in sizes.items() if noun != "level" or many > 1
         ],
-        verdict=study.status["verdict"],
+        verdict=VERDICTS[study.status["verdict"]],
+        has_fields=bool(problem.settings.fields),
+        whole=study.whole,
+        matched=study.level_names[problem.matched_level] * (len(study.level_names) > 1),
         findings=findings(study),
         sections=sections,
         linked=linked_view(study),

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from nroy.report.naming import Names
 from nroy.report.wording import series
 
 
@@ -21,6 +22,6 @@ def staleness(result: StoredResult) -> str:
     return f"This result is stale: {series(result.stale, 2)}." if result.stale else ""
 
 
-def held(result: StoredResult) -> str:
-    values = [f"{name} = {value}" for name, value in (result.details.get("held") or {}).items()]
+def held(result: StoredResult, names: Names) -> str:
+    values = [names.setting(*pair) for pair in (result.details.get("held") or {}).items()]
     return f"Held fixed: {series(values)}." if values else ""

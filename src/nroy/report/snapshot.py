@@ -1,6 +1,6 @@
 """A study at one moment: all that figures and the report may know of it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,26 +8,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nroy.arrays import Array, Map
-from nroy.emulators.prediction import HeldOut
+from nroy.arrays import Array, Map, Rng
 from nroy.interface import command
 from nroy.matching.cut import Cut
 from nroy.matching.history import History
+from nroy.matching.rules import Rules
+from nroy.matching.runs import Compared, compare, compared_runs
 from nroy.matching.target import Target
 from nroy.matching.wave import Summary, Wave
 from nroy.problem.domain import whole_space
 from nroy.problem.field_errors import Grid, ObservedField
 from nroy.problem.inputs import Space
+from nroy.problem.observations import Quantity
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 from nroy.problem.surveys import Survey
 from nroy.report.atlas import Atlas
 from nroy.report.axes import InputAxis
 from nroy.report.charts import NothingToDrawError
+from nroy.report.checks import Checks
 from nroy.report.constraints import Constraint, constraints
+from nroy.report.emulated import emulated
+from nroy.report.misfits import Misfits
+from nroy.report.naming import Names, curve_of
 from nroy.report.observed import Observed, observed_outputs, observed_sums
 from nroy.report.results import StoredResult
 from nroy.report.wording import percent, series
+
+_DECADES = 1e3  # the ratio of an output's values from which its axis is logarithmic
 
 
 @dataclass(frozen=True)
@@ -88,8 +96,33 @@ class Snapshot:
         """The words that name a level, where there are several."""
         return f"level {self.level_names[level]}" if len(self.level_names) > 1 else ""
 
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.problem)
+
     def axis(self, name: str) -> InputAxis:
-        return InputAxis(name, self.problem.space.inputs[name])
+        return InputAxis(name, self.problem.space.inputs[name], self.names.title(name))
+
+    def is_log(self, outputs: Collection[str]) -> bool:
+        """Whether to draw them on a log axis: if that scale is stated, or the runs span decades."""
+        if all(self.problem.outputs[name].transform == "log" for name in outputs):
+            return True
+        values = np.concatenate([self.runs.column(name) for name in outputs])
+        if not len(values := values[np.isfinite(values)]) or values.min() <= 0:
+            return False
+        if any(min(one.measured) <= 0 for name in outputs for one in self.observed.get(name, ())):
+            return False
+        low, high = np.quantile(values, [0.05, 0.95])
+        return bool(high > _DECADES * low)
+
+    def rng(self) -> Rng:
+        """A new one for each figure, so that none depends on those before it."""
+        return np.random.default_rng(self.problem.settings.seed)
+
+    def point(self, values: Mapping[str, Any]) -> Array:
+        """In the region's unit coordinates, and NaN for an input that is not given."""
+        inputs = self.space.inputs.items()
+        return np.array([spec.to_unit([values.get(name, np.nan)])[0] for name, spec in inputs])
 
     @property
     def waves(self) -> tuple[Wave, ...]:
@@ -112,14 +145,65 @@ class Snapshot:
 
     @cached_property
     def atlas(self) -> Atlas:
-        rng = np.random.default_rng(self.problem.settings.seed)
-        return Atlas(self.history, rng)
+        return Atlas(self.history, self.rng())
+
+    @cached_property
+    def _checks(self) -> dict[Cut, Checks]:
+        return {}
+
+    def checks(self, view: View | None = None) -> Checks:
+        cut = self.wave(view or View())[1]
+        if cut not in self._checks:
+            self._checks[cut] = Checks(cut, self.runs.named(cut.runs), len(self.level_names))
+        return self._checks[cut]
+
+    @property
+    def conflict(self) -> Mapping[str, Any] | None:
+        """Why the region is empty, if it is."""
+        return self.summaries[-1].conflict if self.waves else None
+
+    @property
+    def worst_conflict(self) -> float:
+        """The largest implausibility of any wave's closest input, which colour scales must show."""
+        return max((s.conflict["implausibility"] for s in self.summaries if s.conflict), default=0)
 
     @cached_property
     def samples(self) -> Array:
         """Uniform over the region or, if it is empty, the points that came closest."""
         last = self.history.explored
         return last.closest if last.empty else last.points
+
+    @property
+    def sampled(self) -> str:
+        """What the samples stand for."""
+        return "closest inputs" if self.history.explored.empty else "region"
+
+    def means(self, outputs: Iterable[str], most: int) -> dict[str, Array]:
+        """At the first samples, of each output that a wave has a trusted emulator of."""
+        names, controls = list(outputs), self.problem.space.control_setting()
+        quantities = [Quantity(name, controls) for name in names]
+        found = emulated(self.history.region, quantities, self.samples[:most])
+        return {k: own for k, own in zip(names, found, strict=True) if not np.isnan(own).all()}
+
+    @cached_property
+    def compared(self) -> list[Compared]:
+        """The runs at the matched level, against the observations made at their controls."""
+        runs = self.runs[(self.runs.level == self.problem.matched_level) & ~self.runs.failed]
+        if not len(runs):
+            return []
+        rules = Rules(self.summaries[-1].cutoffs if self.waves else {})
+        runs = compared_runs(runs, self.problem)
+        return list(compare(runs, self.target, rules, self.problem.space))
+
+    @cached_property
+    def misfits(self) -> Misfits:
+        if not len(self.target):
+            raise NothingToDrawError("The study has no observations. Add them to study.toml.")
+        samples = {self.sampled: self.samples} if self.waves else {}
+        if samples and (stored := self.results.get("posterior")) and not stored.stale:
+            draws, inputs = stored.tables["draws"], self.space.inputs.items()
+            samples["posterior"] = np.column_stack([v.to_unit(list(draws[k])) for k, v in inputs])
+        return Misfits.of(self.target, self.history.region, samples, self.compared, self.rng())
 
     @cached_property
     def unexplored(self) -> str:
@@ -130,7 +214,7 @@ class Snapshot:
         judged = np.any([cut.explored.contains(self.samples) for cut in cutting], axis=0)
         if judged.all():
             return ""
-        names = series(cutting[-1].explored.inputs(self.space), 3)
+        names = series(map(self.names.of, cutting[-1].explored.inputs(self.space)), 3)
         return f"{percent(1 - judged.mean())} of the region lies beyond the runs in {names}."
 
     @cached_property
@@ -138,10 +222,7 @@ class Snapshot:
         """What the region says of each input, the most constrained first."""
         if not self.cuts:
             return []
-        cut, influence = self.history.region.cuts[-1], np.zeros(len(self.problem.space.names))
-        for name in [name for name in self.ranked_outputs if cut.trusts(name, cut.level)][:3]:
-            if (shares := cut.emulator.input_shares(name, cut.level)) is not None:
-                influence += np.nan_to_num(shares)
+        influence = self.checks().influence(self.ranked_outputs[:3])
         return constraints(self.space, self.samples, influence[self.problem.space.free_columns])
 
     @property
@@ -166,9 +247,12 @@ class Snapshot:
         observed = (o for n in self.ranked_observations for o in observations.outputs_of(rows[n]))
         return list(dict.fromkeys([*observed, *self.problem.outputs]))
 
-    def outputs(self, view: View, among: Collection[str], most: int) -> list[str]:
-        """Those asked for, or else the first few by rank."""
-        names = [name for name in view.outputs or self.ranked_outputs if name in among]
+    def outputs(
+        self, view: View, among: Collection[str], most: int, first: Iterable[str] = ()
+    ) -> list[str]:
+        """Those asked for, or else a few: any that come `first`, and then the rest by rank."""
+        ranked = view.outputs or dict.fromkeys([*first, *self.ranked_outputs])
+        names = [name for name in ranked if name in among]
         if not names:
             raise NothingToDrawError(
                 "None of those outputs has what this figure shows. Try others."
@@ -181,21 +265,12 @@ class Snapshot:
         curves: dict[str, dict[str, float]] = {}
         for name, spec in self.problem.outputs.items():
             if spec.x is not None:
-                curves.setdefault(spec.curve or "outputs", {})[name] = spec.x
+                curves.setdefault(curve_of(spec), {})[name] = spec.x
         return {
             curve: dict(sorted(places.items(), key=lambda item: item[1]))
             for curve, places in curves.items()
             if len(set(places.values())) > 1
         }
-
-    def curve_label(self, curve: str) -> str:
-        """With its outputs' description, if they share one."""
-        described = {self.problem.outputs[name].description for name in self.curves[curve]}
-        return ": ".join(filter(None, [curve, *(described if len(described) == 1 else ())]))
-
-    def x_label(self, curve: str) -> str:
-        declared = self.problem.settings.curves.get(curve)
-        return (declared and declared.x_label) or "x"
 
     def stretches(self, curve: str) -> list[list[str]]:
         """The whole curve, and first its observed part if that is too short to see otherwise."""
@@ -233,24 +308,6 @@ class Snapshot:
         """Each reference run's outputs, and any inputs that its file gives."""
         statements = self.problem.settings.discrepancy
         return [self.problem.files[s.name].iloc[0] for s in statements if s.kind == "reference"]
-
-    def runs_of(self, cut: Cut) -> RunTable:
-        """The runs that a cut was given, in its order."""
-        return self.runs.named(cut.runs)
-
-    def levels(self, cut: Cut, output: str) -> list[int]:
-        """Those at which a cut emulates the output."""
-        return [k for k in range(len(self.level_names)) if cut.emulator.reaches(output, k)]
-
-    def tested(self, cut: Cut) -> dict[int, dict[str, HeldOut]]:
-        """By level and output, the cross-validation of a cut's emulators, valid or not."""
-        emulator, unit = cut.emulator, self.runs.named(cut.runs).unit
-        found: dict[int, dict[str, HeldOut]] = {}
-        for name in emulator.outputs:
-            for level in () if emulator.is_constant(name) else self.levels(cut, name):
-                if (tested := emulator.held_out(name, level, unit)) and len(tested.rows):
-                    found.setdefault(level, {})[name] = tested
-        return dict(sorted(found.items()))
 
     def result(self, name: str, verb: str) -> StoredResult:
         if name not in self.results:

@@ -18,7 +18,8 @@ BLUE, SKY, ORANGE, RED, GREEN, PINK = (
     "#009e73",
     "#cc79a7",
 )
-CATEGORIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#6a51a3", "#8c6d31", "#999933", "#44aa99")
+PALE_BLUE, GREY, PURPLE, CREAM = "#9cc6e6", "#b4bcc6", "#6a51a3", "#fdeedd"
+CATEGORIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, PURPLE, "#8c6d31", "#999933", "#44aa99")
 MARKERS = "osD^vP<>Xh"
 
 
@@ -38,6 +39,7 @@ IMPLAUSIBILITY = ListedColormap(
 """Deep blues below the cutoff, which lies at the middle, and pale sand above it."""
 DEPTH = _ramp("#dcefe3", "#86c9b0", "#2b9485", "#0b4f4f").with_extremes(bad=PAPER)
 SHARES = _ramp("#f7f9fb", "#a6cbe7", "#3b86c0", "#0a2f5c").with_extremes(bad="#dddddd")
+DENSITY = _ramp("#f5f9fc", "#c3dcef", PALE_BLUE, "#62aadc", "#3b86c0")
 _WAVES = _ramp("#c9b173", "#6dbba0", "#3f96c4", "#123f7a")
 
 _SETTINGS: dict[Any, Any] = {

@@ -6,6 +6,14 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+VERDICTS = {
+    "continue": "in progress",
+    "converged": "converged",
+    "budget": "budget spent",
+    "empty": "nothing matches",
+    "stale": "out of date",
+}
+ROW_LETTERS = 31  # in the name of a figure's row
 MINUS, TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
 
 
@@ -20,13 +28,24 @@ def number(value: float, digits: int = 3, terse: bool = False) -> str:
     return raised if mantissa == "1" else f"{mantissa.replace('-', MINUS)}{TIMES}{raised}"
 
 
+def _digits(values: Sequence[float]) -> int:
+    """Enough to show the gaps between them, however large their offset."""
+    ratios = [max(abs(a), abs(b)) / (b - a) for a, b in pairwise(sorted(set(values)))]
+    return min(15, max(3, math.ceil(math.log10(max(ratios, default=1))) + 2))
+
+
 def numbers(values: Sequence[float]) -> list[str]:
-    """With digits enough to show the gaps between them, however large their offset."""
-    ordered = sorted(set(values))
-    ratios = [max(abs(a), abs(b)) / (b - a) for a, b in pairwise(ordered)]
-    digits = min(15, max(3, math.ceil(math.log10(max(ratios, default=1))) + 2))
+    """In one style, and told apart."""
+    shown = _digits(values)
     terse = any(value and not 1e-3 <= abs(value) < 1e5 for value in values)
-    return [number(value, digits, terse) for value in values]
+    return [number(value, shown, terse) for value in values]
+
+
+def alike(values: Sequence[float]) -> list[str]:
+    """With the digits that their whole range needs, and blank where they are not finite."""
+    known = list(filter(math.isfinite, values)) or [0.0]
+    shown = _digits([min(known), max(known)])
+    return [number(value, shown) if math.isfinite(value) else "" for value in values]
 
 
 def percent(share: float) -> str:
@@ -53,6 +72,12 @@ def sentences(*parts: str | None) -> str:
     return " ".join(filter(None, parts))
 
 
+def undrawn(names: Iterable[str], which: str = "") -> str:
+    """The sentence that says what a figure leaves out, if it leaves out anything."""
+    listed = series(names, 6)
+    return f"Not drawn{f', {which}' * bool(which)}: {listed}." * bool(listed)
+
+
 def label(name: object, most: int = 34) -> str:
     """A user's text on one line of a figure."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
@@ -60,11 +85,16 @@ def label(name: object, most: int = 34) -> str:
 
 
 def wrapped(name: str, width: int) -> str:
-    """On up to three lines, broken between words, after underscores or before capitals."""
-    lines = [""]
-    for word in re.split(r"(?<=[_ /])|(?<=[a-z])(?=[A-Z<])", label(name, 3 * width - 6)):
+    """On a few lines, broken between words, after underscores or before capitals.
+
+    A unit in brackets is kept on one line if it fits.
+    """
+    text, lines = label(name, max(48, 3 * width - 6)), [""]
+    unit = re.search(rf"\([^(]{{1,{width - 2}}}\)$", text)
+    words = re.split(r"(?<=[_ /])|(?<=[a-z])(?=[A-Z<])", text[: unit.start()] if unit else text)
+    for word in [*words, unit[0]] if unit else words:
         for piece in (word[start : start + width] for start in range(0, len(word), width)):
-            if len(lines[-1]) + len(piece) > width:
+            if len(lines[-1]) + len(piece.rstrip()) > width:
                 lines.append("")
             lines[-1] += piece
     return "\n".join(lines)

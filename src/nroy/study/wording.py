@@ -32,6 +32,8 @@ def count_by_level(counts: dict[str, int]) -> str:
 
 def describe_wave(summary: Summary, constrained: bool) -> str:
     head = f"Wave {summary.number}, on {count_by_level(summary.runs)}"
+    if sum(summary.runs.values()) < len(summary.run_ids):
+        head += f" (of the {len(summary.run_ids):,} completed)"
     if summary.verdict == "empty":
         lines = [f"{head}: nothing is left. Verdict: empty.", *describe_conflict(summary.conflict)]
     elif summary.observations:

@@ -20,7 +20,7 @@ MOST_RIVALS = 24
 """On a longer curve, only this many points have an emulator of their own as well."""
 _CLEARLY_BETTER = 0.8  # the ratio of errors at which every observed point gets one after all
 _PROBES = 128
-_OWN_KEYS = {"x", "description", "formerly", "label", "unit"}
+_OWN_KEYS = {"x", "description", "formerly", "label", "unit", "x_label"}
 
 
 def joint_groups(ensemble: Ensemble) -> list[list[str]]:

@@ -53,10 +53,10 @@ DISCREPANCY: list[dict[str, Any]] = [
     {"name": "reference run", "kind": "reference", "file": "reference.csv"},
 ]
 
-_DESCRIPTIONS = {
-    "smf": "log10 galaxies per Mpc^3 and dex",
-    "size": "log10 radius in kpc; synthetic target",
-    "metallicity": "12 + log10(O/H); synthetic target",
+_LABELS = {
+    "smf": {"label": "log10 abundance", "unit": "per Mpc³ and dex"},
+    "size": {"label": "log10 radius", "unit": "kpc", "description": "synthetic target"},
+    "metallicity": {"label": "12 + log10(O/H)", "description": "synthetic target"},
 }
 
 
@@ -66,7 +66,7 @@ def _statement() -> dict[str, Any]:
         "inputs": INPUTS,
         "levels": LEVELS,
         "outputs": {
-            name: {"curve": curve, "x": x, "description": _DESCRIPTIONS[curve]}
+            name: {"curve": curve, "x": x, "x_label": "log10 stellar mass (suns)", **_LABELS[curve]}
             for name, (curve, x) in OUTPUTS.items()
         },
         "discrepancy": DISCREPANCY,

@@ -1,5 +1,6 @@
 """One wave's emulators along an input, beside the runs, the observation and the implausibility."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -10,14 +11,14 @@ from nroy.arrays import Array
 from nroy.emulators.protocol import GroupEmulator
 from nroy.matching.region import Region
 from nroy.report.atlas import zoomed
-from nroy.report.axes import InputAxis, image, logarithmic, robust_limits
-from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
+from nroy.report.axes import InputAxis, image, logarithmic, name_axis, robust_limits
+from nroy.report.charts import NARROW, WIDE, Chart, Key, NothingToDrawError, Panel
 from nroy.report.figures.triangle import forbid, implausibility_bar, implausibility_scale
-from nroy.report.observed import BAND_KEYS, SPREAD, extent
+from nroy.report.observed import SPREAD, band_keys, extent
 from nroy.report.projections import nominal_cutoff
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import BLUE, INK, MUTED, RED
-from nroy.report.wording import label, number, series
+from nroy.report.wording import sentences, series, undrawn
 
 _STEPS, _MAP_STEPS = 400, 90
 _NEAR = 0.06  # a run is drawn on a slice if it lies within this share of every other range
@@ -31,30 +32,32 @@ def emulator(study: Snapshot, view: View) -> Chart:
     reached = [name for name in finest.emulator.outputs if finest.emulator.reaches(name, level)]
     if not reached:
         raise NothingToDrawError("No emulator reaches that level. Add runs there.")
-    found, names = study.waves[count - 1].found, view.inputs or study.ranked_inputs[:2]
-    centre = found.closest[0] if found.empty else _most_central(found.points)
+    names, samples = view.inputs or study.ranked_inputs[:2], study.samples
+    centre = samples[0] if study.history.explored.empty else _most_central(samples)
     regions = [study.history.after(number + 1).region_at(level) for number in range(count)]
     region, cuts = regions[-1], regions[-1].rules_out
-    outputs = study.outputs(view, reached, 5 if len(names) == 1 else 2)
-    panels = []
+    outputs = study.outputs(view, reached, 5 if len(names) == 1 else 2, study.checks().weak)
+    modes, draws = finest.emulator.has_modes, list[Callable[[Axes], None]]()
     for name in names:
         axis = study.axis(name)
         if view.zoom and not axis.spec.choices:
-            axis = replace(axis, window=tuple(zoomed(study.samples)[study.space.names.index(name)]))
+            axis = replace(axis, window=tuple(zoomed(samples)[study.space.names.index(name)]))
         cut = _Slice(study, regions, level, centre, axis)
-        panels += [Panel(partial(cut.draw_output, output)) for output in outputs]
-        panels += [Panel(cut.draw_chance)] * finest.emulator.has_modes
-        panels += [Panel(cut.draw_implausibility)] * cuts
+        draws += [partial(cut.draw_output, output) for output in outputs]
+        draws += [cut.draw_chance] * modes + [cut.draw_implausibility] * cuts
+    columns = min(3 + modes, len(draws) // len(names))
+    panels = [Panel(draw, NARROW if columns == 4 else WIDE) for draw in draws]
     if len(centre) == len(region.domain.columns) == 2 and cuts:
         panels.append(Panel(partial(_map, study, region)))
     keys = [
-        Key("each mode's mean" if finest.emulator.has_modes else "emulator's mean", BLUE),
+        Key("each mode's mean" if modes else "emulator's mean", BLUE),
         Key(f"± {SPREAD} sd", _BAND, "band"),
         Key("run", INK, "o"),
     ]
-    keys += [*BAND_KEYS, Key("cutoff", RED, "dashed"), Key("not ruled out", _LEFT, "band")] * cuts
+    keys += band_keys(one for name in outputs for one in study.observed.get(name, []))
+    keys += [Key("cutoff", RED, "dashed"), Key("not ruled out", _LEFT, "band")] * cuts
     held = study.space.frame(centre[None]).iloc[0].items()
-    through = series(f"{k} = {number(v) if isinstance(v, float) else v}" for k, v in held)
+    through = series(study.names.setting(k, v) for k, v in held)
     return Chart(
         "An input is ruled out where the emulator's band is far from the observation's, which is "
         "where the implausibility rises above the cutoff."
@@ -62,8 +65,12 @@ def emulator(study: Snapshot, view: View) -> Chart:
         else "The band shows how unsure the emulator is between the runs.",
         panels,
         keys,
-        f"The slices pass through {through}, and show only the runs near them." * (len(centre) > 1),
-        columns=min(3 + finest.emulator.has_modes, len(outputs) + cuts + finest.emulator.has_modes),
+        sentences(
+            f"The slices pass through {through}, and show only the runs near them."
+            * (len(centre) > 1),
+            undrawn(study.names.of(name) for name in reached if name not in outputs),
+        ),
+        columns=columns,
     )
 
 
@@ -112,11 +119,10 @@ class _Slice:
         unit, emulator = cut.space.complete(self._usable, controls), cut.emulator
         modes = [one for one, _ in emulator.regimes] if emulator.has_modes else [emulator]
         lows, means, highs = np.swapaxes([self._band(one, output, unit) for one in modes], 0, 1)
-        log = study.problem.outputs[output].transform == "log"
-        if log:
+        if log := study.is_log([output]):
             logarithmic(axes.yaxis)
         for low, mean, high in zip(lows, means, highs, strict=True):
-            axes.fill_between(self._x, low, high, color=_BAND, alpha=0.8, linewidth=0)
+            axes.fill_between(self._x, low, high, color=_BAND, alpha=0.7, linewidth=0)
             axes.plot(self._x, mean, color=BLUE)
         x, y = self._runs(output, controls)
         axes.plot(x, y, "o", color=INK, markersize=3.5 if len(x) < _CROWD else 1.2)
@@ -124,7 +130,7 @@ class _Slice:
         axes.set_ylim(robust_limits(band, extent(observed, np.append(y, means)), log))
         for one in observed:
             one.band(axes)
-        axes.set_ylabel(label(output))
+        name_axis(axes.yaxis, study.names.title(output))
         if output in cut.set_aside:
             axes.set_title("set aside", color=RED)
         self.axis.apply(axes.xaxis)
@@ -142,7 +148,10 @@ class _Slice:
         self.axis.apply(axes.xaxis)
 
     def _runs(self, output: str, controls: tuple[float, ...]) -> tuple[Array, Array]:
-        space, runs = self.study.problem.space, self.study.runs_of(self.regions[-1].cuts[-1])
+        space, runs = (
+            self.study.problem.space,
+            self.study.runs.named(self.regions[-1].cuts[-1].runs),
+        )
         column = space.names.index(self.axis.name)
         apart = np.abs(runs.unit - space.snap(space.complete(self.centre[None], controls)))
         apart[:, column] = 0
@@ -172,11 +181,11 @@ def _map(study: Snapshot, region: Region, axes: Axes) -> None:
     cutoff = nominal_cutoff(region)
     values, allowed = np.full(len(points), np.inf), region.domain.contains(points)
     values[allowed] = np.maximum(cutoff + region.excess(points[allowed], study.mapper), 0)
-    scale = implausibility_scale(cutoff, values.min() if allowed.any() else 0.0)
+    scale = implausibility_scale(cutoff, study.worst_conflict)
     image(axes, values.reshape(_MAP_STEPS, -1), cmap=scale.cmap, norm=scale.norm)
     forbid(axes, ~allowed.reshape(_MAP_STEPS, -1))
     across, up = map(study.axis, study.space.names)
-    runs = study.runs_of(region.cuts[-1]).unit[:, study.problem.space.free_columns]
+    runs = study.runs.named(region.cuts[-1].runs).unit[:, study.problem.space.free_columns]
     x, y = across.place(runs[:, 0]), up.place(runs[:, 1])
     axes.plot(x, y, "o", color=INK, mec="white", mew=0.4, markersize=3)
     across.apply(axes.xaxis, 4)

@@ -7,13 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from nroy.errors import counted
 from nroy.report.axes import name_rows, rows_size
 from nroy.report.charts import Chart, Key, Panel
 from nroy.report.results import staleness
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import BLUE, INK, ORANGE, SKY
-from nroy.report.wording import sentences
+from nroy.report.wording import sentences, undrawn
 
 _MOST_ROWS = 20
 _KEYS = (
@@ -25,15 +24,13 @@ _KEYS = (
 
 def experiments(study: Snapshot, view: View) -> Chart:
     result = study.result("experiments", "experiments")
-    ranking = _by_experiment(result.tables["ranking"], "rank")
+    ranking = _by_experiment(study, result.tables["ranking"], "rank")
     tables = {"each alone": ranking.head(_MOST_ROWS)}
     if "chosen" in result.tables:
         tables["the chosen set, adding one at a time"] = _by_experiment(
-            result.tables["chosen"], "step"
+            study, result.tables["chosen"], "step"
         ).head(_MOST_ROWS)
-    notes = [
-        f"Not drawn: {counted(len(ranking) - _MOST_ROWS, 'other')}." * (len(ranking) > _MOST_ROWS)
-    ]
+    notes = [undrawn(ranking["name"][_MOST_ROWS:])]
     if (criterion := result.details.get("criterion", "space_reduction")) != "space_reduction":
         notes.append(f"The order is that of {criterion.replace('_', ' ')}.")
     return Chart(
@@ -49,9 +46,10 @@ def experiments(study: Snapshot, view: View) -> Chart:
     )
 
 
-def _by_experiment(table: pd.DataFrame, counter: str) -> pd.DataFrame:
+def _by_experiment(study: Snapshot, table: pd.DataFrame, counter: str) -> pd.DataFrame:
     """An experiment of several measurements has a row for each, all with the same figures."""
-    return table.drop_duplicates(counter).astype({"name": str})
+    table = table.drop_duplicates(counter)
+    return table.assign(name=table["name"].astype(str).map(study.names.observation))
 
 
 def _limited(table: pd.DataFrame) -> pd.Series:

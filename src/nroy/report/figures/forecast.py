@@ -5,23 +5,22 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from nroy.arrays import Array
 from nroy.errors import counted
 from nroy.inference.forecasting import QUANTILES
 from nroy.interface import command
-from nroy.report.axes import name_rows, robust_limits
+from nroy.report.axes import along_curve, name_axis, name_rows, padded, rows_size
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.report.observed import BAR_KEY, bars, extent
+from nroy.report.observed import bar_keys, bars, extent
 from nroy.report.results import held, staleness
 from nroy.report.snapshot import Snapshot, View
-from nroy.report.style import BLUE, MUTED
-from nroy.report.wording import label, sentences, series, wrapped
+from nroy.report.style import BLUE, MUTED, PALE_BLUE
+from nroy.report.wording import label, sentences, series
 
 _MOST_PANELS = 9
 _RARE = 0.005  # a mode with less chance is not drawn
-_LOOKS = {"prior": (MUTED, "#dfe3e8"), "posterior": (BLUE, "#9cc6e6")}
+_LOOKS = {"prior": (MUTED, "#dfe3e8"), "posterior": (BLUE, PALE_BLUE)}
 
 
 def forecast(study: Snapshot, view: View) -> Chart:
@@ -39,7 +38,8 @@ def forecast(study: Snapshot, view: View) -> Chart:
                     on_curve |= set(rows["output"])
     for name, rows in table[~table["output"].isin(on_curve)].groupby("output", sort=False):
         height = 1.1 + 0.3 * rows["setting"].nunique()
-        panels.append(Panel(partial(_ranges, name, rows), (3.8, height)))
+        width = max(3.8, rows_size(list(rows["setting"]), 2.2)[0])
+        panels.append(Panel(partial(_ranges, study.names.title(name), rows), (width, height)))
     if not panels:
         raise NothingToDrawError(
             f"The forecast has none of those outputs. Run {command('forecast')}."
@@ -52,17 +52,23 @@ def forecast(study: Snapshot, view: View) -> Chart:
     ]
     undrawn = f"Not drawn: {counted(len(panels) - len(shown), 'panel')}." * (shown != panels)
     before = table[table["when"] == "prior"]
-    perfect = series(before.loc[before["structural"] == 0, "output"].unique(), 3)
+    perfect = series(
+        map(study.names.of, before.loc[before["structural"] == 0, "output"].unique()), 3
+    )
     return Chart(
         "The real system, discrepancy included, lies in the band with 90% probability: in the "
         "grey one before the observations, and in the blue one after them.",
         shown,
-        keys + [BAR_KEY] * bool(on_curve & study.observed.keys()),
+        keys
+        + bar_keys(
+            one.without_discrepancy() for k in on_curve for one in study.observed.get(k, [])
+        ),
         sentences(
-            "Each of the two modes has its own band." * ("upper_chance" in table),
+            "Each of the two modes has its own band, and a percentage is its chance."
+            * ("upper_chance" in table),
             f"No discrepancy is stated for {perfect}." * bool(perfect),
             undrawn,
-            held(result),
+            held(result, study.names),
         ),
         warning=staleness(result),
     )
@@ -72,7 +78,7 @@ def _settings(study: Snapshot, table: pd.DataFrame) -> list[str]:
     """Each row's controls, in words."""
     controls = [name for name in study.problem.space.controls if name in table]
     rows = table[controls].to_dict("records") if controls else [{}] * len(table)
-    return [", ".join(f"{name} = {value}" for name, value in row.items()) for row in rows]
+    return [", ".join(study.names.setting(*pair) for pair in row.items()) for row in rows]
 
 
 def _by_mode(rows: pd.DataFrame) -> list[pd.DataFrame]:
@@ -102,20 +108,16 @@ def _fan(study: Snapshot, curve: str, setting: str, rows: pd.DataFrame, axes: Ax
     given = {name: rows[name].iloc[0] for name in space.controls if name in rows}
     controls = tuple(space.inputs[name].to_unit([value])[0] for name, value in given.items())
     placed = study.placed(curve, rows["output"].unique())
-    placed = [(x, one) for x, one in placed if one.controls == controls]
+    placed = [(x, one.without_discrepancy()) for x, one in placed if one.controls == controls]
     ends = extent([one for _, one in placed], _ends(rows))
-    axes.set_ylim(robust_limits(np.zeros(0), ends))
+    axes.set_ylim(padded(ends))
     bars(axes, placed)
-    axes.set(
-        xlabel=label(study.x_label(curve), 44),
-        ylabel=wrapped(study.curve_label(curve), 30),
-        title=label(setting, 44),
-    )
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.ticklabel_format(axis="x", useOffset=False)
+    along_curve(axes, rows["x"].to_numpy(float), study.names.x(curve))
+    name_axis(axes.yaxis, study.names.curve(curve))
+    axes.set_title(label(setting, 44))
 
 
-def _ranges(output: str, rows: pd.DataFrame, axes: Axes) -> None:
+def _ranges(title: str, rows: pd.DataFrame, axes: Axes) -> None:
     names = list(rows["setting"].unique())
     for shift, (when, (line, band)) in zip((-0.17, 0.17), _LOOKS.items(), strict=True):
         part = pd.concat(_by_mode(rows[rows["when"] == when])).dropna(subset="q50")
@@ -126,9 +128,9 @@ def _ranges(output: str, rows: pd.DataFrame, axes: Axes) -> None:
             if chance < 1 - _RARE:
                 axes.text(end, height, f" {chance:.0%}", color=line, size=6.5, va="center")
     name_rows(axes, names)
-    axes.set_xlim(robust_limits(np.zeros(0), _ends(rows)))
+    axes.set_xlim(padded(_ends(rows)))
     if "upper_chance" in rows:  # room for the chances
         left, right = axes.get_xlim()
         axes.set_xlim(left, right + 0.08 * (right - left))
     axes.locator_params("x", nbins=5)
-    axes.set_xlabel(label(output))
+    name_axis(axes.xaxis, title)

@@ -8,12 +8,14 @@ from matplotlib.axes import Axes
 from nroy.arrays import Array
 from nroy.problem.field_errors import Errors, Grid, ObservedField, Term
 from nroy.problem.observations import Quantity
+from nroy.report.axes import Plain, name_axis
 from nroy.report.charts import Chart, NothingToDrawError, Panel
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import BLUE
 from nroy.report.wording import label
 
 _POINTS, _MOST_SD = 400, 4.0
+_MISFIT = "observed less mean, in sd"
 
 
 def maps(study: Snapshot, view: View) -> Chart:
@@ -24,8 +26,8 @@ def maps(study: Snapshot, view: View) -> Chart:
         raise NothingToDrawError("The last wave emulates no field. Declare one under [fields].")
     averaged = [name for name in names if len(study.fields[name][0].dims) > 2]
     return Chart(
-        "The region's fields are rebuilt from their emulated sums, in the cells that are compared. "
-        "A misfit that reaches beyond 3 sd over a wide area calls for more discrepancy there.",
+        "The emulated field over the region, in the cells that are compared. A misfit that reaches "
+        "beyond 3 sd over a wide area calls for more discrepancy there.",
         panels,
         [],
         "A field of more than two dimensions is averaged over its first ones." * bool(averaged),
@@ -35,8 +37,8 @@ def maps(study: Snapshot, view: View) -> Chart:
 
 def _panels(study: Snapshot, name: str, grid: Grid, observed: ObservedField | None) -> list[Panel]:
     problem, level = study.problem, study.problem.matched_level
-    sums, first = problem.derived.sums(name), study.history.region.cuts[0]
-    if not sums or not all(first.emulator.reaches(one, level) for one in sums):
+    sums = problem.derived.sums(name)
+    if not sums or not all(study.history.region.cuts[0].emulator.reaches(k, level) for k in sums):
         return []
     projection = problem.derived.projections[name]
     quantities = [Quantity(one, problem.space.control_setting()) for one in sums]
@@ -58,28 +60,42 @@ def _panels(study: Snapshot, name: str, grid: Grid, observed: ObservedField | No
         )
         misfit = (z - mean - sum(term.mean for term in terms)) / sd
         drawn.insert(0, ("observed", z, "viridis", limits))
-        drawn.append(("observed less mean, in sd", misfit, "RdBu_r", np.array([-1, 1]) * _MOST_SD))
+        drawn.append((_MISFIT, misfit, "RdBu_r", np.array([-1, 1]) * _MOST_SD))
+    spec = problem.settings.fields[name]
     tall = len(grid.shape) > 1 and grid.shape[-2] > 1.2 * grid.shape[-1]
     return [
         Panel(
-            partial(_map, f"{name}: {title}", grid, projection.cells, values, colours, ends),
-            (3.0, 3.6) if tall else (3.4, 2.9),
+            partial(
+                _map,
+                f"{label(spec.label or name, 26)}: \n{title}",
+                "sd" if title == _MISFIT else spec.unit or "",
+                *(grid, projection.cells, values, colours, ends),
+            ),
+            (2.85, 3.9) if tall else (3.4, 2.9),
         )
         for title, values, colours, ends in drawn
     ]
 
 
 def _map(
-    title: str, grid: Grid, cells: Array, values: Array, colours: str, limits: Array, axes: Axes
+    title: str,
+    unit: str,
+    grid: Grid,
+    cells: Array,
+    values: Array,
+    colours: str,
+    limits: Array,
+    axes: Axes,
 ) -> None:
     whole = np.full(grid.size, np.nan)
     whole[cells] = values
-    axes.set_title(label(title, 36))
+    axes.set_title(title, size=9)
     axes.set_xlabel(label(grid.dims[-1]))
     axes.locator_params(nbins=4)
     axes.grid(False)
     if len(grid.dims) == 1:
         axes.plot(grid.coords[0], whole, color=BLUE, linewidth=0.8)
+        name_axis(axes.yaxis, unit)
         return
     layers = np.ma.masked_invalid(whole.reshape(-1, *grid.shape[-2:]))
     rows, columns = (np.argsort(x, kind="stable") for x in grid.coords[-2:])
@@ -93,5 +109,8 @@ def _map(
         rasterized=True,
     )
     axes.set_ylabel(label(grid.dims[-2]))
-    axes.ticklabel_format(scilimits=(-3, 4))
-    axes.figure.colorbar(mesh, ax=axes, fraction=0.06, pad=0.03)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(Plain())
+    axes.tick_params("y", labelrotation=90)
+    axes.locator_params("x", nbins=2 if len(rows) > len(columns) else 3)
+    axes.figure.colorbar(mesh, ax=axes, fraction=0.06, pad=0.03, label=label(unit))

@@ -1,21 +1,50 @@
 """The region as a triangle of input pairs."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.interface import command
-from nroy.report.atlas import zoomed
+from nroy.report.atlas import Projection, zoomed
 from nroy.report.charts import Chart, NothingToDrawError, Sheet
-from nroy.report.figures.triangle import Triangle
+from nroy.report.figures.triangle import Triangle, depth_scale, implausibility_scale
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.wording import number, sentences, series, share
 
 MOST_SHOWN = 8
 
 
-def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
+def region(study: Snapshot, view: View) -> Chart:
+    projection = _projected(study, view, shared=False)
+    return _chart(study, view, projection, [projection])
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Views to flick between, which have the same colour scales."""
+
+    study: Snapshot
+    views: Sequence[View]
+
+    @cached_property
+    def _projections(self) -> dict[View, Projection]:
+        found = {}
+        for view in self.views:
+            with suppress(NothingToDrawError):
+                found[view] = _projected(self.study, view, shared=True)
+        return found
+
+    def chart(self, view: View) -> Chart:
+        if view not in self._projections:
+            raise NothingToDrawError("Nothing is cut in that view.")
+        return _chart(self.study, view, self._projections[view], list(self._projections.values()))
+
+
+def _projected(study: Snapshot, view: View, shared: bool) -> Projection:
     """If `shared`, it takes the cells of the default view, and most of its work."""
     waves, level = study.wave(view)[0], _level(study, view)
     if not study.history.after(waves).region_at(level).rules_out:
@@ -29,11 +58,17 @@ def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
     columns = [study.space.names.index(name) for name in names]
     exact = not view.emulator_variance
     sharing = len(study.ranked_inputs[:MOST_SHOWN]) * shared
-    projection = study.atlas.project(columns, level, waves, exact, view.zoom, sharing)
-    edges = projection.grid.edges
+    return study.atlas.project(columns, level, waves, exact, view.zoom, sharing)
+
+
+def _chart(
+    study: Snapshot, view: View, projection: Projection, alike: Sequence[Projection]
+) -> Chart:
+    """Its colour scales suit all that are `alike`."""
+    waves, level, exact = study.wave(view)[0], _level(study, view), not view.emulator_variance
     axes = {
-        column: replace(study.axis(name), window=(edges[column][0], edges[column][-1]))
-        for column, name in zip(columns, names, strict=True)
+        column: replace(study.axis(study.space.names[column]), window=(edges[0], edges[-1]))
+        for column, edges in projection.grid.edges.items()
     }
     volume = projection.cloud.volume
     left = f"{share(volume)} of {study.whole} is left" if volume else "no sample is left"
@@ -43,14 +78,17 @@ def region(study: Snapshot, view: View, shared: bool = False) -> Chart:
         left = "nothing is left"
     parts = [f"After wave {waves}", study.at_level(level), "zero emulator variance" * exact]
     title = f"{', '.join(filter(None, parts))}: {left}"
-    triangle = Triangle(projection, axes, _marks(study, waves), title)
-    hidden = [name for name in study.ranked_inputs if name not in names]
+    least = implausibility_scale(projection.cutoff, max(one.implausibility.min() for one in alike))
+    triangle = Triangle(projection, axes, _marks(study, waves), title, least, depth_scale(alike))
+    drawn = {axis.name for axis in axes.values()}
+    hidden = [study.names.of(name) for name in study.ranked_inputs if name not in drawn]
     unexplored = f"{study.unexplored} It is not cut, and counts as standing at the cutoff."
     return Chart(
         _caption(view, projection.cutoff, bool(volume)),
-        Sheet(triangle.draw, triangle.size),
+        Sheet(triangle.frame, triangle.fill),
         note=sentences(
             f"Searched over but not drawn: {series(hidden)}." * bool(hidden),
+            "Faint mottling in the green is sampling noise." * (volume > 0.3),
             unexplored * bool(study.unexplored),
             "The constraints allow nothing, or next to nothing, in the grey cells."
             * bool(projection.forbidden.any()),
@@ -74,11 +112,7 @@ def _marks(study: Snapshot, waves: int) -> dict[str, Array]:
     given = {"reference run": dict(study.references[0])} if study.references else {}
     if conflict := study.summaries[waves - 1].conflict:
         given["closest input"] = conflict["closest"]
-    inputs = study.space.inputs.items()
-    marks = {
-        what: np.array([spec.to_unit([values.get(name, np.nan)])[0] for name, spec in inputs])
-        for what, values in given.items()
-    }
+    marks = {what: study.point(values) for what, values in given.items()}
     return {what: point for what, point in marks.items() if np.isfinite(point).any()}
 
 
@@ -91,11 +125,12 @@ def _caption(view: View, cutoff: float, sampled: bool) -> str:
         )
     if not view.emulator_variance:
         return (
-            "This is the region if the last wave's emulators were exact, so whatever is blue only "
-            "with their variance is space that more runs might yet rule out."
+            "This is the region if the last wave's emulators were exact. Whatever is blue after "
+            "that wave, and sand here, is space that more runs might yet rule out."
         )
     return (
         "Below the diagonal, a cell is blue if some setting of the other inputs keeps the "
-        f"implausibility under {number(cutoff)}, and sand if the search found none; above it, "
-        "darker green means that more of those settings survive; on it is each input's spread."
+        f"implausibility under {number(cutoff)}, and sand if the search found none. Above it, "
+        "darker green means that more of those settings are left, and pale grey that none is. The "
+        "diagonal shows how the region is spread along each input."
     )

@@ -6,20 +6,19 @@ from functools import cached_property, partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import MaxNLocator
 
 from nroy.arrays import Array
 from nroy.errors import counted
 from nroy.problem.run_table import RunTable
-from nroy.report.axes import logarithmic, robust_limits
-from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
-from nroy.report.observed import BAND_KEYS, BAR_KEY, Observed, bars, extent
+from nroy.report.axes import along_curve, logarithmic, name_axis, padded, spaced, usual
+from nroy.report.charts import NARROW, WIDE, Chart, Key, NothingToDrawError, Panel
+from nroy.report.observed import Observed, band_keys, bar_keys, bars, extent
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import INK, MUTED, PINK, sequence
-from nroy.report.wording import label, sentences, wrapped
+from nroy.report.wording import label, sentences, series, undrawn
 
 _MOST_LINES, _MOST_POINTS = 60, 300  # of one wave, in one panel
-_MOST_CURVES, _MOST_SINGLE = 4, 6
+_MOST_CURVES, _MOST_SINGLE = 6, 6
 
 
 def runs(study: Snapshot, view: View) -> Chart:
@@ -28,13 +27,14 @@ def runs(study: Snapshot, view: View) -> Chart:
         raise NothingToDrawError("No curve is smoothed. Name one under [runs] smooth, or draw raw.")
     drawing = _Drawing(study, _selected(study, table, view))
     on_curve = {name: curve for curve, places in study.curves.items() for name in places}
-    wanted = view.outputs or study.ranked_outputs
+    weak = study.checks().weak[:3] if study.waves else []
+    wanted = view.outputs or list(dict.fromkeys([*weak, *study.ranked_outputs]))
     curves = list(dict.fromkeys(on_curve[name] for name in wanted if name in on_curve))
     single = [name for name in wanted if name not in on_curve]
     if not view.outputs:
         curves, single = curves[:_MOST_CURVES], single[:_MOST_SINGLE]
     narrow = len(drawing.levels) in (2, 4) and len(drawing.levels) * (len(curves + single)) > 2
-    size = (2.85, 2.6) if narrow else (3.8, 2.9)
+    size = NARROW if narrow else WIDE
     panels = [
         Panel(partial(drawing.curve, curve, names, level), size)
         for curve in filter(curves.__contains__, study.curves)
@@ -54,18 +54,22 @@ def runs(study: Snapshot, view: View) -> Chart:
     ]
     if not panels:
         raise NothingToDrawError("study.toml declares no outputs. List them under [outputs].")
-    keys = [Key(drawing.batch_name(wave), colour) for wave, colour in drawing.colours.items()]
-    seen = study.observed.keys()
-    keys += [BAR_KEY] * any(study.placed(curve, study.curves[curve]) for curve in curves)
-    keys += [*BAND_KEYS] * bool(sums or any(name in seen for name in single))
+    mark = "line" if curves else "o"
+    keys = [Key(drawing.batch_name(wave), colour, mark) for wave, colour in drawing.colours.items()]
+    keys += bar_keys(one for k in curves for _, one in study.placed(k, study.curves[k]))
+    seen = [one for name in single for one in study.observed.get(name, [])]
+    keys += band_keys([*seen, *(study.sums[name][0] for name in sums)])
     keys += [Key("reference run", INK, "dashed")] * bool(study.references)
-    hidden = len(wanted) - len(single) - sum(on_curve.get(name) in curves for name in wanted)
+    left = (name for name in wanted if name not in single and on_curve.get(name) not in curves)
+    hidden = dict.fromkeys(on_curve.get(name) or study.names.of(name) for name in left)
     return Chart(
         "Each line or dot is one run, coloured by the wave that it was made for; as the match "
-        "proceeds, the runs at the matched level should close in on the observations.",
+        "proceeds, the runs at the matched level should close in on the observations."
+        if len(study.summaries) > 1
+        else "Each line or dot is one run; the runs should surround the observations.",
         panels,
-        keys,
-        drawing.remarks(hidden),
+        list(dict.fromkeys(keys)),
+        sentences(drawing.remarks(), undrawn([*hidden, *sums[_MOST_SINGLE:]])),
         columns=len(drawing.levels) if len(drawing.levels) > 1 else 3,
     )
 
@@ -118,21 +122,20 @@ class _Drawing:
     def batch_name(self, wave: int) -> str:
         return f"wave {wave}" if wave else "not yet in a wave"
 
-    def remarks(self, hidden: int) -> str:
+    def remarks(self) -> str:
         batches = np.unique([self.waves, self.table.level], axis=1, return_counts=True)[1]
         most = _MOST_LINES if self.study.curves else _MOST_POINTS
         thinned = f"A panel shows at most {most} runs of a wave." * bool(batches.max() > most)
         others = len(self.every) - len(self.table)
         controlled = f"Left out: {counted(others, 'run')} at controls that were not observed."
-        undrawn = f"Not drawn: {counted(hidden, 'output')}." * bool(hidden)
-        return sentences(thinned, controlled * bool(others), undrawn)
+        space, of = self.study.problem.space, self.study.names.of
+        varied = series(of(name) for name in space.controls if not space.inputs[name].count)
+        mixed = f"The runs are at every value of {varied}, and not only that observed."
+        return sentences(thinned, controlled * bool(others), mixed * bool(varied))
 
     def _rows(self, wave: int, level: int, most: int) -> Array:
         rows = np.flatnonzero((self.waves == wave) & (self.table.level == level))
-        return np.take(rows, np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))
-
-    def _is_log(self, names: list[str]) -> bool:
-        return all(self.study.problem.outputs[name].transform == "log" for name in names)
+        return np.take(rows, spaced(len(rows), most))
 
     def _frame(
         self, values: Array, seen: list[Observed], log: bool, title: str, level: int, axes: Axes
@@ -140,18 +143,17 @@ class _Drawing:
         """Every level has the same limits, so that they can be compared."""
         if log:
             logarithmic(axes.yaxis)
-        ends = np.array([robust_limits(column, np.zeros(0), log) for column in values.T])
-        usual = values[(values >= ends[:, 0]) & (values <= ends[:, 1])]
-        axes.set_ylim(robust_limits(np.zeros(0), extent(seen, usual), log))
-        axes.set_ylabel(wrapped(title, 30))
+        kept = np.concatenate([usual(column, log) for column in values.T])
+        axes.set_ylim(padded(extent(seen, kept), log))
+        name_axis(axes.yaxis, title)
         many = counted(int((self.table.level == level).sum()), "run")
         axes.set_title(label(": ".join(filter(None, [self.study.at_level(level), many])), 28))
 
     def curve(self, curve: str, names: list[str], level: int, axes: Axes) -> None:
         x = np.array([self.study.curves[curve][name] for name in names])
         y = np.column_stack([self.table.column(name) for name in names])
-        placed, title = self.study.placed(curve, names), self.study.curve_label(curve)
-        self._frame(y, [one for _, one in placed], self._is_log(names), title, level, axes)
+        placed, title = self.study.placed(curve, names), self.study.names.curve(curve)
+        self._frame(y, [one for _, one in placed], self.study.is_log(names), title, level, axes)
         for wave, colour in self.colours.items():
             lines = y[self._rows(wave, level, _MOST_LINES)]
             width, alpha = (0.6, 0.6) if len(lines) > 12 else (1.0, 0.9)
@@ -164,9 +166,7 @@ class _Drawing:
         for run in self.study.references:
             axes.plot(x, run.reindex(names).to_numpy(float), "--", color=INK, lw=1.2, zorder=3)
         bars(axes, placed)
-        axes.set(xlim=robust_limits(np.zeros(0), x), xlabel=label(self.study.x_label(curve), 44))
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.ticklabel_format(axis="x", useOffset=False)
+        along_curve(axes, x, self.study.names.x(curve))
 
     def single(self, output: str, level: int, axes: Axes, summed: bool = False) -> None:
         """If `summed`, it names an observation of several outputs."""
@@ -174,13 +174,13 @@ class _Drawing:
         if summed:
             seen, weights = [self.study.sums[output][0]], self.study.sums[output][1]
         values = np.sum([weight * self.table.column(k) for k, weight in weights.items()], axis=0)
-        self._frame(
-            values[:, None], seen, not summed and self._is_log([output]), output, level, axes
-        )
+        log = not summed and self.study.is_log([output])
+        title = output if summed else self.study.names.title(output)
+        self._frame(values[:, None], seen, log, title, level, axes)
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(self.table))
         for place, (wave, colour) in enumerate(self.colours.items()):
             rows = self._rows(wave, level, _MOST_POINTS)
-            size = 2.5 if len(rows) > 30 else 4
+            size = 2.5 if len(self.table) > 30 * len(self.colours) else 4
             y = values[rows]
             axes.plot(place + jitter[rows], y, "o", color=colour, ms=size, mec=MUTED, mew=0.2)
         for one in seen:

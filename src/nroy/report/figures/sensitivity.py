@@ -7,14 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from nroy.errors import counted
 from nroy.interface import command
-from nroy.report.axes import name_rows, robust_limits, rows_size
+from nroy.report.axes import name_axis, name_rows, padded, rows_size, spaced
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.report.results import held, staleness
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import BLUE, INK
-from nroy.report.wording import label
+from nroy.report.wording import label, sentences, undrawn
 
 _MOST_OUTPUTS, _MOST_INPUTS = 6, 12
 _TOTAL = "#b5d3ea"
@@ -25,7 +24,7 @@ def _spread_out(study: Snapshot, view: View, table: pd.DataFrame, most: int) -> 
     names = list(table["output"].unique())
     if view.outputs:
         return study.outputs(view, dict.fromkeys(names), most)
-    return [names[k] for k in np.unique(np.linspace(0, len(names) - 1, most).round().astype(int))]
+    return [names[k] for k in spaced(len(names), most)]
 
 
 def _indices(study: Snapshot) -> pd.DataFrame:
@@ -33,12 +32,14 @@ def _indices(study: Snapshot) -> pd.DataFrame:
     return tables["indices"].astype({"main": float, "total": float})
 
 
-def _note(study: Snapshot, drawn: int) -> str:
-    others = _indices(study)["output"].nunique() - drawn
-    undrawn = f"Not drawn: {counted(others, 'output')}." * bool(others)
-    if _indices(study)["verdict"].eq("dependent").any():
-        undrawn += " Inputs that depend on each other have a total only as a set."
-    return f"{undrawn} {held(study.results['sensitivity'])}".strip()
+def _note(study: Snapshot, drawn: list[str]) -> str:
+    table = _indices(study)
+    return sentences(
+        undrawn(study.names.of(name) for name in table["output"].unique() if name not in drawn),
+        "Inputs that depend on each other have a total only as a set."
+        * bool(table["verdict"].eq("dependent").any()),
+        held(study.results["sensitivity"], study.names),
+    )
 
 
 def sensitivity(study: Snapshot, view: View) -> Chart:
@@ -46,6 +47,7 @@ def sensitivity(study: Snapshot, view: View) -> Chart:
     outputs = _spread_out(study, view, table, _MOST_OUTPUTS)
     table = table[table["output"].isin(outputs)]
     inputs = list(table.groupby("input")["total"].max().nlargest(_MOST_INPUTS).index)
+    labels = list(map(study.names.of, inputs))
 
     def draw(output: str, axes: Axes) -> None:
         rows = table[table["output"] == output].drop_duplicates("input").set_index("input")
@@ -53,17 +55,17 @@ def sensitivity(study: Snapshot, view: View) -> Chart:
         for index, colour, height in (("total", _TOTAL, 0.8), ("main", BLUE, 0.45)):
             axes.barh(y, rows[index].to_numpy(float), height, color=colour)
         axes.hlines(y, *rows[["total_lo", "total_hi"]].to_numpy(float).T, color=INK, linewidth=0.9)
-        name_rows(axes, inputs)
-        axes.set(xlim=(0, 1.04), xticks=[0, 0.5, 1], title=label(output, 28))
+        name_rows(axes, labels)
+        axes.set(xlim=(0, 1.04), xticks=[0, 0.5, 1], title=label(study.names.of(output), 31))
         axes.set_xlabel("share of the variance")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
 
     return Chart(
         "The dark bar is the share of an output's variance that an input explains alone, and the "
         "pale bar adds its interactions; an input whose total is near 0 could be fixed.",
-        [Panel(partial(draw, output), rows_size(inputs, 2.9)) for output in outputs],
+        [Panel(partial(draw, output), rows_size(labels, 2.9)) for output in outputs],
         [Key("main", BLUE, "band"), Key("total", _TOTAL, "band"), Key("total's interval", INK)],
-        _note(study, len(outputs)),
+        _note(study, outputs),
         warning=staleness(study.results["sensitivity"]),
     )
 
@@ -82,8 +84,8 @@ def effects(study: Snapshot, view: View) -> Chart:
         rows = own[own["input"] == name]
         x, y = axis.place(axis.spec.to_unit(rows["value"].tolist())), rows["effect"].to_numpy(float)
         axes.plot(x, y, "o" if axis.spec.choices else "-", color=BLUE)
-        axes.set_ylim(robust_limits(np.zeros(0), own["effect"].to_numpy(float)))
-        axes.set_ylabel(label(output, 22))
+        axes.set_ylim(padded(own["effect"].to_numpy(float)))
+        name_axis(axes.yaxis, f"change in {study.names.title(output)}")
         axis.apply(axes.xaxis, 4)
 
     panels = []
@@ -94,10 +96,10 @@ def effects(study: Snapshot, view: View) -> Chart:
         ]
         panels += [Panel(partial(draw, output, name), (2.8, 2.1)) for name in strongest]
     return Chart(
-        "Each curve shows how an output changes with one input, averaged over all the others; an "
-        "output's panels share their vertical scale.",
+        "Each curve shows how an output departs from its mean along one input, averaged over all "
+        "the others; an output's panels share their vertical scale.",
         panels,
-        note=_note(study, len(outputs)),
+        note=_note(study, outputs),
         warning=staleness(study.results["sensitivity"]),
         columns=max(1, len(panels) // len(outputs)),
     )

@@ -6,11 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nroy.arrays import Array
-from nroy.report.axes import robust_limits
+from nroy.report.axes import name_axis, robust_limits
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import INK, MARKERS, RULE, category
-from nroy.report.wording import wrapped
 
 _BAND = "#d9dde3"
 
@@ -65,5 +64,5 @@ def _draw(study: Snapshot, curve: str, styles: dict[str, Key], relative: bool, a
     axes.fill_between(x, value - below, value + above, color=_BAND, edgecolor=RULE, zorder=0)
     axes.plot(x, value, color=INK, linewidth=1.1, zorder=5)
     axes.set_ylim(robust_limits(np.concatenate(drawn), np.append(value - below, value + above)))
-    title = study.curve_label(curve) if curve in study.curves else curve
-    axes.set(xlabel="x", ylabel="survey less amalgamated" if relative else wrapped(title, 36))
+    name_axis(axes.xaxis, study.names.x(curve))
+    name_axis(axes.yaxis, "survey less amalgamated" if relative else study.names.curve(curve))

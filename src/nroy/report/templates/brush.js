@@ -5,15 +5,18 @@ function quantiles(values, ...shares) {
   return sorted.length ? shares.map((share) => sorted[Math.round(share * (sorted.length - 1))]) : [];
 }
 
+function add(parent, tag, properties = {}) {
+  return parent.appendChild(Object.assign(document.createElement(tag), properties));
+}
+
 function addTile(parent, axis) {
-  const [tile, name, readout, canvas] =
-    ["div", "b", "span", "canvas"].map((tag) => document.createElement(tag));
-  tile.className = axis.x ? "tile curve" : "tile";
-  name.textContent = name.title = axis.name;
-  canvas.setAttribute("aria-label", axis.name);
-  tile.append(name, readout, canvas);
-  parent.append(tile);
-  return { axis, readout, canvas, brush: null };
+  const element = add(parent, "div", { className: axis.x ? "tile curve" : "tile" });
+  const words = axis.name.split(/(?<=_)|(?<=[a-z])(?=[A-Z])/);
+  add(element, "b").append(...words.flatMap((word) => [word, document.createElement("wbr")]));
+  const [readout, canvas] = [add(element, "span"), add(element, "canvas")];
+  Object.assign(canvas, { role: "img", ariaLabel: axis.name });
+  if (axis.x) add(element, "small", { textContent: axis.across });
+  return { axis, element, readout, canvas, brush: null };
 }
 
 /** Where the middle 90% of the kept values lie. */
@@ -26,41 +29,81 @@ function spread({ axis }, kept) {
   return `90%: ${ends.map((end) => describe(axis, end, gap / 3)).join(" to ")}`;
 }
 
-function listen(input, update) {
-  const { canvas, axis: { limits: [low, high] } } = input;
-  const within = (place) => Math.min(high, Math.max(low, place));
+/** Dragging selects. Scrolling, a tap and the other buttons leave a selection as it is. */
+function listenToPointer({ canvas, axis: { limits: [low, high] } }, get, set) {
   const placeOf = (event) => {
     const box = canvas.getBoundingClientRect();
-    return within(low + ((event.clientX - box.left) / box.width) * (high - low));
+    return low + ((event.clientX - box.left) / box.width) * (high - low);
   };
-  const set = (brush) => {
-    input.brush = brush;
-    update();
-  };
-  let start = null;
-  const drag = (event) => {
-    if (start === null) return;
-    const ends = [start, placeOf(event)].sort((a, b) => a - b);
-    set(ends[1] - ends[0] > (high - low) / 100 ? ends : null);
-  };
-  canvas.tabIndex = 0;
+  let drag = null;
   canvas.addEventListener("pointerdown", (event) => {
-    start = placeOf(event);
+    if (event.button !== 0 || event.ctrlKey || !event.isPrimary) return;
+    drag = { from: event, start: placeOf(event), before: get(), begun: false };
     canvas.setPointerCapture(event.pointerId);
   });
-  canvas.addEventListener("pointermove", drag);
-  canvas.addEventListener("pointerup", drag);
-  canvas.addEventListener("lostpointercapture", () => (start = null));
+  canvas.addEventListener("pointermove", (event) => {
+    if (event.pointerId !== drag?.from.pointerId) return;
+    const [across, down] = ["clientX", "clientY"].map((key) => Math.abs(event[key] - drag.from[key]));
+    drag.begun ||= event.pointerType === "mouse" ? across > 2 : across > Math.max(8, 2 * down);
+    if (drag.begun) set([drag.start, placeOf(event)]);
+  });
+  canvas.addEventListener("pointerup", (event) => {
+    if (drag && !drag.begun && event.pointerType === "mouse") set(null);
+  });
+  canvas.addEventListener("pointercancel", () => drag && set(drag.before));
+  canvas.addEventListener("lostpointercapture", () => (drag = null));
+}
+
+/** A step is a twentieth of the axis, or one choice. */
+function listenToKeys({ canvas, axis: { limits: [low, high], choices } }, get, set) {
+  Object.assign(canvas, { tabIndex: 0, role: "application", ariaRoleDescription: "range selector" });
   canvas.addEventListener("keydown", (event) => {
     const moves = { ArrowLeft: [-1, -1], ArrowRight: [1, 1], ArrowUp: [-1, 1], ArrowDown: [1, -1] };
     if (event.key === "Escape") set(null);
-    if (!moves[event.key]) return;
+    if (!moves[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    const step = (high - low) / 20;
-    const ends = (input.brush ?? [low + 7 * step, high - 7 * step])
-      .map((end, side) => within(end + moves[event.key][side] * step));
+    if (choices && !get()) return set([low, low + 1]);
+    const step = choices ? 1 : (high - low) / 20;
+    const ends = (get() ?? [low + 7 * step, high - 7 * step])
+      .map((end, side) => Math.min(high, Math.max(low, end + moves[event.key][side] * step)));
     if (ends[1] - ends[0] > step / 2) set(ends);
   });
+}
+
+/** The ends of the selection, which can be typed, and stand in for the readout while there is one. */
+function addEnds(input, set) {
+  const { axis, readout, canvas } = input;
+  const box = add(input.element, "div", { className: "ends" });
+  const field = (end) => add(box, "input", { ariaLabel: `${axis.name}: ${end}`, readOnly: !!axis.choices });
+  const fields = ["from", "to"].map(field);
+  fields[0].after("to");
+  const clear = add(box, "button", { textContent: "×", ariaLabel: `Clear ${axis.name}` });
+  clear.addEventListener("click", () => {
+    canvas.focus();
+    set(null);
+  });
+  fields.forEach((typed, side) => typed.addEventListener("change", () => {
+    const value = typed.value.trim() ? Number(typed.value.replaceAll("−", "-")) : NaN;
+    const place = axis.log ? Math.log10(value) : value;
+    typed.value = "";
+    set(input.brush && Number.isFinite(place) ? [place, input.brush[1 - side]] : input.brush);
+  }));
+  return () => {
+    [box.hidden, readout.hidden] = [!input.brush, !!input.brush];
+    input.brush?.forEach((end, side) => {
+      const gap = Math.min(input.brush[1] - input.brush[0], (axis.limits[1] - axis.limits[0]) / 8);
+      const editing = document.activeElement === fields[side] && fields[side].value;
+      if (!editing) fields[side].value = describe(axis, axis.choices ? end + 0.5 - side : end, gap);
+    });
+  };
+}
+
+/** In order, within the axis, and taking in whole choices. */
+function tidied({ limits: [low, high], choices }, brush) {
+  if (!brush) return null;
+  const [from, to] = brush.map((end) => Math.min(high, Math.max(low, end))).sort((a, b) => a - b);
+  if (to <= from) return null;
+  return choices ? [Math.floor(from + 0.5) - 0.5, Math.ceil(to - 0.5) + 0.5] : [from, to];
 }
 
 function link(data) {
@@ -71,6 +114,8 @@ function link(data) {
   for (const curve of curves) curve.median = curve.axis.values.map((y) => quantiles(y, 0.5)[0] ?? 0);
 
   function draw() {
+    readColours();
+    for (const input of inputs) input.showEnds();
     const brushed = inputs.filter((input) => input.brush);
     const kept = data.inputs[0].values.map((_, row) =>
       +brushed.every(({ axis, brush }) => axis.values[row] >= brush[0] && axis.values[row] <= brush[1]));
@@ -86,7 +131,7 @@ function link(data) {
     const relative = element("relative").checked;
     for (const { canvas, axis, readout, median } of curves) {
       drawCurves(canvas, axis, kept, median.map((value) => value * relative));
-      readout.textContent = !relative ? "against x" : `${axis.log ? "over" : "less"} the median`;
+      readout.textContent = relative ? `${axis.log ? "over" : "less"} the median` : "";
     }
   }
 
@@ -95,7 +140,14 @@ function link(data) {
     cancelAnimationFrame(frame);
     frame = requestAnimationFrame(draw);
   };
-  for (const input of inputs) listen(input, update);
+  for (const input of inputs) {
+    const set = (brush) => {
+      input.brush = tidied(input.axis, brush);
+      update();
+    };
+    for (const listen of [listenToPointer, listenToKeys]) listen(input, () => input.brush, set);
+    input.showEnds = addEnds(input, set);
+  }
   element("clear").addEventListener("click", () => {
     for (const input of inputs) input.brush = null;
     update();
@@ -103,6 +155,10 @@ function link(data) {
   element("relative").parentNode.hidden = !curves.length;
   element("relative").addEventListener("change", update);
   addEventListener("resize", update);
+  for (const query of ["print", "(prefers-color-scheme: dark)"]) {
+    matchMedia(query).addEventListener("change", draw);
+  }
+  for (const moment of ["beforeprint", "afterprint"]) addEventListener(moment, draw);
   draw();
 }
 

@@ -1,9 +1,15 @@
 // Axes, histograms and curves on a canvas. On a log axis, every place is a log10.
 
-const COLOURS = {
-  all: "#d3d8df", kept: "#0b62a4", ink: "#1d2733", muted: "#5d6977",
-  brush: "rgba(86, 180, 233, 0.22)", observed: "#fdeedd", value: "#d55e00",
-};
+const COLOURS = {};
+
+/** From the style sheet, which has a set for light and a set for dark. */
+function readColours() {
+  const style = getComputedStyle(document.documentElement);
+  for (const name of ["all", "kept", "ink", "muted", "rule", "brush", "observed", "value"]) {
+    COLOURS[name] = style.getPropertyValue(`--${name}`);
+  }
+}
+
 const BINS = 24;
 
 /** `value`, with digits enough to tell it from another that is `gap` away. */
@@ -89,18 +95,18 @@ function drawHistogram(canvas, axis, kept, brush) {
     all[bin] += 1;
     chosen[bin] += kept[row];
   });
-  for (const [low, , high] of axis.observed ?? []) {
-    const [start, end] = [across(low ?? axis.limits[0]), across(high ?? axis.limits[1])];
-    fill(pen, COLOURS.observed, start, 0, end - start, base);
-  }
+  const observed = (axis.observed ?? []).map(([low, value, high]) =>
+    [across(low ?? axis.limits[0]), value, across(high ?? axis.limits[1])]);
+  for (const [start, , end] of observed) fill(pen, COLOURS.observed, start, 0, end - start, base);
   if (brush) fill(pen, COLOURS.brush, across(brush[0]), 0, across(brush[1]) - across(brush[0]), base);
-  const tallest = Math.max(1, ...all) / (base - 4);
+  const tallest = Math.max(1, ...all) / (base - 6);
   for (const [colour, counts] of [[COLOURS.all, all], [COLOURS.kept, chosen]]) {
     counts.forEach((count, bin) =>
       fill(pen, colour, (bin * width) / bins + 0.5, base, width / bins - 1, -count / tallest));
   }
   for (const end of brush ?? []) fill(pen, COLOURS.ink, across(end) - 0.5, 0, 1, base);
-  for (const [, value] of axis.observed ?? []) {
+  for (const [start, value, end] of observed) {
+    fill(pen, COLOURS.value, start, 0, end - start, 2);
     if (value !== null) fill(pen, COLOURS.value, across(value) - 1, 0, 2, base);
   }
   drawBase(pen, ticks(axis, axis.limits, Math.max(5, width / 55)), across, 0, width, base);
@@ -118,7 +124,7 @@ function drawCurves(canvas, curve, kept, centre) {
   const [span, base] = [[curve.x[0], curve.x.at(-1)], height - 18];
   const [across, up] = [scale(span, left + 6, width - 6), scale(limits, base - 3, 7)];
   for (const [place, text] of marks) {
-    fill(pen, "#eceef1", left, up(place), width, 1);
+    fill(pen, COLOURS.rule, left, up(place), width, 1);
     pen.fillStyle = COLOURS.muted;
     pen.fillText(text, left - 5 - pen.measureText(text).width, up(place) + 4);
   }

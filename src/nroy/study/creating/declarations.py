@@ -23,7 +23,7 @@ _INPUT_COLUMNS = (
     *("ordered", "role", "observed_at", "default", "prior"),
     *("integer", "levels", "label", "unit"),
 )
-_OUTPUT_COLUMNS = ("name", "curve", "x", "transform", "description", "label", "unit")
+_OUTPUT_COLUMNS = ("name", "curve", "x", "transform", "description", "label", "unit", "x_label")
 _NUMBERS, _KEYWORDS = ("min", "max", "x"), ("scale", "ordered", "integer", "role", "transform")
 
 

@@ -89,7 +89,8 @@ def field_statement(problem: Problem, name: str) -> Any:
 def _output(problem: Problem, ledger: Ledger, name: str) -> Any:
     spec, runs = problem.outputs[name], problem.settings.runs
     stated = spec.model_dump(
-        exclude={"curve", "x", "min", "max", "description", "label", "unit"}, exclude_defaults=True
+        exclude={"curve", "x", "min", "max", "description", "label", "unit", "x_label"},
+        exclude_defaults=True,
     )
     if spec.transform == "none":
         del stated["transform"]
