@@ -46,9 +46,10 @@ class Names:
 
     def curve(self, curve: str) -> str:
         """For the axis of its values."""
-        described = self._shared(curve, lambda spec: spec.description)
-        text = ": ".join(filter(None, [self._curve_labels.get(curve, curve), described]))
-        return with_unit(text, self._shared(curve, lambda spec: spec.unit))
+        title = with_unit(
+            self._curve_labels.get(curve, curve), self._shared(curve, lambda spec: spec.unit)
+        )
+        return ": ".join(filter(None, [title, self._shared(curve, lambda spec: spec.description)]))
 
     def x(self, curve: str) -> str:
         return self._shared(curve, lambda spec: spec.x_label) or f"x along {curve}"

@@ -90,9 +90,8 @@ def wrapped(name: str, width: int) -> str:
     A unit in brackets is kept on one line if it fits.
     """
     text, lines = label(name, max(48, 3 * width - 6)), [""]
-    unit = re.search(rf"\([^(]{{1,{width - 2}}}\)$", text)
-    words = re.split(r"(?<=[_ /])|(?<=[a-z])(?=[A-Z<])", text[: unit.start()] if unit else text)
-    for word in [*words, unit[0]] if unit else words:
+    bracketed = rf"\([^()]{{1,{width - 3}}}\):? ?"
+    for word in re.findall(rf"{bracketed}|.+?(?:(?<=[_ /])|(?<=[a-z])(?=[A-Z<])|$)", text):
         for piece in (word[start : start + width] for start in range(0, len(word), width)):
             if len(lines[-1]) + len(piece.rstrip()) > width:
                 lines.append("")

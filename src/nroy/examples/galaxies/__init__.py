@@ -54,7 +54,7 @@ DISCREPANCY: list[dict[str, Any]] = [
 ]
 
 _LABELS = {
-    "smf": {"label": "log10 abundance", "unit": "per Mpc³ and dex"},
+    "smf": {"label": "log10 abundance", "unit": "per Mpc³ and dex", "description": "real target"},
     "size": {"label": "log10 radius", "unit": "kpc", "description": "synthetic target"},
     "metallicity": {"label": "12 + log10(O/H)", "description": "synthetic target"},
 }
