@@ -216,7 +216,7 @@ def test_categories_need_no_order():
     assert rmse(Emulator(categorical=[2]).fit(x, effect(x)).predict(test) - effect(test)) < 0.01
 
 
-def test_more_runs_than_are_fitted_exactly_are_thinned_evenly(monkeypatch):
+def test_a_crowd_does_not_take_over_a_fit_to_many_runs(monkeypatch):
     monkeypatch.setattr("nroy.emulators.gp.fitting.MOST_RUNS", 40)
     x = np.vstack([X * 0.1, hypercube(200, 3, seed=4)])
     prediction = predicted(x, smooth(x))

@@ -18,6 +18,7 @@ from nroy.emulators.gp.link_model import Step
 from nroy.emulators.gp.link_priors import LowerLink
 from nroy.emulators.gp.link_scales import suiting_link
 from nroy.emulators.gp.links import fit_link, unrun_link
+from nroy.emulators.gp.many_runs import with_every_run
 from nroy.emulators.gp.monotone import made_monotone
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.planes import Planes
@@ -31,7 +32,7 @@ from nroy.emulators.transforms import NONE, TRANSFORMS, Transform
 FEWEST_RUNS = 3
 _RUNS_FOR_A_SCALE = 100
 MOST_RUNS = 2000
-"""A level with more runs is fitted to a well-spread subset of this many."""
+"""A level with more takes its hyperparameters from this many, and has at most as many knots."""
 
 
 class TooFewRunsError(ValueError):
@@ -127,14 +128,21 @@ def _fit_on(training: Training, transform: Transform, start: Fit | None) -> Outp
             inputs = np.append(inputs, inputs[edges[:, 0].astype(int)])
 
     runs = {k: _runs(training, y, variance, scaling, k) for k in levels[1:]}
-    stage = _constrained(stage, training, scaling)
+
+    def completed(stage: Stage, level: int, in_planes: bool = False) -> Stage:
+        if len(stage.y) < MOST_RUNS:
+            return stage
+        every = _near(_every_run(training, y, variance, scaling, level))
+        return with_every_run(stage, every, in_planes) if len(every) > MOST_RUNS else stage
+
+    stage = _constrained(completed(stage, cheapest, bool(planes)), training, scaling)
     last, lower_link = cheapest, LowerLink()
     for k in levels[1:]:
         link = training.links[k]
         step = _step(training, runs[k], range(cheapest, last + 1), k, structure, lower_link)
         if len(runs[k]):
             stage, lower_link = fit_link(stage, step)
-            stage = _constrained(_bridged(stage, k - last - 1), training, scaling)
+            stage = _constrained(_bridged(completed(stage, k), k - last - 1), training, scaling)
         elif any(link.stated) or not any(len(runs[above]) for above in levels if above > k):
             for gap in range(last + 1, k + 1):
                 shrink = _shrink(training.links[gap - 1], training.links[gap])
@@ -280,28 +288,37 @@ def _edges(training: Training, runs: Runs) -> Array:
 
 
 def _runs(training: Training, y: Array, variance: Array, scaling: Scaling, level: int) -> Runs:
+    """Those to which the level's hyperparameters are fitted."""
+    runs = _every_run(training, y, variance, scaling, level)
+    return runs if len(runs) <= MOST_RUNS else _spread(_near(runs))
+
+
+def _every_run(training: Training, y: Array, variance: Array, scaling: Scaling, level: int) -> Runs:
     rows = np.flatnonzero(np.isfinite(y) & (training.level == level))
     scale = scaling.y_scale or 1.0
-    runs = pool(
+    return pool(
         scaling.features(training.x[rows]),
         (y[rows] - scaling.y_centre) / scale,
         variance[rows] / scale**2,
         np.zeros(len(rows)) if training.distance is None else training.distance[rows],
         rows,
     )
-    return runs if len(runs) <= MOST_RUNS else runs[_subset(runs)]
 
 
-def _subset(runs: Runs) -> Array:
-    """Subset of data: the runs in or nearest the region, thinned by farthest-point traversal."""
-    near = np.flatnonzero(runs.distance <= max(1.0, np.sort(runs.distance)[MOST_RUNS - 1]))
-    x = runs.x[near]
-    norms, gaps, chosen = (x**2).sum(axis=1), np.full(len(near), np.inf), [0]
+def _near(runs: Runs) -> Runs:
+    """Of many runs, those in or nearest the region. The others have served a coarser cut."""
+    return runs[runs.distance <= max(1.0, np.sort(runs.distance)[MOST_RUNS - 1])]
+
+
+def _spread(runs: Runs) -> Runs:
+    """Thinned by farthest-point traversal."""
+    x = runs.x
+    norms, gaps, chosen = (x**2).sum(axis=1), np.full(len(runs), np.inf), [0]
     while len(chosen) < MOST_RUNS:
         gaps = np.minimum(gaps, norms + norms[chosen[-1]] - 2 * x @ x[chosen[-1]])
         gaps[chosen[-1]] = -np.inf
         chosen.append(int(gaps.argmax()))
-    return np.sort(near[chosen])
+    return runs[np.sort(chosen)]
 
 
 def _shrink(below: Link, above: Link) -> float:

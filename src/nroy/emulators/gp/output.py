@@ -100,13 +100,18 @@ class OutputEmulator:
         variance = stage.adjusted_variance(sites)
         influence = stage.adjustment.solve(stage.cross(sites))
         start = 0
-        for part in (*stage.chain, stage):
+        for part, gain in zip((*stage.chain, stage), stage.gains, strict=True):
             if (validation := part.validation) is not None:
                 _, run, point = np.intersect1d(validation.source, sources, return_indices=True)
-                weight = influence[start + run, point]
+                if part.knots is None:
+                    weight = influence[start + run, point]
+                    total = (validation.variance + validation.noise)[run]
+                else:
+                    weight, total = (values[run] for values in part.leverages())
+                    weight = gain * weight
                 mean[point] -= weight * validation.errors[run]
-                variance[point] += weight**2 * (validation.variance + validation.noise)[run]
-            start += len(part.y)
+                variance[point] += weight**2 * total
+            start += len(part.blocks[-1])
         return self._prediction(x, stage, mean, variance)
 
     def _prediction(self, x: Array, stage: Stage, mean: Array, variance: Array) -> Prediction:
