@@ -40,8 +40,8 @@ class Observations:
     names: tuple[str, ...]
     lower: Array
     upper: Array
-    sd_below: Array  # the error bar below the value
-    sd_above: Array
+    bar_below: Array  # as `sd_below`, but it may be NaN where the error is not normal
+    bar_above: Array
     covariance: Array  # with the mean of the two error bars
     quantities: tuple[Quantity, ...]
     incidence: Array  # a row for each observation, a column for each quantity
@@ -54,6 +54,22 @@ class Observations:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def sd_below(self) -> Array:
+        """The error bar below the value."""
+        return self._completed(self.bar_below, 0)
+
+    @cached_property
+    def sd_above(self) -> Array:
+        return self._completed(self.bar_above, 1)
+
+    def _completed(self, bars: Array, side: int) -> Array:
+        """Only when they are wanted, since that takes SciPy."""
+        bars = bars.copy()
+        for row in np.flatnonzero(np.isnan(bars)).tolist():
+            bars[row] = self.not_normal[row].bars[side]
+        return bars
 
     @cached_property
     def outputs(self) -> list[str]:
@@ -133,8 +149,8 @@ class Observations:
             tuple(self.names[row] for row in kept),
             self.lower[kept],
             self.upper[kept],
-            self.sd_below[kept],
-            self.sd_above[kept],
+            self.bar_below[kept],
+            self.bar_above[kept],
             self.covariance[np.ix_(kept, kept)],
             tuple(self.quantities[column] for column in columns),
             self.incidence[np.ix_(kept, columns)],
@@ -197,7 +213,7 @@ def read_observations(
     not_normal = read_results(table, lower, upper, below, above)
     for row, result in not_normal.items():
         lower[row] = upper[row] = result.value
-        below[row], above[row] = result.bars
+        below[row] = above[row] = 0.0
         matrix[row, row] = result.distribution.variance(result.value)
     if covariance is not None:
         stated = covariance_matrix(covariance, names)
@@ -223,6 +239,7 @@ def read_observations(
         )
     quantities, weights = _incidence(table, names, space, incidence)
     below, above = np.nan_to_num(below), np.nan_to_num(above)
+    below[list(not_normal)] = above[list(not_normal)] = np.nan
     return Observations(
         tuple(names), lower, upper, below, above, matrix, quantities, weights, not_normal
     )

@@ -78,7 +78,7 @@ def is_claimed(records: Path) -> bool:
 
 
 def _take(records: Path) -> int | None:
-    with draft_in(records) as draft:
+    with draft_in(records, durable=False) as draft:  # A crash ends its holder too.
         draft.write({"machine": _machine(), "pid": os.getpid()})
         # The draft's time is by the file server's clock, as are the renewals.
         number = _next_number(records, draft.path.stat().st_mtime)

@@ -15,17 +15,21 @@ _NO_LINKS = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class Draft:
-    """A file under a name of its own, which is then given its real one."""
+    """A file under a name of its own, which is then given its real one.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    Unless it is `durable`, nothing waits for the disk, and a crash of the machine may lose it.
+    """
+
+    def __init__(self, path: Path, durable: bool = True) -> None:
+        self.path, self.durable = path, durable
 
     def write(self, value: object) -> None:
         """Write a line of JSON, into the space that the draft already has."""
         with self.path.open("r+b") as file:
             file.write(json.dumps(value).encode() + b"\n")
             file.truncate()
-            os.fsync(file.fileno())
+            if self.durable:
+                os.fsync(file.fileno())
 
     def publish(self, target: Path) -> bool:
         """False if `target` exists. The file server decides, so no cached look-up can mislead."""
@@ -42,17 +46,18 @@ class Draft:
             except FileExistsError:
                 return False
             self.path.replace(target)
-        _sync(target.parent)
+        if self.durable:
+            _sync(target.parent)
         return True
 
 
 @contextmanager
-def draft_in(folder: Path, reserve: int = 0) -> Iterator[Draft]:
+def draft_in(folder: Path, reserve: int = 0, durable: bool = True) -> Iterator[Draft]:
     """A new draft, which takes `reserve` bytes of the disk at once."""
     path = folder / f"{uuid.uuid4().hex}.draft"
     try:
         path.write_bytes(b" " * reserve)
-        yield Draft(path)
+        yield Draft(path, durable)
     finally:
         path.unlink(missing_ok=True)
 

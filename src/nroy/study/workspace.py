@@ -26,7 +26,7 @@ from nroy.study.console import Console
 from nroy.study.deriving import derive, fill
 from nroy.study.functions import Function, UserFunctions
 from nroy.study.storage.fields import FieldStore
-from nroy.study.storage.ledger import Ledger, Run
+from nroy.study.storage.ledger import Ledger, Run, numbers
 from nroy.study.storage.renames import require_known_names
 from nroy.study.storage.staleness import changes, code_of
 from nroy.study.storage.statement import read_problem
@@ -230,20 +230,23 @@ class Workspace(ExitStack):
     def state(self, run: Run) -> str:
         if run.withdrawn or run.pending:
             return "withdrawn" if run.withdrawn else "pending"
+        first = run.values.get(self._first_output)
+        if isinstance(first, float) and math.isfinite(first) and not self.settings.runs.missing:
+            return "done"  # as is usual, and far quicker to see
         outputs = self.stated.results(run.values) or run.values.keys() - self.settings.inputs.keys()
         stated, values = self.settings.runs, (run.number(name) for name in outputs)
         results = (math.isfinite(y) and (not stated.missing or stated.is_result(y)) for y in values)
         return "done" if any(results) else "failed"
 
+    @cached_property
+    def _first_output(self) -> str:
+        return next(iter(self.stated.outputs), "")
+
     def table(self, runs: list[Run], outputs: tuple[str, ...] = ()) -> RunTable:
         outputs = outputs or tuple(self.problem.outputs)
-        y, sd = (
-            np.array([[run.number(name + ending) for name in outputs] for run in runs])
-            for ending in ("", "_sd")
-        )
-        shape = len(runs), len(outputs)
-        y = np.where(self.settings.runs.is_result(y), y, np.nan).reshape(shape)
-        sd = np.where(np.isfinite(sd), np.abs(sd), np.nan).reshape(shape)
+        y, sd = (numbers(runs, [name + ending for name in outputs]) for ending in ("", "_sd"))
+        y = np.where(self.settings.runs.is_result(y), y, np.nan)
+        sd = np.where(np.isfinite(sd), np.abs(sd), np.nan)
         fill(self, runs, outputs, y, sd)
         levels = np.array([self.level_of(run) for run in runs], int)
         unit = np.column_stack([self._unit(name, runs) for name in self.space.names])
@@ -266,7 +269,7 @@ class Workspace(ExitStack):
 
     def _unit(self, name: str, runs: list[Run]) -> Array:
         spec = self.settings.inputs[name]
-        values = [self.input_of(run, name) for run in runs]
+        values = [r.values[name] if name in r.values else self.input_of(r, name) for r in runs]
         unit = spec.to_unit(values)
         for row in np.flatnonzero(np.isnan(unit))[:1]:
             if values[row] is None:

@@ -43,7 +43,7 @@ def add(workspace: Workspace, sources: Sequence[TableSource]) -> list[str]:
     def decide() -> Event | None:
         recogniser.place(batches)
         _require_consistent(workspace, recogniser, listing(table.source for _, table in tables))
-        held = {name for entry in recogniser.entries for name in entry["values"]}
+        held = set[str]().union(*(entry["values"] for entry in recogniser.entries))
         declared = {
             "inputs": [name for name in workspace.settings.inputs if name in held],
             "outputs": [name for name in workspace.problem.results(sorted(held)) if name in held],

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,13 @@ def require_no_hidden_input(
     workspace: Workspace, runs: Sequence[Run], added: set[str], source: str
 ) -> None:
     """Refuse if an undeclared column is all that tells apart equal inputs with unequal outputs."""
-    outputs = workspace.problem.results(name for run in runs for name in run.values)
-    done = [run for run in runs if workspace.state(run) == "done"]
+    columns = dict.fromkeys(chain.from_iterable(run.values for run in runs))
+    outputs = workspace.problem.results(columns)
     exempt = {*workspace.settings.inputs, *workspace.settings.runs.ignore, IMPORTED_ID}
     exempt |= {name + ending for name in outputs for ending in ("", "_sd")}
-    groups = defaultdict(list)
+    if columns.keys() <= exempt:
+        return
+    done, groups = [run for run in runs if workspace.state(run) == "done"], defaultdict(list)
     for run, key in zip(done, place_keys(workspace, done), strict=True):
         if run.values.keys() - exempt:
             groups[key].append(run)

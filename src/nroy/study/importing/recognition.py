@@ -101,7 +101,7 @@ class Recogniser:
                     self.withdrawals.append(row.run)
             elif by_id:
                 self.outcomes.append(self._update(self._named(row), row))
-            elif found := self._best(row, candidates(row, key, close)):
+            elif (at[key] or close) and (found := self._best(row, candidates(row, key, close))):
                 taken.add(found.id)
                 at[key].pop(found.id, None)
                 self.outcomes.append(self._update(found, row))

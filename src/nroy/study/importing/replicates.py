@@ -83,6 +83,8 @@ def coincidences(
     """
     places = {place for _, place in rows}
     here = [(run, place) for run, place in stored if place in places and run.settled]
+    if not here:
+        return set()
     shared = [
         k for k in outputs if any(k in v for v, _ in rows) and all(k in r.values for r, _ in here)
     ]

@@ -129,9 +129,12 @@ def _observations(record: Mapping[str, Any]) -> Observations:
         row: Result(Distribution(**_DISTRIBUTION.read(law)), float(record["lower"][row]))
         for row, law in record.get("distributions", {}).items()
     }
+    stored = _OBSERVATIONS.read(record)
     return Observations(
         names=tuple(record["names"]),
+        bar_below=stored.pop("sd_below"),
+        bar_above=stored.pop("sd_above"),
         quantities=quantities,
         not_normal=not_normal,
-        **_OBSERVATIONS.read(record),
+        **stored,
     )

@@ -2,11 +2,15 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
+from nroy.arrays import Array
 from nroy.errors import InputError
 from nroy.study.storage.series import Series, how_to_merge
 from nroy.study.storage.stores import Store
@@ -45,6 +49,15 @@ class Run:
             return float(self.values.get(column, math.nan))
         except ValueError:
             return math.nan
+
+
+def numbers(runs: Sequence[Run], columns: Sequence[str]) -> Array:
+    """Each run's `number` in each column."""
+    try:
+        found = np.array([list(map(run.values.get, columns)) for run in runs], float)
+    except ValueError:  # some cell holds text
+        found = np.array([list(map(run.number, columns)) for run in runs])
+    return found.reshape(len(runs), len(columns))
 
 
 def event(kind: Kind, runs: Iterable[Mapping[str, Any]], **details: Any) -> Event | None:
@@ -173,6 +186,9 @@ def _digest(stored: Event) -> str:
 
 def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
     """Strict JSON: what is missing is left out, and an infinity becomes text."""
+    with suppress(TypeError, OverflowError):
+        if math.isfinite(sum(values.values())):  # as is usual, and far quicker to see
+            return dict(values)
     return {
         name: str(value) if isinstance(value, float) and math.isinf(value) else value
         for name, value in values.items()

@@ -9,7 +9,7 @@ from nroy.interface import command, option
 from nroy.problem.settings import MOST_OUTPUTS, UNNAMED
 from nroy.problem.shaped import as_point
 from nroy.runners.jobs import is_running
-from nroy.study.storage.ledger import Event, Run, event
+from nroy.study.storage.ledger import Event, Run, event, numbers
 from nroy.study.workspace import Workspace
 
 
@@ -40,7 +40,7 @@ def list_runs(workspace: Workspace, details: bool = False) -> pd.DataFrame:
     outputs = [k for k in stated.results(stored) if k in stored or k not in stated.settings.curves]
     outputs = [k for k in outputs if k in stored or not as_point(k)][:MOST_OUTPUTS]
     columns = [*outputs, *(f"{name}_sd" for name in outputs if f"{name}_sd" in stored)]
-    parts = [frame, pd.DataFrame({name: [run.number(name) for run in runs] for name in columns})]
+    parts = [frame, pd.DataFrame(numbers(runs, columns), columns=columns)]
     if details:
         shown = {*frame.columns, *columns}
         rows = [{"seed": r.seed, "error": r.error, **r.provenance, **r.values} for r in runs]
