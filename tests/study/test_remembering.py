@@ -10,7 +10,7 @@ import pytest
 
 from nroy import InputError, StateError, Study
 from nroy.study import workspace
-from tests.support.cube import hypercube, matched, runs_of
+from tests.support.cube import create, hypercube, matched, runs_of
 
 POINT = {"x0": 0.3, "x1": 0.4}
 
@@ -81,3 +81,10 @@ def test_predict_imports_nothing_that_only_a_fit_needs(study, tmp_path):
     (points := tmp_path / "points.csv").write_text("x0,x1\n0.3,0.4\n")
     slow = {"scipy.stats", "scipy.optimize", "scipy.spatial", "sklearn", "matplotlib", "bs4"}
     assert not slow & imported_by("predict", str(study.path), str(points))
+
+
+def test_status_needs_no_scipy_for_counts(tmp_path):
+    study = create(tmp_path, 2, observations={"y0": {"value": 70, "distribution": "poisson"}})
+    study.add(runs_of(lambda x: 100 * total(x), hypercube(12, 2)))
+    study.wave()
+    assert not {"scipy", "numba"} & imported_by("status", str(study.path))

@@ -44,7 +44,7 @@ class Bank:
             raise DeclinedError
         curve, point = curves.joint.get(output, (None, 0)) if curves else (None, 0)
         share = float(curve.shares[point]) if curve else 0.0
-        own = [separate.fits[output]] * (share < 1)
+        own = [separate.fits[output]] if share < 1 else []
         fits = [self._fit(one) for one in (*own, *(curve.model.components if curve else ()))]
         return self.packer.add([share], fits, *(self._joint(curve.model, point) if curve else ()))
 

@@ -12,6 +12,7 @@ from nroy.emulators.gp import checks
 from nroy.emulators.gp.diagnostics import caveat, structure
 from nroy.emulators.joint.curve import Curve, margin
 from nroy.emulators.joint.fitting import informative
+from nroy.emulators.joint.keeping import Kept
 from nroy.emulators.joint.rivalry import fit_curve, joint_groups, without_rivals
 from nroy.emulators.prediction import HeldOut, Prediction
 from nroy.emulators.protocol import Ensemble, GroupEmulator
@@ -65,6 +66,11 @@ class CurveEmulators(GroupEmulator):
         return replace(
             self, separate=self.separate.with_those_of(other.separate, fitted), joint=joint
         )
+
+    def repeating(self) -> Self:
+        kept, curves = Kept(), {curve for curve, _ in self.joint.values()}
+        copies = {curve: replace(curve, model=replace(curve.model, kept=kept)) for curve in curves}
+        return replace(self, joint={name: (copies[c], k) for name, (c, k) in self.joint.items()})
 
     def to_record(self) -> dict[str, Any]:
         curves = list(dict.fromkeys(curve for curve, _ in self.joint.values()))

@@ -114,6 +114,10 @@ class GroupEmulator(ABC):
         """
         return self
 
+    def repeating(self) -> Self:
+        """For asking the same of one output after another. It may keep what they share."""
+        return self
+
     def transform(self, output: str) -> Transform:
         """The scale on which `output` is emulated."""
         return TRANSFORMS["none"]

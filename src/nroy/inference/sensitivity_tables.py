@@ -59,7 +59,8 @@ def varying_prior(space: Space, values: Mapping[str, Any] | None, vary_controls:
 def _analyses(
     beliefs: Beliefs, outputs: list[str], prior: Prior, factors: Factors
 ) -> dict[str, Sensitivity]:
-    emulator, context = beliefs.history.whole_box(outputs, beliefs.level), beliefs.context
+    emulator = beliefs.history.whole_box(outputs, beliefs.level).repeating()
+    context = beliefs.context
 
     def one(name: str) -> Sensitivity:
         return analyse(emulator, name, beliefs.level, prior, factors, context.rng("sensitivity"))

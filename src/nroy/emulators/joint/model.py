@@ -5,7 +5,7 @@
 Each score w_k has the multilevel emulator that a single output would have.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from nroy.arrays import Array
 from nroy.emulators.gp import records
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.slopes import mean_slopes, prediction_slopes
+from nroy.emulators.joint.keeping import Kept
 from nroy.emulators.joint.remainder import Remainder, Scatter
 from nroy.emulators.prediction import Prediction
 from nroy.records import Fields
@@ -38,6 +39,7 @@ class JointModel:
     loading_variance: Array
     middle: Array  # by level, the mean scores
     cheapest: Array  # the first level that has each point
+    kept: Kept | None = None  # what the components gave, if the same x will come again and again
     _recent: list[tuple[Any, Array, Array]] = field(default_factory=list, init=False, repr=False)
     _shares: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
@@ -54,7 +56,7 @@ class JointModel:
             if other == key and at.shape == x.shape and np.array_equal(at, x):
                 return found
         if not whole:
-            found = np.array([one.mean(x, level) for one in self.components]).T[None]
+            found = np.array(self._each(OutputEmulator.mean, x, level)).T[None]
         else:
             each = [
                 one.predict(x, level) if sources is None else one.predict_unseen(x, level, sources)
@@ -64,6 +66,13 @@ class JointModel:
             found = np.array(parts).transpose(1, 2, 0)
         self._recent[:] = [(key, x.copy(), found), *self._recent[: _REMEMBERED - 1]]
         return found
+
+    def _each(self, method: Callable[..., Array], *arguments: Any) -> list[Array]:
+        def compute() -> list[Array]:
+            return [method(one, *arguments) for one in self.components]
+
+        question = self.components, method, arguments
+        return compute() if self.kept is None else self.kept.get(question, compute)
 
     def mean(self, x: Array, level: int, points: Array | slice = EVERY) -> Array:
         offset = self.remainders[level].offset[points]
@@ -116,8 +125,8 @@ class JointModel:
         self, point: int, x: Array, levels: Array, other: tuple[Array, int] | None = None
     ) -> Array:
         """Of one point's errors, without noise, as `OutputEmulator.covariance` gives it."""
-        parts = zip(self.components, self.loadings[:, point], strict=True)
-        total = sum(weight**2 * one.covariance(x, levels, other) for one, weight in parts)
+        each = self._each(OutputEmulator.covariance, x, levels, other)
+        total = sum(w**2 * one for one, w in zip(each, self.loadings[:, point], strict=True))
         sides = [self._shared_errors(point, x, levels)]
         sides.append(self._shared_errors(point, other[0], other[1]) if other else sides[0])
         (left, left_factor), (right, right_factor) = sides

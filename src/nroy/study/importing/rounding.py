@@ -102,8 +102,8 @@ class Designed:
         places, steps = [place for _, place in rows], _steps(shown, own)
         first, point = row_groups(np.column_stack([shown, places]))  # replicates are sought once
         points = [places[row] for row in first]
-        loose = list(map(self._rounding_to, shown[first], own[first], points))
-        strict = list(map(set, map(self._rounding_to, shown[first], steps[first], points)))
+        loose = self._each_rounding_to(shown[first], own[first], points)
+        strict = list(map(set, self._each_rounding_to(shown[first], steps[first], points)))
         alone = self._chance(shown, own, self._open) * len(rows) < _COINCIDENCE
         alone &= self._widths(shown, own).mean(axis=1) <= 2 * _FURTHEST
         hits = sum(bool(strict[k]) for k in point)
@@ -115,6 +115,16 @@ class Designed:
             for found, close, sure in zip(loose, strict, alone[first], strict=True)
         ]
         return [nearest[k] for k in point]
+
+    def _each_rounding_to(self, shown: Array, steps: Array, places: list[Place]) -> list[list[str]]:
+        """Most rows of a long table are seen to be near no run by their first input alone."""
+        exact, value = np.sort(self._exact[:, 0]), shown[:, 0]
+        reach = 2 * np.maximum(steps[:, 0], 2e-7 * np.abs(value))
+        near = exact.searchsorted(value - reach) < exact.searchsorted(value + reach, "right")
+        rows = enumerate(near.tolist())
+        return [
+            self._rounding_to(shown[k], steps[k], places[k]) if any_ else [] for k, any_ in rows
+        ]
 
     def _rounding_to(self, shown: Array, step: Array, place: Place) -> list[str]:
         rows = np.flatnonzero(rounding_explains(self._exact[:, :1], shown[:1], step[:1]))  # a sieve

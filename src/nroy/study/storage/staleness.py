@@ -131,8 +131,8 @@ def _observations(problem: Problem, names: Collection[str]) -> Iterator[tuple[st
             ]
             for c in np.flatnonzero(used.incidence[row])
         }
-        limits = [used.lower[row], used.upper[row], used.sd_below[row], used.sd_above[row]]
-        width = used.sd_below[row] + used.sd_above[row] or used.upper[row] - used.lower[row]
+        limits = [used.lower[row], used.upper[row], used.bar_below[row], used.bar_above[row]]
+        width = used.bar_below[row] + used.bar_above[row] or used.upper[row] - used.lower[row]
         if row in used.not_normal:  # its bars are computed, and may vary with SciPy's release
             law = used.not_normal[row].distribution
             limits[2:], width = [law.kind, law.sd, law.shape], 0.0
