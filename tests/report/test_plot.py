@@ -7,13 +7,16 @@ import pytest
 
 from nroy import InputError, StateError, Study
 from nroy.report.catalogue import FIGURES
-from nroy.report.style import IMPLAUSIBILITY
+from nroy.report.charts import Easel, rendered
+from nroy.report.snapshot import View
+from nroy.report.style import IMPLAUSIBILITY, styled
 from tests.support.reports import (
     HOSTILE,
     assert_nothing_is_cut_off,
     awkward,
     line,
     make_stale,
+    seen,
     texts,
     words,
 )
@@ -152,3 +155,14 @@ def test_a_stale_posterior_is_drawn_and_says_so(tmp_path):
     assert not any("stale" in text for text in words(study.plot("posterior")))
     edit(study, "max = 1}", "max = 1, prior = { normal = { mean = 0.5, sd = 0.1 } }}")
     assert any("stale: the prior of a changed" in text for text in words(study.plot("posterior")))
+
+
+def test_axes_that_are_used_again_give_the_same_picture_as_new_ones(study):
+    with seen(study) as snapshot, styled():
+        views = [View(inputs=("mass", HOSTILE), zoom=zoom) for zoom in (False, True)]
+        first, second = (FIGURES["region"].chart(snapshot, view).content for view in views)
+        easel = Easel()
+        rendered(easel.figure(first), "svg")
+        assert rendered(easel.figure(second), "png", 60) == rendered(
+            Easel().figure(second), "png", 60
+        )

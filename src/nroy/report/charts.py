@@ -54,6 +54,10 @@ class Frame(Protocol):
 
     @property
     def size(self) -> tuple[float, float]: ...
+    @property
+    def plan(self) -> object:
+        """Frames whose plans are equal can take over each other's axes."""
+
     def draw(self, figure: Figure) -> None: ...
 
 
@@ -72,12 +76,14 @@ class Easel:
         self._frame: Frame | None = None
 
     def figure(self, sheet: Sheet) -> Figure:
-        if sheet.frame == self._frame:
+        frame, last = sheet.frame, self._frame
+        if last is not None and last.plan == frame.plan:
             self._wipe()
         else:
-            self._frame, self._figure = sheet.frame, NotebookFigure(sheet.frame.size)
-            sheet.frame.draw(self._figure)
-            self._panels = list(self._figure.axes)
+            self._figure = NotebookFigure()
+        if frame != last:
+            frame.draw(self._figure)
+        self._frame, self._panels = frame, list(self._figure.axes)
         sheet.fill(self._figure)
         return self._figure
 

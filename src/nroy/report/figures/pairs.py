@@ -30,18 +30,26 @@ class Pairs:
         for (row, column), panel in zip(self._cells, figure.axes, strict=False):
             yield row, column, panel
 
+    @property
+    def plan(self) -> object:
+        return [axis.name for axis in self.axes], self.upper
+
     def draw(self, figure: Figure) -> None:
-        for row, column in self._cells:
+        """On a new figure, or over the panels of one with the same plan."""
+        figure.set_size_inches(self.size)
+        panels = figure.axes or [figure.add_axes((0, 0, 1, 1)) for _ in self._cells]
+        for (row, column), panel in zip(self._cells, panels, strict=True):
             left = self.margins[0] + column * (self._side + _GAP)
             top = self.size[1] - _TOP - row * (self._side + _GAP)
-            self._dress(
-                self.add(figure, left, top - self._side, self._side, self._side), row, column
-            )
+            panel.set_position(self.box(left, top - self._side, self._side, self._side))
+            self._dress(panel, row, column)
 
-    def add(self, figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
-        """In inches."""
+    def box(
+        self, left: float, bottom: float, width: float, height: float
+    ) -> tuple[float, float, float, float]:
+        """From inches to shares of the figure."""
         across, up = self.size
-        return figure.add_axes((left / across, bottom / up, width / across, height / up))
+        return left / across, bottom / up, width / across, height / up
 
     @cached_property
     def span(self) -> float:
@@ -127,7 +135,9 @@ class Pairs:
         # A label at the end of a panel is tucked in, clear of the next panel's.
         along = (axis.spec.to_unit(places) - axis.window[0]) / np.ptp(axis.window)
         for text, share in zip(side.get_ticklabels(), along, strict=True):
-            if across and not 0.1 < share < 0.9:
-                text.set(horizontalalignment="left" if share < 0.5 else "right")
-            elif not 0.06 < share < 0.94:
-                text.set(verticalalignment="bottom" if share < 0.5 else "top")
+            if across:
+                text.set(ha="left" if share <= 0.1 else "right" if share >= 0.9 else "center")
+            else:
+                text.set(
+                    va="bottom" if share <= 0.06 else "top" if share >= 0.94 else "center_baseline"
+                )

@@ -120,7 +120,9 @@ class Triangle:
         frame, least, depth = self.frame, self.least, self.depth
         width, bottom = min(3.4, frame.span / 2 - 0.25), 0.3 + 0.2 * bool(self.marks)
         bars = [
-            frame.add(figure, frame.margins[0] + frame.span / 2 + start, bottom, width, 0.12)
+            figure.add_axes(
+                frame.box(frame.margins[0] + frame.span / 2 + start, bottom, width, 0.12)
+            )
             for start in (-width - 0.25, 0.25)
         ]
         implausibility_bar(least, self.projection.cutoff, bars[0], upright=False)

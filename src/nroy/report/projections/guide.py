@@ -4,6 +4,7 @@ It never supplies a value that is shown: every proposal is judged by the emulato
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -42,19 +43,23 @@ class Guide:
         parts = stretch, centres * stretch, slopes, weights
         return cls(*(part.astype(np.float32) for part in parts))
 
-    def __call__(self, points: Array) -> Array:
+    def _at(self, points: Array) -> tuple[Array, Array]:
+        """g, and phi."""
         points = points.astype(np.float32)
         bumps = _bumps(points * self.stretch, self.centres)
-        return np.asarray(points @ self.slopes + bumps @ self.weights)
+        return points @ self.slopes + bumps @ self.weights, bumps
 
-    def _jacobian(self, points: Array) -> Array:
+    @cached_property
+    def _moments(self) -> Array:
+        """s c_m W_m, with a row for each m."""
+        moments = (self.stretch * self.centres)[:, :, None] * self.weights[:, None, :]
+        return np.asarray(moments.reshape(len(self.centres), -1))
+
+    def _jacobian(self, points: Array, bumps: Array) -> Array:
         """Indexed by point, input and implausibility."""
-        scaled = points.astype(np.float32) * self.stretch
-        bumps = _bumps(scaled, self.centres)
-        moments = (self.centres[:, :, None] * self.weights[:, None, :]).reshape(len(bumps.T), -1)
-        jacobian = (bumps @ moments).reshape(*scaled.shape, -1)
-        jacobian -= scaled[:, :, None] * (bumps @ self.weights)[:, None, :]
-        jacobian *= self.stretch[:, None]
+        jacobian = (bumps @ self._moments).reshape(*points.shape, -1)
+        pulls = points.astype(np.float32) * self.stretch**2
+        jacobian -= pulls[:, :, None] * (bumps @ self.weights)[:, None, :]
         jacobian += self.slopes
         return np.asarray(jacobian)
 
@@ -67,17 +72,20 @@ class Guide:
         These are Levenberg-Marquardt steps on the p-norm, as p rises.
         """
         counted = np.isfinite(known)
-        offsets = (np.nan_to_num(known) - self(sources)).astype(np.float32)
+        offsets = (np.nan_to_num(known) - self._at(sources)[0]).astype(np.float32)
         points = np.clip(sources, lower, upper)
-        values, damping = (self(points) + offsets) * counted, np.full(len(points), 0.005)
+        values, bumps = self._at(points)
+        values, damping = (values + offsets) * counted, np.full(len(points), 0.005)
         for power in _POWERS:
-            jacobian = self._jacobian(points)
+            jacobian = self._jacobian(points, bumps)
             jacobian *= counted[:, None, :]
             step = _step(jacobian, values, power, damping, points, lower, upper)
             moved = np.clip(points + step, lower, upper)
-            found, judged = (self(moved) + offsets) * counted, max(power, 12)
+            found, there = self._at(moved)
+            found, judged = (found + offsets) * counted, max(power, 12)
             better = _norm(found, judged) < _norm(values, judged)
             points[better], values[better] = moved[better], found[better]
+            bumps[better] = there[better]
             damping *= np.where(better, 0.3, 1.0 if power < judged else 8.0)
         return points, np.abs(values).max(axis=1)
 
@@ -92,7 +100,7 @@ def _step(
     upper: Array,
 ) -> Array:
     """Newton's step for the sum of |g|^p, with the inputs that press on a bound held there."""
-    weighted = jacobian * _relative(values)[:, None, :] ** (power - 2)
+    weighted = jacobian * _relative(values)[1][:, None, :] ** (power - 2)
     gradient = (weighted @ values[:, :, None])[:, :, 0]
     free = np.where(gradient > 0, points > lower, points < upper)
     curvature = (power - 1) * (weighted @ jacobian.transpose(0, 2, 1)).astype(float)
@@ -102,22 +110,26 @@ def _step(
     return np.asarray(-np.linalg.solve(curvature, (gradient * free)[:, :, None])[:, :, 0])
 
 
-def _relative(values: Array) -> Array:
-    """Sizes as shares of each row's largest, kept clear of underflow in high powers."""
+def _relative(values: Array) -> tuple[Array, Array]:
+    """Each row's largest size, and all as shares of it, kept clear of underflow in high powers."""
     sizes = np.abs(values)
-    return np.asarray(np.maximum(sizes / (sizes.max(axis=1, keepdims=True) + 1e-12), 0.25))
+    largest = sizes.max(axis=1)
+    return largest, np.maximum(sizes / (largest[:, None] + 1e-12), 0.25)
 
 
 def _norm(values: Array, power: int) -> Array:
-    total = (_relative(values) ** power).sum(axis=1)
-    return np.asarray(np.abs(values).max(axis=1) * total ** (1 / power))
+    largest, shares = _relative(values)
+    return np.asarray(largest * (shares**power).sum(axis=1) ** (1 / power))
 
 
 def _bumps(scaled: Array, centres: Array) -> Array:
-    exponents = scaled @ centres.T
-    exponents -= (scaled**2).sum(axis=1, keepdims=True) / 2
-    exponents -= (centres**2).sum(axis=1) / 2
-    return np.asarray(np.exp(exponents.clip(-30, 0, out=exponents), out=exponents))
+    """One product gives x.c - |x|^2 / 2 - |c|^2 / 2, which is quicker than three passes."""
+    left, right = (-np.einsum("pi,pi->p", x, x) / 2 for x in (scaled, centres))
+    exponents = (
+        np.column_stack([scaled, left, np.ones_like(left)])
+        @ np.column_stack([centres, np.ones_like(right), right]).T
+    )
+    return np.asarray(np.exp(np.maximum(exponents, -30, out=exponents), out=exponents))
 
 
 def _relevance(points: Array, signed: Array, care: Array) -> Array:

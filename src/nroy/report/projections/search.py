@@ -92,8 +92,10 @@ class CellSearch:
         if not len(points):
             return np.empty(0)
         found = self.evaluate(points)
+        rivals = self.grid.best(found.points, found.values)
+        won = (rivals >= 0) & (found.values[rivals] < self.values)
+        self.best = np.where(won, len(self.trials.values) + rivals, self.best)
         self.trials = Evaluations.joined([self.trials, found])
-        self.best = self.grid.best(self.trials.points, self.trials.values)
         return found.values
 
     def _guided_round(self, count: int, last: bool = False, fine: bool = False) -> None:
