@@ -157,31 +157,39 @@ def report(tmp_path_factory):
     return study.report()
 
 
-def test_a_hostile_name_shows_as_that_text(browser, report):
+@pytest.fixture(scope="module")
+def page(browser, report):
+    """Loading it takes longer than most tests, so they share it, and leave nothing selected."""
     with opened(browser, report) as page:
-        assert {"region", "surveys", "failures", "active"} <= drawn_figures(page)
-        assert page.title() == page.locator("h1").inner_text() == HOSTILE
-        assert HOSTILE in page.locator("#the-region td").all_inner_texts()
-        assert HOSTILE in page.locator("#inputs b").all_inner_texts()
-        assert page.locator("script").count() == 2
-        source = page.locator("#figure-active img").first.get_attribute("src")
-        assert HOSTILE in ElementTree.fromstring(b64decode(source.partition(",")[2])).itertext()
-        assert_brushing_works(page)
+        yield page
+
+
+def test_a_hostile_name_shows_as_that_text(page):
+    assert {"region", "surveys", "failures", "active"} <= drawn_figures(page)
+    assert page.title() == page.locator("h1").inner_text() == HOSTILE
+    assert HOSTILE in page.locator("#the-region td").all_inner_texts()
+    assert HOSTILE in page.locator("#inputs b").all_inner_texts()
+    assert page.locator("script").count() == 2
+    source = page.locator("#figure-active img").first.get_attribute("src")
+    assert HOSTILE in ElementTree.fromstring(b64decode(source.partition(",")[2])).itertext()
+    assert_brushing_works(page)
+    page.click("#clear")
 
 
 def squeezed(text):
     return re.sub(r"[\s\ufffe-]", "", text)
 
 
-def test_paper_has_every_table_and_view_whole_and_no_stranded_heading(browser, report):
-    with opened(browser, report, color_scheme="dark") as page:
-        assert page.locator("details:not([open]) table").count()
-        assert page.locator(".view[hidden]").count()
-        rows = page.locator("tr").all_text_contents()
-        commands = page.locator(".saving code").all_text_contents()
-        headings = page.locator("h2, h3, h4").all_text_contents()
-        sheets = PdfDocument(page.pdf(format="A4"))
-        assert page.locator("details[open]").count() == 0
+def test_paper_has_every_table_and_view_whole_and_no_stranded_heading(page):
+    assert page.locator("details:not([open]) table").count()
+    assert page.locator(".view[hidden]").count()
+    rows = page.locator("tr").all_text_contents()
+    commands = page.locator(".saving code").all_text_contents()
+    headings = page.locator("h2, h3, h4").all_text_contents()
+    page.emulate_media(color_scheme="dark")
+    sheets = PdfDocument(page.pdf(format="A4"))
+    page.emulate_media(color_scheme="light")
+    assert page.locator("details[open]").count() == 0
     printed = [sheet.get_textpage() for sheet in sheets]
     for sheet, text in zip(sheets, printed, strict=True):
         boxes = np.array([text.get_rect(k) for k in range(text.count_rects())])
@@ -231,49 +239,48 @@ def test_a_selection_survives_a_touch_scroll_and_a_tap(browser, report):
         assert selection(page) == nothing
 
 
-def test_a_selection_survives_a_right_click_and_its_ends_can_be_typed(browser, report):
-    with opened(browser, report) as page:
-        axes = json.loads(page.locator("#linked-data").text_content())["inputs"]
-        place = [axis["name"] for axis in axes].index("mass")
-        canvas = page.locator("#inputs canvas").nth(place)
-        canvas.press("ArrowUp")
-        for end, typed in (("from", "2e3"), ("to", "100000"), ("to", "nonsense")):
-            page.get_by_label(f"mass: {end}").fill(typed)
-            page.get_by_label(f"mass: {end}").press("Enter")
-            made = selection(page)
-        masses = 10 ** np.array(axes[place]["values"])
-        kept = np.sum((masses >= 2e3) & (masses <= 1e5))
-        assert kept and made == [f"{kept} of {len(masses)} samples kept", "2000", "1e5"]
-        canvas.click(button="right")
-        page.mouse.move(canvas.bounding_box()["x"] + 5, canvas.bounding_box()["y"] + 20)
-        assert selection(page) == made
-        canvas.click()
-        assert len(selection(page)) == 1
+def test_a_selection_survives_a_right_click_and_its_ends_can_be_typed(page):
+    axes = json.loads(page.locator("#linked-data").text_content())["inputs"]
+    place = [axis["name"] for axis in axes].index("mass")
+    canvas = page.locator("#inputs canvas").nth(place)
+    canvas.press("ArrowUp")
+    for end, typed in (("from", "2e3"), ("to", "100000"), ("to", "nonsense")):
+        page.get_by_label(f"mass: {end}").fill(typed)
+        page.get_by_label(f"mass: {end}").press("Enter")
+        made = selection(page)
+    masses = 10 ** np.array(axes[place]["values"])
+    kept = np.sum((masses >= 2e3) & (masses <= 1e5))
+    assert kept and made == [f"{kept} of {len(masses)} samples kept", "2000", "1e5"]
+    canvas.click(button="right")
+    page.mouse.move(canvas.bounding_box()["x"] + 5, canvas.bounding_box()["y"] + 20)
+    assert selection(page) == made
+    canvas.click()
+    assert len(selection(page)) == 1
 
 
-def test_everything_can_be_reached_and_used_by_keyboard(browser, report):
-    with opened(browser, report) as page:
-        stops = "a, button:enabled:not([tabindex='-1']), summary, #inputs canvas, #relative"
-        wanted = page.locator(stops).locator("visible=true")
-        page.evaluate("addEventListener('focusin', event => event.target.dataset.reached = 1)")
-        for _ in range(wanted.count()):
-            page.keyboard.press("Tab")
-        assert wanted.evaluate_all("all => all.every(one => one.dataset.reached)")
+def test_everything_can_be_reached_and_used_by_keyboard(page):
+    stops = "a, button:enabled:not([tabindex='-1']), summary, #inputs canvas, #relative"
+    wanted = page.locator(stops).locator("visible=true")
+    page.evaluate("addEventListener('focusin', event => event.target.dataset.reached = 1)")
+    wanted.first.focus()
+    for _ in range(wanted.count() - 1):
+        page.keyboard.press("Tab")
+    assert wanted.evaluate_all("all => all.every(one => one.dataset.reached)")
 
-        tabs = page.locator("#figure-compared [role=tab]")
-        tabs.first.focus()
-        for key, chosen in (("ArrowRight", 1), ("End", -1), ("ArrowRight", 0), ("ArrowLeft", -1)):
-            page.keyboard.press(key)
-            expect(tabs.nth(chosen)).to_be_focused()
-            shown = page.locator("#figure-compared .view:visible")
-            expect(shown).to_have_attribute("aria-label", tabs.nth(chosen).inner_text())
+    tabs = page.locator("#figure-compared [role=tab]")
+    tabs.first.focus()
+    for key, chosen in (("ArrowRight", 1), ("End", -1), ("ArrowRight", 0), ("ArrowLeft", -1)):
+        page.keyboard.press(key)
+        expect(tabs.nth(chosen)).to_be_focused()
+        shown = page.locator("#figure-compared .view:visible")
+        expect(shown).to_have_attribute("aria-label", tabs.nth(chosen).inner_text())
 
-        page.locator("#inputs canvas[aria-label=scheme]").press("ArrowRight")
-        assert selection(page)[1:] == ["$x^$", "$x^$"]
-        page.keyboard.press("ArrowRight")
-        assert selection(page)[1:] == ["_new", "_new"]
-        page.keyboard.press("Escape")
-        assert len(selection(page)) == 1
+    page.locator("#inputs canvas[aria-label=scheme]").press("ArrowRight")
+    assert selection(page)[1:] == ["$x^$", "$x^$"]
+    page.keyboard.press("ArrowRight")
+    assert selection(page)[1:] == ["_new", "_new"]
+    page.keyboard.press("Escape")
+    assert len(selection(page)) == 1
 
 
 def saved(page, figure, kind):
@@ -282,13 +289,12 @@ def saved(page, figure, kind):
     return download.value.suggested_filename, download.value.path().read_bytes()
 
 
-def test_a_saved_figure_has_all_its_panels_and_its_key(browser, report):
-    with opened(browser, report) as page:
-        page.get_by_role("tab", name="Smoothed").click()
-        figure = page.locator("#figure-runs figure:visible")
-        expect(figure.locator("code")).to_have_text("nroy plot DIR runs --smoothed")
-        keys, panels = figure.locator(".key li").all_inner_texts(), figure.locator("img").count()
-        (name, drawing), (_, picture) = saved(page, figure, "SVG"), saved(page, figure, "PNG")
+def test_a_saved_figure_has_all_its_panels_and_its_key(page):
+    page.get_by_role("tab", name="Smoothed").click()
+    figure = page.locator("#figure-runs figure:visible")
+    expect(figure.locator("code")).to_have_text("nroy plot DIR runs --smoothed")
+    keys, panels = figure.locator(".key li").all_inner_texts(), figure.locator("img").count()
+    (name, drawing), (_, picture) = saved(page, figure, "SVG"), saved(page, figure, "PNG")
     root = ElementTree.fromstring(drawing)
     assert name == "runs-smoothed.svg" and len(keys) > 2 and panels > 1
     assert {"Runs against observations: Smoothed", "</script>", *keys} <= set(root.itertext())
@@ -315,13 +321,13 @@ def contrast(page, selector):
     return light[0] / light[1]
 
 
-def test_dark_mode_has_light_text_and_keeps_the_figures_colours(browser, report):
-    with opened(browser, report) as page:
-        canvas = page.locator("#inputs canvas").first
-        before = canvas.evaluate("c => c.toDataURL()")
-        page.emulate_media(color_scheme="dark")
-        page.evaluate("new Promise(requestAnimationFrame)")
-        for selector in ("h1", ".answer", "dt", "nav a", "td", "th", ".note"):
-            assert contrast(page, selector) > 4.5
-        expect(page.locator(".paper").first).to_have_css("background-color", "rgb(255, 255, 255)")
-        assert canvas.evaluate("c => c.toDataURL()") != before
+def test_dark_mode_has_light_text_and_keeps_the_figures_colours(page):
+    canvas = page.locator("#inputs canvas").first
+    before = canvas.evaluate("c => c.toDataURL()")
+    page.emulate_media(color_scheme="dark")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    for selector in ("h1", ".answer", "dt", "nav a", "td", "th", ".note"):
+        assert contrast(page, selector) > 4.5
+    expect(page.locator(".paper").first).to_have_css("background-color", "rgb(255, 255, 255)")
+    assert canvas.evaluate("c => c.toDataURL()") != before
+    page.emulate_media(color_scheme="light")

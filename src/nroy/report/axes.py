@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from nroy.report.wording import ROW_LETTERS, label, numbers, wrapped
 _NONE = np.zeros(0)
 
 
-def round_values(low: float, high: float, most: int, log: bool) -> list[float]:
+@lru_cache(maxsize=256)
+def round_values(low: float, high: float, most: int, log: bool) -> tuple[float, ...]:
     """Up to `most` round numbers in a range, evenly spread on its scale."""
     if log and high > 3.5 * low:
         powers = np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
@@ -32,14 +34,14 @@ def round_values(low: float, high: float, most: int, log: bool) -> list[float]:
     if len(chosen) < 2:
         chosen = min((v for v in inside if len(v) >= 2), key=len, default=chosen)
         chosen = chosen[:: 2 if len(chosen) > most else 1]
-    return [0.0 if not log and abs(value) < slack else float(value) for value in chosen]
+    return tuple(0.0 if not log and abs(value) < slack else float(value) for value in chosen)
 
 
 class _RoundLog(Locator):
     def __call__(self) -> list[float]:
         assert self.axis is not None
         low, high = sorted(self.axis.get_view_interval())
-        return round_values(low, high, 7, log=True)
+        return list(round_values(low, high, 7, log=True))
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
         low, high = sorted(value if 0 < value < np.inf else 1.0 for value in (v0, v1))
@@ -96,8 +98,8 @@ class InputAxis:
             places = range(0, len(choices), -(-len(choices) // (2 * most)))
             return list(map(float, places)), [label(choices[k], 14) for k in places]
         low, high = self.place(self.window)
-        values = round_values(low, high, most, self.spec.scale == "log")
-        values = [value for value in values if not (self.spec.integer and value % 1)]
+        rounded = round_values(low, high, most, self.spec.scale == "log")
+        values = [value for value in rounded if not (self.spec.integer and value % 1)]
         return values, numbers(values)
 
     def apply(self, axis: Axis, most: int = 5, named: bool = True) -> None:

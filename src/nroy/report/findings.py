@@ -9,7 +9,7 @@ from nroy.errors import counted
 from nroy.interface import command
 from nroy.report.checks import Checks
 from nroy.report.snapshot import Snapshot
-from nroy.report.wording import number, percent, sentences, series, share
+from nroy.report.wording import number, percent, sentences, series, share, small_percent
 
 Tone: TypeAlias = Literal["good", "wary", "bad", "plain"]
 _WIDENED = 2.0  # a factor on an sd that is worth a mention
@@ -55,7 +55,9 @@ def _consistent(study: Snapshot) -> _Answer:
         return "No", detail, "bad"
     used = {name for summary in study.summaries for name in summary.observations}
     unused = [study.names.observation(name) for name in observations.names if name not in used]
-    which = "the observation" if len(used) == 1 else f"all {len(used)} observations"
+    which = {1: "the observation", 2: "both observations"}.get(
+        len(used), f"all {len(used)} observations"
+    )
     matched, evidence = _matching_runs(study)
     settled = study.status["verdict"] == "converged" or matched > 0
     detail = sentences(
@@ -188,7 +190,7 @@ def _trusted(study: Snapshot) -> _Answer:
 def _weakest(study: Snapshot, checks: Checks) -> str:
     used = [name for name in checks.errors if name not in checks.cut.set_aside]
     named = [name for name in checks.weak if name in used][:3] or used[:1]
-    sizes = series(percent(checks.errors[name]) for name in named)
+    sizes = series(small_percent(checks.errors[name]) for name in named)
     if len(checks.errors) == 1:
         return f"The typical error is {sizes} of the runs' spread."
     names = series(map(study.names.of, named))

@@ -158,15 +158,15 @@ def waves(study: Snapshot) -> Listing | None:
             (
                 str(summary.number),
                 fitted + f", and {others:,} set aside" * (others > 0),
-                str(len(summary.observations)),
-                ", ".join(f"{rule} {number(cutoff)}" for rule, cutoff in summary.cutoffs.items()),
                 share(summary.volume) if summary.volume else "nothing",
                 percent(summary.given_back) * (summary.number > 1),
+                str(len(summary.observations)),
+                ", ".join(f"{rule} {number(cutoff)}" for rule, cutoff in summary.cutoffs.items()),
                 number(summary.cost / one) if priced and summary.cost is not None else "",
                 VERDICTS[summary.verdict],
             )
         )
-    columns = ["wave", "runs by then", "observations", "cutoffs", "left", "of which given back"]
+    columns = ["wave", "runs by then", "left", "of which given back", "observations", "cutoffs"]
     columns += [f"total cost ({unit})", "state"]
     caption = "Each wave learns from all the runs that had completed by its time."
     stale = " These waves are stale." * bool(study.status["stale"])
@@ -254,8 +254,8 @@ def failures(study: Snapshot) -> Listing | None:
     return Listing(
         "Why runs failed",
         f"Runs that failed in the same way share a row. {command('runs')} lists them all.",
-        ("runs", "which", "the first one's error"),
-        [(f"{len(runs):,}", series(runs, 4), causes[runs[0]][:300]) for runs in groups],
+        ("runs", "the first one's error", "which"),
+        [(f"{len(runs):,}", causes[runs[0]][:300], series(runs, 4)) for runs in groups],
     )
 
 

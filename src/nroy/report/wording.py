@@ -55,6 +55,11 @@ def percent(share: float) -> str:
     return f"{number(100 * share, 3 if share > 0.99 else 2)}%"
 
 
+def small_percent(share: float) -> str:
+    """Where it does not matter how small a tiny one is."""
+    return percent(share) if share >= 1e-3 else "under 0.1%"
+
+
 def share(volume: float) -> str:
     return percent(volume) if volume >= 1e-3 else number(volume, 2)
 
@@ -87,9 +92,10 @@ def label(name: object, most: int = 34) -> str:
 def wrapped(name: str, width: int) -> str:
     """On a few lines, broken between words, after underscores or before capitals.
 
-    A unit in brackets is kept on one line if it fits.
+    A long name is shortened apart from its unit, which is kept on one line if it fits.
     """
-    text, lines = label(name, max(48, 3 * width - 6)), [""]
+    head, bracket, unit = name.partition(" (")
+    text, lines = label(head, max(48, 3 * width - 6)) + bracket + label(unit, 40), [""]
     bracketed = rf"\([^()]{{1,{width - 3}}}\):? ?"
     for word in re.findall(rf"{bracketed}|.+?(?:(?<=[_ /])|(?<=[a-z])(?=[A-Z<])|$)", text):
         for piece in (word[start : start + width] for start in range(0, len(word), width)):

@@ -17,6 +17,7 @@ from nroy.report.wording import sentences, undrawn
 
 _MOST_SHOWN, _BINS, _REACH = 8, 40, 9
 _WIDTHS = (0.1, 0.17, 0.28, 0.45)  # of the kernels that are tried, in sds of the draws
+_AS_GOOD = 0.015  # the log score, for each draw, that a wider kernel may lose
 _CONTOURS = {0.9: "dashed", 0.5: "line"}  # by the share of the draws within
 
 
@@ -85,8 +86,8 @@ def _pair(draws: Draws, across: InputAxis, up: InputAxis, panel: Axes) -> None:
 def density(counts: Array, smooth: Array) -> Array:
     """The counts, smoothed along the `smooth` axes by a kernel that is shaped like them.
 
-    Its width is the one that best predicts each draw from the others, so that a thin ridge stays
-    thin, and a flat posterior is not broken into islands.
+    It is the widest that predicts each draw from the others about as well as any, so that a thin
+    ridge stays thin, and a flat posterior is not broken into islands.
     """
     cells = np.indices(counts.shape).reshape(2, -1)
     covariance = np.cov(cells, aweights=counts.ravel() + 1e-12, bias=True) * np.outer(
@@ -99,8 +100,8 @@ def density(counts: Array, smooth: Array) -> Array:
         kernel = np.exp(-np.sum(offsets @ precision * offsets, axis=-1) / 2)
         smoothed = convolve(counts, kernel / kernel.sum(), mode="reflect")
         score = np.sum(counts * np.log(np.maximum(smoothed - 1 / kernel.sum(), 0) + 0.01))
-        if score > best:
-            best, found = score, smoothed
+        if score > best - _AS_GOOD * counts.sum():
+            best, found = max(best, score), smoothed
     return found
 
 

@@ -16,7 +16,7 @@ from nroy.report.checks import Checks
 from nroy.report.naming import with_unit
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import BLUE, MARKERS, MUTED, PAPER, RED, SHARES, sequence
-from nroy.report.wording import ROW_LETTERS, label, percent, sentences, undrawn
+from nroy.report.wording import ROW_LETTERS, label, percent, sentences, small_percent, undrawn
 
 _PANELS, _ROWS, _COLUMNS, _MOST_POINTS = 6, 30, 40, 250
 _WIDEST = 6.0  # standardised errors beyond it are drawn at the edge
@@ -82,7 +82,9 @@ def predictions(study: Snapshot, view: View) -> Chart:
                 drawn += [x, y]
         _square(study, output, np.concatenate(drawn), axes, "run", "predicted without it")
         aside = output in checks.cut.set_aside
-        remark = "set aside" if aside else f"error: {percent(checks.errors[output])} of the spread"
+        remark = (
+            "set aside" if aside else f"error: {small_percent(checks.errors[output])} of the spread"
+        )
         axes.text(
             0.03,
             0.97,

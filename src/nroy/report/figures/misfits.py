@@ -136,9 +136,7 @@ class _Drawing:
             bars(places, low, high, color=colour, lw=width * weight, rasterized=len(rows) > 300)
         for values, mark, colour in ((self.best[rows], "D", ORANGE), (median, "o", INK)):
             points = (places, values.clip(-reach, reach))[:: 1 if upright else -1]
-            axes.plot(
-                *points, mark, color=colour, mec="white", mew=0.4 * weight, ms=4 * weight**0.5
-            )
+            axes.plot(*points, mark, color=colour, mew=0, ms=4 * weight**0.5)
         axis = axes.yaxis if upright else axes.xaxis
         ticks = np.arange(-(reach // SPREAD), reach // SPREAD + 1) * SPREAD
         axis.set(ticks=ticks, label_text="model less observed (sd)")

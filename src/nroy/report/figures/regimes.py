@@ -150,7 +150,7 @@ class _Regimes:
         size = 4.0 if len(x) < 200 else 2.6
         for own, colour, mark in zip(self.members, _COLOURS, MARKERS, strict=False):
             rows = np.flatnonzero(own)[spaced(own.sum(), _MOST_RUNS)]
-            axes.plot(x[rows], y[rows], mark, color=colour, ms=size, mec="white", mew=0.2)
+            axes.plot(x[rows], y[rows], mark, color=colour, ms=size, mew=0)
 
     def draw_chances(self, axis: InputAxis, axes: Axes) -> None:
         (edges,), chances = self._averaged([axis], 32)

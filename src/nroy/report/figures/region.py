@@ -118,7 +118,8 @@ def _marks(study: Snapshot, waves: int) -> dict[str, Array]:
 
 def _caption(view: View, cutoff: float, sampled: bool) -> str:
     if not sampled:
-        return (
+        exact = "If the last wave's emulators were exact, next to nothing would be left. "
+        return exact * (not view.emulator_variance) + (
             "Below the diagonal, the paler a cell, the closer some setting of the other inputs "
             f"comes to the cutoff of {number(cutoff)}; on it is the least implausibility along "
             "each input."

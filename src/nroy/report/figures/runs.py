@@ -14,7 +14,7 @@ from nroy.report.axes import along_curve, logarithmic, name_axis, padded, spaced
 from nroy.report.charts import NARROW, WIDE, Chart, Key, NothingToDrawError, Panel
 from nroy.report.observed import Observed, band_keys, bar_keys, bars, extent
 from nroy.report.snapshot import Snapshot, View
-from nroy.report.style import INK, MUTED, PINK, sequence
+from nroy.report.style import INK, PINK, sequence
 from nroy.report.wording import label, sentences, series, undrawn
 
 _MOST_LINES, _MOST_POINTS = 60, 300  # of one wave, in one panel
@@ -180,9 +180,9 @@ class _Drawing:
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(self.table))
         for place, (wave, colour) in enumerate(self.colours.items()):
             rows = self._rows(wave, level, _MOST_POINTS)
-            size = 2.5 if len(self.table) > 30 * len(self.colours) else 4
+            size = 2.8 if len(self.table) > 30 * len(self.colours) else 4
             y = values[rows]
-            axes.plot(place + jitter[rows], y, "o", color=colour, ms=size, mec=MUTED, mew=0.2)
+            axes.plot(place + jitter[rows], y, "o", color=colour, ms=size, mew=0)
         for one in seen:
             one.band(axes)
         for run in self.study.references:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from nroy.arrays import Array, Rng
+from nroy.report.projections.steps import gradients, norms, stepped
 
 _CENTRES, _MOST_FITTED = 160, 3000
 _POWERS = (2, 4, 8, 12, 20, 32, 48)
@@ -37,31 +38,25 @@ class Guide:
         care = 1 / (2 + np.abs(signed).max(axis=1, keepdims=True))
         stretch = _relevance(points, signed, care)
         stretch /= 1.1 * np.sqrt((centres * stretch).var(axis=0).sum()) + 1e-12
-        design = np.column_stack([_bumps(points * stretch, centres * stretch), points, care**0])
-        solution = _ridge(design * care, signed * care)
+        bumps = _bumps(*((x * stretch).astype(np.float32) for x in (points, centres)))
+        design = np.column_stack([bumps, points, care**0])
+        design *= care
+        solution = _ridge(design, signed * care)
         weights, slopes = solution[: len(centres)], solution[len(centres) : -1]
         parts = stretch, centres * stretch, slopes, weights
-        return cls(*(part.astype(np.float32) for part in parts))
-
-    def _at(self, points: Array) -> tuple[Array, Array]:
-        """g, and phi."""
-        points = points.astype(np.float32)
-        bumps = _bumps(points * self.stretch, self.centres)
-        return points @ self.slopes + bumps @ self.weights, bumps
+        return cls(*(np.ascontiguousarray(part, np.float32) for part in parts))
 
     @cached_property
     def _moments(self) -> Array:
-        """s c_m W_m, with a row for each m."""
-        moments = (self.stretch * self.centres)[:, :, None] * self.weights[:, None, :]
-        return np.asarray(moments.reshape(len(self.centres), -1))
+        """A row for each m: W_m, and then W_m s c_m."""
+        moments = self.weights[:, :, None] * (self.stretch * self.centres)[:, None, :]
+        return np.hstack([self.weights, moments.reshape(len(self.centres), -1)])
 
-    def _jacobian(self, points: Array, bumps: Array) -> Array:
-        """Indexed by point, input and implausibility."""
-        jacobian = (bumps @ self._moments).reshape(*points.shape, -1)
-        pulls = points.astype(np.float32) * self.stretch**2
-        jacobian -= pulls[:, :, None] * (bumps @ self.weights)[:, None, :]
-        jacobian += self.slopes
-        return np.asarray(jacobian)
+    def _sums(self, points: Array) -> tuple[Array, Array]:
+        """g, and the sums over m from which its gradient follows."""
+        points = points.astype(np.float32)
+        sums = _bumps(points * self.stretch, self.centres) @ self._moments
+        return points @ self.slopes + sums[:, : self.weights.shape[1]], sums
 
     def descend(
         self, sources: Array, known: Array, lower: Array, upper: Array
@@ -71,55 +66,24 @@ class Guide:
         g is first shifted to equal `known` at the source; where that is NaN, it does not count.
         These are Levenberg-Marquardt steps on the p-norm, as p rises.
         """
-        counted = np.isfinite(known)
-        offsets = (np.nan_to_num(known) - self._at(sources)[0]).astype(np.float32)
+        counted = np.ascontiguousarray(np.isfinite(known))
+        offsets = np.ascontiguousarray(np.nan_to_num(known) - self._sums(sources)[0], np.float32)
         points = np.clip(sources, lower, upper)
-        values, bumps = self._at(points)
+        values, sums = self._sums(points)
         values, damping = (values + offsets) * counted, np.full(len(points), 0.005)
         for power in _POWERS:
-            jacobian = self._jacobian(points, bumps)
-            jacobian *= counted[:, None, :]
-            step = _step(jacobian, values, power, damping, points, lower, upper)
-            moved = np.clip(points + step, lower, upper)
-            found, there = self._at(moved)
+            jacobian = gradients(sums, points, self.stretch, self.slopes)
+            moved = stepped(jacobian, values, counted, power, damping, points, lower, upper)
+            found, there = self._sums(moved)
             found, judged = (found + offsets) * counted, max(power, 12)
-            better = _norm(found, judged) < _norm(values, judged)
-            points[better], values[better] = moved[better], found[better]
-            bumps[better] = there[better]
+            better = norms(found, judged) < norms(values, judged)
+            points[better], values[better], sums[better] = (
+                moved[better],
+                found[better],
+                there[better],
+            )
             damping *= np.where(better, 0.3, 1.0 if power < judged else 8.0)
         return points, np.abs(values).max(axis=1)
-
-
-def _step(
-    jacobian: Array,
-    values: Array,
-    power: int,
-    damping: Array,
-    points: Array,
-    lower: Array,
-    upper: Array,
-) -> Array:
-    """Newton's step for the sum of |g|^p, with the inputs that press on a bound held there."""
-    weighted = jacobian * _relative(values)[1][:, None, :] ** (power - 2)
-    gradient = (weighted @ values[:, :, None])[:, :, 0]
-    free = np.where(gradient > 0, points > lower, points < upper)
-    curvature = (power - 1) * (weighted @ jacobian.transpose(0, 2, 1)).astype(float)
-    curvature *= free[:, :, None] & free[:, None, :]
-    diagonal = np.einsum("pii->pi", curvature)
-    diagonal += damping[:, None] * diagonal.mean(axis=1, keepdims=True) + 1e-9
-    return np.asarray(-np.linalg.solve(curvature, (gradient * free)[:, :, None])[:, :, 0])
-
-
-def _relative(values: Array) -> tuple[Array, Array]:
-    """Each row's largest size, and all as shares of it, kept clear of underflow in high powers."""
-    sizes = np.abs(values)
-    largest = sizes.max(axis=1)
-    return largest, np.maximum(sizes / (largest[:, None] + 1e-12), 0.25)
-
-
-def _norm(values: Array, power: int) -> Array:
-    largest, shares = _relative(values)
-    return np.asarray(largest * (shares**power).sum(axis=1) ** (1 / power))
 
 
 def _bumps(scaled: Array, centres: Array) -> Array:
