@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint benchmarks
+.PHONY: demo test test-slow lint docs benchmarks
 
 demo: .venv/.product
 	rm -rf demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.docs
+	$(BIN)/mkdocs build
+
 benchmarks: .venv/.dev
 	$(BIN)/pip install -q -e ".[peers]"
 	$(BIN)/python -m benchmarks
@@ -28,6 +31,10 @@ $(BIN)/pip:
 
 .venv/.product: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e ".[docs]"
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
