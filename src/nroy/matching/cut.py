@@ -133,13 +133,22 @@ class Cut:
             -np.max([self.emulator.regime_scores(u) for u in units], axis=0) - POSSIBLE
         )
 
+    def with_doubt(self, excess: Array, impossible: Array) -> Array:
+        """A branch's excess, given its `regime_excess`.
+
+        To match in an unlikely regime takes two surprises, which add in quadrature. The chance
+        of a mode is the simulator's own, so there the kindest that is possible counts in full.
+        """
+        doubt = (impossible + POSSIBLE) * (not self.emulator.has_modes)
+        both = np.hypot(np.maximum(excess + POSSIBLE, 0), doubt) - POSSIBLE
+        return np.asarray(np.where(doubt > 0, both, np.maximum(excess, impossible)))
+
     def main_branch(self, points: Array) -> "Cut":
         """That of the regime which keeps the most of these points, or comes closest to."""
         if len(self.branches) == 1:
             return self
-        excess = np.maximum(
-            [one.assess(points).excess for one in self.branches], self.regime_excess(points)
-        )
+        each = np.array([one.assess(points).excess for one in self.branches])
+        excess = self.with_doubt(each, self.regime_excess(points))
         return self.branches[np.bincount(excess.argmin(axis=0)).argmax()]
 
     def only(self, rows: Iterable[int]) -> "Cut":
@@ -295,7 +304,7 @@ class Cut:
         if len(found) == 1 or not self.rules.cutoffs:
             return found[0]
         impossible = self.regime_excess(points)
-        excess = np.maximum([one.excess for one in found], impossible)
+        excess = self.with_doubt(np.array([one.excess for one in found]), impossible)
         best, every = excess.argmin(axis=0), np.arange(len(points))
 
         def picked(parts: list[Any]) -> Array:

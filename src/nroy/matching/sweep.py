@@ -8,7 +8,7 @@ dropped at the first observation that rules it out.
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.matching.cut import Cut
+from nroy.matching.cut import POSSIBLE, Cut
 from nroy.matching.variance import squared_radius
 
 
@@ -23,6 +23,11 @@ def passes(cut: Cut, points: Array, slack: float = 0.0) -> Array:
         for branch, excess in zip(cut.branches, cut.regime_excess(points), strict=True):
             rows = np.flatnonzero(~passed & (excess <= slack))
             passed[rows] = passes(branch, points[rows], slack)
+            if not cut.emulator.has_modes and len(
+                rows := rows[passed[rows] & (excess[rows] > -POSSIBLE)]
+            ):
+                own = branch.assess(points[rows]).excess
+                passed[rows] = cut.with_doubt(own, excess[rows]) <= slack
         return passed
     sweep = _Sweep(cut, points, slack)
     sweep.keep(~passed)
