@@ -18,10 +18,10 @@ from nroy.problem.domain import Domain
 from nroy.sampling.moves import bridged_volume, mix
 from nroy.sampling.optimise import minimise
 from nroy.sampling.splitting import (
-    ARRIVING,
     POPULATION,
     ROUGH,
     THOROUGH,
+    UNMEASURED,
     Ladder,
     RegionSample,
     Thoroughness,
@@ -189,16 +189,16 @@ def _from_the_last(
     """
     mapper, progress = context.mapper, context.progress
     first = max(float(region.excess(last.points, mapper).max()), 0.0) + 1e-6
-    parts = [split(_ladder(region, mapper), last, first, 0.0, rng, progress, ARRIVING).points]
+    parts = [split(_ladder(region, mapper), last, first, 0.0, rng, progress, UNMEASURED).points]
     if thorough:
-        parts.append(_from_the_box(region, rng, mapper, progress, ARRIVING).points)
+        parts.append(_from_the_box(region, rng, mapper, progress, UNMEASURED).points)
     contains = partial(region.admits, mapper=mapper)
     points = np.vstack([*parts, hints[contains(hints)]])
     if not any(map(len, parts)):
         return RegionSample(0.0, 0.0, points[:0], last.points)
     effort = THOROUGH if thorough else ROUGH
     points = np.resize(rng.permutation(points), (effort.population, points.shape[1]))
-    points = mix(points, contains, rng, 0.25, effort.last_cycles)
+    points = mix(points, contains, rng, 0.25, effort.last_cycles if thorough else 2)
     return RegionSample(*bridged_volume(points, contains, rng), points, points[:0])
 
 

@@ -34,11 +34,11 @@ class Thoroughness:
     population: int
     cycles: int  # of moves, at most, on the way
     last_cycles: int  # and in the set itself
+    bridged: bool = True  # whether the volume is worth measuring again at the end
 
 
 THOROUGH, ROUGH = Thoroughness(POPULATION, 12, 40), Thoroughness(800, 2, 3)
-ARRIVING = Thoroughness(800, 2, 0)
-"""For a caller that wants some points of the set, and will move and measure them itself."""
+UNMEASURED = Thoroughness(800, 2, 3, bridged=False)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def split(
     # Chan and Lai's estimator: the variance follows from how unevenly the ancestors prospered.
     uneven = max(0.0, ((np.bincount(ancestors) / len(points)) ** 2).sum() - 1 / len(start.points))
     error = volume * float(np.sqrt((start.volume_se / start.volume) ** 2 + uneven))
-    if not effort.last_cycles:
+    if not effort.bridged:
         return RegionSample(volume, error, points, points[:0])
     bridged, bridged_error = bridged_volume(points, contains, rng)
     if 0 < bridged_error < error and abs(bridged - volume) < 3 * error:
