@@ -24,12 +24,14 @@ from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
 from nroy.matching.selection import closest, distances, near, spread_out
 from nroy.matching.sharpest import better_known, is_sharper
+from nroy.problem.replicates import is_noisy
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
 _MOST_SCALES = 4
 _FINER = 0.8  # the largest share of a cut's runs with which a finer one is worth fitting
-_ENOUGH_PROBES, _TESTING = 100, 200
+_ENOUGH_PROBES, _TESTING, _BOX_PROBES = 100, 200, 2048
+_LARGE = 0.05  # of the box
 _NEGLIGIBLE = SETTLED / 4  # what runs could remove, as a share of the rest
 
 
@@ -52,7 +54,8 @@ class Cascade:
         self.region, self._distance = history.after(0).region, dict[str, float]()
         self.outliers: dict[str, str] = {}
         self.simulated = self.runs.typical_values()
-        self._samples = [self.region.domain.sample(2048, self.rng)]
+        self._noisy = is_noisy(self.runs, history.problem)
+        self._samples = [self.region.domain.sample(_BOX_PROBES, self.rng)]
         self._samples += [wave.found.points[:512] for wave in history.waves]
 
     def build(self, instructions: Sequence[Instruction]) -> Region:
@@ -178,6 +181,9 @@ class Cascade:
             return False
         if cut.set_aside or any(one.floor for own in cut.variances for one in own.values()):
             return True
+        # Under noise, fewer runs seem sharper only by luck, until the region is small.
+        if self._noisy and len(self._samples[0]) > _LARGE * _BOX_PROBES:
+            return False
         return bool(variance_budget(cut, probes).removable.max() > _NEGLIGIBLE)
 
 

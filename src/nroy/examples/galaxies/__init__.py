@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 WAVES = (
     {"L12.5": 60, "L25": 20},
-    {"L25": 100, "L50": 8},
-    {"L25": 40, "L50": 19},
+    {"L25": 150, "L50": 4},
+    {"L25": 110, "L50": 8},
 )
 """Each wave's new runs. In all they cost just under six of the largest box."""
 
