@@ -11,7 +11,9 @@ from scipy.stats import norm, qmc
 import nroy
 from benchmarks.experiments import linear_reduction
 from nroy.cli import main
+from nroy.design.experiments.preposterior import Preposterior
 from nroy.study.results import recall
+from nroy.tables import read_table
 
 
 def design(count, names="abc", seed=0):
@@ -182,6 +184,45 @@ def test_a_candidate_is_emulated_at_its_own_controls_and_at_the_matched_level(tm
         study.experiments(listed(("y", 0.1, 2), columns=columns))
 
 
+@pytest.mark.parametrize("controls", [{"day": 2}, {"day": [0.2, 0.6]}, {"day": "noon"}])
+def test_an_output_is_narrowed_only_at_one_setting_within_the_controls_range(controls):
+    inputs = {"a": (0, 1), "day": {"min": 0, "max": 1, "role": "control", "observed_at": 0.25}}
+    study = nroy.Study.create(None, inputs, ["y"], quiet=True)
+    with pytest.raises(nroy.InputError, match=r"set: day (is|takes one value)"):
+        study.experiments(listed(("y", 0.1)), narrow="y", set=controls)
+
+
+@pytest.mark.parametrize(
+    ("before", "sd", "widest"),
+    [(None, 0.003, 1), (None, 0.1, 1), (None, 1, 1), (5, 0.003, 1), (5, 0.1, 1.01), (0.1, 1, 1.02)],
+)
+def test_a_candidate_cuts_with_the_variance_of_the_wave_that_would_follow(before, sd, widest):
+    """`before` is the sd of an earlier observation of the same output."""
+
+    def history(*sds):
+        x, rows = design(14, "ab"), [("u", 0.5, 9), *(("y", 0.5, one) for one in sds if one)]
+        runs = x.assign(u=x.b, y=x.a + 0.3 * np.sin(5 * x.a * x.b))
+        outputs = dict.fromkeys("uy", {"transform": "none"})  # noqa: RUF024
+        observed = listed(*rows, columns=("output", "value", "sd"))
+        study = made(None, runs, outputs, dict.fromkeys("ab", (0, 1)), observations=observed)
+        return study.workspace().history
+
+    table = read_table(listed(("y", sd)), ["output", "sd"], "the candidates")
+    foreseen = Preposterior("", history(before), table, 200, ())
+    scales = history(before, sd).region.cuts[0].assess(foreseen.points).scales[-1]
+    ratios = np.array(foreseen.measurements[0].reach(0)) / (3 * scales)
+    assert ratios.min() > 1 - 1e-6 and ratios.max() < widest + 1e-6
+
+
+def test_a_constant_cheap_level_promises_no_cut_at_the_matched_one():
+    runs = design(300).assign(level="low", y=0.0)
+    link = {"a_sd": 0.01, "b_sd": 0.01, "gamma": 0.01}
+    study = made(None, runs, ["y"], levels=["low", {"name": "high", "link": link}])
+    table = read_table(listed(("y", 0.01)), ["output", "sd"], "the candidates")
+    foreseen = Preposterior("", study.workspace().history, table, 200, ())
+    assert np.min(foreseen.measurements[0].reach(0)) > 1e40
+
+
 def test_a_stochastic_simulators_noise_counts_as_an_error(tmp_path):
     x = pd.concat([design(40, "a")] * 4, ignore_index=True)
     noise = np.random.default_rng(0).standard_normal(len(x))
@@ -292,6 +333,8 @@ def test_a_ranking_with_dates_in_it_can_be_ranked_again(linear):
         ("output,sd\nu,1", {"narrow": "a", "against": "other"}, "different criteria"),
         ("output,sd\nu,1", {"set": {"a": 1}}, "not a control"),
         ("output,sd\nu,1", {"points": 5}, "points is 5"),
+        ("output,sd\nu,1", {"budget": "5"}, 'budget is "5"'),
+        ("output,sd\nu,1", {"vary": None}, "vary is None"),
         ("output,sd\n" + "u,1\n" * 300, {"points": 100_000}, "too much memory"),
     ],
     ids=lambda argument: argument[:25] if isinstance(argument, str) else "",

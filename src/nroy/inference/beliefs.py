@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nroy.arrays import Array
-from nroy.errors import InputError, StateError, listing, suggestion
+from nroy.errors import InputError, StateError, listing
 from nroy.inference.density import Density
 from nroy.inference.likelihood import log_likelihood
 from nroy.inference.limits import output_limits
@@ -35,7 +35,7 @@ class Setting:
 
     @classmethod
     def of(cls, space: Space, values: Mapping[str, Any] | None) -> Self:
-        units = {name: _units(space, name, given) for name, given in (values or {}).items()}
+        units = {name: space.set_to(name, given) for name, given in (values or {}).items()}
         held = {name: units[name] for name in space.free.names if name in units}
         for name in (name for name, unit in held.items() if len(unit) > 1):
             raise InputError(
@@ -44,27 +44,6 @@ class Setting:
         usual = zip(space.controls, space.control_setting(), strict=True)
         controls = product(*(units.get(name, [observed]) for name, observed in usual))
         return cls({name: unit[0] for name, unit in held.items()}, list(controls))
-
-
-def _units(space: Space, name: str, given: Any) -> list[float]:
-    if name not in space.inputs:
-        raise InputError(
-            f'{option("set")}: there is no input "{name}". {suggestion(name, space.names)}'
-        )
-    spec, values = space.inputs[name], list(given) if np.ndim(given) else [given]
-    if not values:
-        raise InputError(f"{option('set')}: {name} has no value. Give one.")
-    units = spec.read(values)
-    for value, unit in zip(values, units, strict=True):
-        if np.isnan(unit):
-            raise InputError(f"{option('set')}: {name} is {value}, {spec.why_not()}.")
-        if abs(unit - 0.5) > 0.5 + 1e-9:
-            raise InputError(
-                f"{option('set')}: {name} is {value}, "
-                f"outside its range of {spec.min:g} to {spec.max:g}. "
-                "Correct the value, or widen the range."
-            )
-    return list(dict.fromkeys(np.clip(units, 0, 1).tolist()))
 
 
 def stated_values(space: Space, units: Mapping[str, float]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from nroy.arrays import Array, Rng
 from nroy.errors import InputError, listing, suggestion
+from nroy.interface import option
 from nroy.problem.constrained import ConstrainedDomain
 from nroy.problem.domain import Domain
 from nroy.problem.input_columns import defaults, read_column
@@ -25,6 +26,7 @@ Formerly: TypeAlias = Annotated[
 ]
 """The name, or the names, under which earlier runs were stored."""
 
+_ROUNDING = 1e-9  # of a range
 _TRIES = 6  # at controls that suit a point, before it takes them as observed
 _LARGEST_INTEGER = 2**53  # beyond which a table's numbers skip some
 
@@ -292,17 +294,36 @@ class Space:
 
     def control_setting(self, values: Mapping[str, Any] | None = None) -> tuple[float, ...]:
         """The controls' unit coordinates: at `values`, and otherwise as they were observed."""
-        setting = []
-        for name in values or ():
-            if name not in self.controls:
-                raise InputError(f'"{name}" is not a control. {suggestion(name, self.controls)}')
-        for name in self.controls:
-            spec = self.inputs[name]
-            value = (values or {}).get(name, spec.observed_at)
-            setting.append(float(spec.read([value])[0]))
-            if np.isnan(setting[-1]):
-                raise InputError(f"{name} is {value}, {spec.why_not()}.")
-        return tuple(setting)
+        specs = {name: self.inputs[name] for name in self.controls}
+        setting = {name: float(spec.read([spec.observed_at])[0]) for name, spec in specs.items()}
+        for name, given in (values or {}).items():
+            if name not in specs:
+                raise InputError(
+                    f'{option("set")}: "{name}" is not a control. {suggestion(name, specs)}'
+                )
+            setting[name], *others = self.set_to(name, given)
+            if others:
+                raise InputError(f"{option('set')}: {name} takes one value here. Give one.")
+        return tuple(setting.values())
+
+    def set_to(self, name: str, given: Any) -> list[float]:
+        """The distinct unit coordinates of the value, or values, that a user sets an input to."""
+        place = option("set")
+        if name not in self.inputs:
+            raise InputError(f'{place}: there is no input "{name}". {suggestion(name, self.names)}')
+        spec, values = self.inputs[name], list(given) if np.ndim(given) else [given]
+        if not values:
+            raise InputError(f"{place}: {name} has no value. Give one.")
+        units = spec.read(values)
+        for value, unit in zip(values, units, strict=True):
+            if np.isnan(unit):
+                raise InputError(f"{place}: {name} is {value}, {spec.why_not()}.")
+            if not -_ROUNDING <= unit <= 1 + _ROUNDING:
+                raise InputError(
+                    f"{place}: {name} is {value}, outside its range of {spec.min:g} to "
+                    f"{spec.max:g}. Correct the value, or widen the range."
+                )
+        return list(dict.fromkeys(np.clip(units, 0, 1).tolist()))
 
     def complete(self, points: Array, controls: tuple[float, ...] | Array) -> Array:
         """`points` with the controls' columns filled in."""

@@ -20,6 +20,12 @@ class Cutting:
     centre: Array
     below: Array  # the cutting variance, for a measurement below the centre
     above: Array
+    bulk: Array | None = None
+    """The share of those variances that is left beside a far larger error. By default, all."""
+
+    def at(self, points: slice) -> "Cutting":
+        bulk = None if self.bulk is None else self.bulk[:, points]
+        return Cutting(self.centre[:, points], self.below[:, points], self.above[:, points], bulk)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,10 @@ class Emulated:
 
 @dataclass(frozen=True, eq=False)
 class Emulators:
-    """A fit at the matched level, with the cutting variances that a wave would give it."""
+    """A fit at the matched level.
+
+    Its `variances` are the least that a wave could use: those beside a measurement of no precision.
+    """
 
     space: Space
     level: int
@@ -54,7 +63,7 @@ class Emulators:
             self.emulator, quantities, self.level, self.space, points
         )
         errors, noises = (normal_draws(correlation, len(points), rng) for _ in range(2))
-        parts = np.empty((7, len(quantities), len(points)))
+        parts = np.empty((8, len(quantities), len(points)))
         results = mapper(
             lambda row: self._predict(quantities[row], points, errors[row], noises[row]),
             range(len(quantities)),
@@ -62,22 +71,23 @@ class Emulators:
         for row, result in enumerate(results):
             parts[:, row] = result
             progress("Predicting the candidates", row + 1, len(quantities))
-        return Emulated(
-            quantities, correlation, Cutting(*parts[:3]), Cutting(*parts[3:6]), parts[6]
-        )
+        now, exact, run = Cutting(*parts[:4]), Cutting(*parts[4:7]), parts[7]
+        return Emulated(quantities, correlation, now, exact, run)
 
     def _predict(self, quantity: Quantity, points: Array, error: Array, noise: Array) -> Array:
         unit = self.space.complete(points, quantity.controls)
         prediction = self.emulator.predict(quantity.output, unit, self.level)
         transform = self.emulator.transform(quantity.output)
-        cutting = self.variances[quantity.output](prediction, points)
+        variance = self.variances[quantity.output]
+        least, wide = variance(prediction, points), variance.beside(0.0)(prediction, points)
         drawn = prediction.mean + error * np.sqrt(
             prediction.adjusted_variance + prediction.inactive
         )
         return np.array(
             [
                 transform.backward(prediction.mean),
-                *np.minimum(transform.reach(prediction.mean, cutting), RELEASED),
+                *np.minimum(transform.reach(prediction.mean, wide), RELEASED),
+                np.divide(least, wide, out=np.ones(len(points)), where=wide > 0),
                 transform.backward(drawn),
                 *transform.reach(drawn, prediction.stochastic),
                 transform.backward(drawn + noise * np.sqrt(prediction.stochastic)),

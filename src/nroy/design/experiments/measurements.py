@@ -8,6 +8,7 @@ import numpy as np
 from nroy.arrays import Array, Rng
 from nroy.design.experiments.discrepancy import Discrepancies
 from nroy.design.experiments.emulators import Cutting, Emulated
+from nroy.matching.variance import thinned
 from nroy.problem.candidates import Candidates
 from nroy.problem.distributions import Distribution
 from nroy.problem.observations import Observations
@@ -58,6 +59,9 @@ class Measurements:
         rounding = 1e-13 * self.view.centre[row]
         fixed = self.discrepancy.sd[row] ** 2 + self.error.sd[row] ** 2 + rounding**2
         below, above = self.view.below[row], self.view.above[row]
+        if self.view.bulk is not None:  # the measurement's own error thins the emulator's tails
+            bulk = self.view.bulk[row]
+            below, above = (thinned(wide, 0.0, bulk, fixed) for wide in (below, above))
         return self.cutoff * np.sqrt(below + fixed), self.cutoff * np.sqrt(above + fixed)
 
     def _skewed_reach(self, row: int) -> tuple[Array, Array]:
@@ -77,9 +81,8 @@ class Measurements:
         self, errors: Array | float, discrepancy: Array | float, points: slice
     ) -> "Measurements":
         """With factors on the sds, and some of the points."""
-        view = self.view
         return Measurements(
-            Cutting(view.centre[:, points], view.below[:, points], view.above[:, points]),
+            self.view.at(points),
             self.run[:, points],
             self.discrepancy.varied(discrepancy, points),
             self.error.varied(errors, points),
@@ -99,9 +102,8 @@ def measurements(
     """With today's emulators, and with exact ones. `seen` bear on the discrepancy."""
     count = emulated.run.shape[1]
     shift, discrepancy = _discrepancy(candidates, stated, seen, emulated, rng)
-    standard = rng.standard_normal((len(candidates), count))[
-        np.argsort(np.argsort(candidates.names))
-    ]
+    by_name = np.argsort(np.argsort(candidates.names))  # so that the rows' order changes nothing
+    standard = rng.standard_normal((len(candidates), count))[by_name]
     position = {quantity: row for row, quantity in enumerate(emulated.quantities)}
     sums = [
         (np.array([position[quantity] for quantity, _ in terms]), np.array([w for _, w in terms]))
@@ -126,18 +128,24 @@ def measurements(
 def _combined(
     view: Cutting, sums: list[tuple[Array, Array]], correlation: Array, shift: Array
 ) -> Cutting:
-    """As in a wave: one output keeps its skew, and a sum takes each term's longer side."""
+    """As in a wave: one output keeps its skew, and a sum takes each term's longer side.
+
+    The variance of a sum is never thinned.
+    """
     centre, below, above = np.empty((3, len(sums), view.centre.shape[1]))
+    bulk = None if view.bulk is None else np.ones(centre.shape)
     for index, (rows, weights) in enumerate(sums):
         centre[index] = weights @ view.centre[rows] + shift[index]
         if len(rows) == 1:
             sides = weights**2 * view.below[rows[0]], weights**2 * view.above[rows[0]]
             below[index], above[index] = sides if weights[0] > 0 else sides[::-1]
+            if bulk is not None and view.bulk is not None:
+                bulk[index] = view.bulk[rows[0]]
         else:
             sds = weights[:, None] * np.sqrt(np.maximum(view.below[rows], view.above[rows]))
             variance = np.einsum("ip,ip->p", correlation[np.ix_(rows, rows)] @ sds, sds)
             below[index] = above[index] = np.maximum(variance, 0)
-    return Cutting(centre, below, above)
+    return Cutting(centre, below, above, bulk)
 
 
 def _discrepancy(

@@ -24,8 +24,9 @@ from nroy.problem.run_table import RunTable
 from nroy.tables import Table
 
 MOST_CELLS = 20_000_000
-"""Of predictions: each takes about 150 bytes in all."""
-_NEGLIGIBLE = 0.01  # of the region
+"""Of predictions: each takes about 170 bytes in all."""
+_NEGLIGIBLE = 0.01  # a mode that keeps less than this share of the region was not the observed one
+_PROBES = 500  # points of the region, enough to see such a share
 
 
 class Preposterior:
@@ -41,7 +42,10 @@ class Preposterior:
         wanted: Sequence[str] = (),
         controls: Mapping[str, Any] | None = None,
     ) -> None:
-        """`wanted` has names or patterns of further inputs, and of outputs at `controls`."""
+        """`size` points stand for the region, and `purpose` seeds their generators.
+
+        `wanted` has names or patterns of further inputs, and of outputs at `controls`.
+        """
         self.name, self.history, self.problem = name, history, history.problem
         space, outputs = self.problem.space, list(self.problem.outputs)
         self.candidates = read_candidates(table, space, outputs)
@@ -80,12 +84,9 @@ class Preposterior:
 
     @cached_property
     def _emulated(self) -> Emulated:
-        rng, progress = (
-            self.history.context.rng("errors", *self._purpose),
-            self.history.context.progress,
-        )
-        points, mapper = self.points, self.history.context.mapper
-        return self._emulators.over(self._quantities, points, rng, mapper, progress)
+        context, points = self.history.context, self.points
+        rng = context.rng("errors", *self._purpose)
+        return self._emulators.over(self._quantities, points, rng, context.mapper, context.progress)
 
     @cached_property
     def measurements(self) -> tuple[Measurements, Measurements]:
@@ -129,12 +130,20 @@ class Preposterior:
             runs, own = runs.showing(runs[rows]), {}
         if len(emulator.regimes) > 1:
             own = {}  # the mixture's variance, which holds the doubt about the regime
-        variances = {name: cutting_variance(emulator, name, level, runs) for name in self._outputs}
-        return Emulators(space, level, emulator, variances | own)
+        # A wave thins a variance by the output's most precise observation, if there is one.
+        observed = self.problem.observations.outputs
+        variances = {
+            name: own.get(name)
+            or cutting_variance(emulator, name, level, runs).beside(
+                0.0 if name in observed else np.inf
+            )
+            for name in self._outputs
+        }
+        return Emulators(space, level, emulator, variances)
 
     def _observed_mode(self) -> int | None:
         """The mode that the real system is known to be in, wherever it would be measured."""
-        cuts, points = self.history.region.cuts, self._found.points[:500]
+        cuts, points = self.history.region.cuts, self._found.points[:_PROBES]
         if not (cuts and cuts[-1].emulator.has_modes and cuts[-1].rules.cutoffs):
             return None
         if len({q.controls for q in (*cuts[-1].quantities, *self._quantities)}) > 1:

@@ -39,37 +39,34 @@ class Question:
     seed: int | None
 
     def check(self, has_rival: bool) -> None:
-        faults = {
-            (
-                f"{option('narrow')}, "
-                f"{option('against')} and a utility are different criteria. Give one of them."
-            ): (bool(self.narrow) + has_rival + (self.utility is not None) > 1),
-            "utility must be a function of a table of points. Give one.": (
-                self.utility is not None and not callable(self.utility)
-            ),
-            "outputs are columns for a utility. Give one, or use narrow.": (
-                bool(self.outputs) and self.utility is None
-            ),
-            f"{option('choose')} is {self.choose}. Give a whole number, 1 or more.": (
-                self.choose is not None
-                and not (isinstance(self.choose, Integral) and self.choose > 0)
-            ),
-            f"{option('budget')} is {self.budget}. Give a positive cost.": (
-                self.budget is not None and not 0 < self.budget < np.inf
-            ),
-            f"{option('vary')} is {self.vary}. Give a factor above 1, up to 100.": not 1
-            < self.vary
-            <= 100,
-            (
-                f"{option('quantile')} is {self.quantile}. Give a chance between 0 and 1, "
-                "such as 0.1."
-            ): (not 0 < self.quantile < 1),
-            f"{option('points')} is {self.points}. Give {FEWEST_POINTS} to {MOST_POINTS:,}.": (
-                not FEWEST_POINTS <= self.points <= MOST_POINTS
-            ),
-        }
-        for message in (message for message, wrong in faults.items() if wrong):
-            raise InputError(message)
+        if bool(self.narrow) + has_rival + (self.utility is not None) > 1:
+            raise InputError(
+                f"{option('narrow')}, {option('against')} and a utility are different criteria. "
+                "Give one of them."
+            )
+        if self.utility is not None and not callable(self.utility):
+            raise InputError("utility must be a function of a table of points. Give one.")
+        if self.outputs and self.utility is None:
+            raise InputError("outputs are columns for a utility. Give one, or use narrow.")
+        if self.choose is not None:
+            self._require("choose", lambda n: n > 0, "a whole number, 1 or more", Integral)
+        if self.budget is not None:
+            self._require("budget", lambda cost: 0 < cost < np.inf, "a positive cost")
+        self._require("vary", lambda factor: 1 < factor <= 100, "a factor above 1, up to 100")
+        self._require("quantile", lambda p: 0 < p < 1, "a chance between 0 and 1, such as 0.1")
+        self._require(
+            "points",
+            lambda n: FEWEST_POINTS <= n <= MOST_POINTS,
+            f"{FEWEST_POINTS} to {MOST_POINTS:,}",
+        )
+
+    def _require(
+        self, name: str, suits: Callable[[Any], bool], wanted: str, kind: type = Real
+    ) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, kind) and suits(value)):
+            shown = f'"{value}"' if isinstance(value, str) else value
+            raise InputError(f"{option(name)} is {shown}. Give {wanted}.")
 
     def allowance(self, candidates: Candidates, source: str) -> Allowance | None:
         """None if only a ranking is wanted."""
@@ -88,8 +85,7 @@ class Question:
         if costs.min() > self.budget:
             raise InputError(
                 f"{option('budget', self.budget)} does not cover the cheapest experiment "
-                f"in {source}, "
-                f"which costs {costs.min():g}. Raise it."
+                f"in {source}, which costs {costs.min():g}. Raise it."
             )
         return Allowance(costs, self.choose, self.budget)
 
