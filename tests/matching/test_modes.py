@@ -88,6 +88,17 @@ def test_a_measurement_is_foreseen_in_the_mode_that_was_observed():
     assert found.noise_sd == pytest.approx(1, abs=0.2)
 
 
+def test_a_shift_is_drawn_in_the_mode_that_was_observed():
+    rng = np.random.default_rng(5)
+    options = {"observations": {"y": (11.5, 0.1)}, "discrepancy": [{"kind": "vertical", "sd": 0.2}]}
+    study = Study.create(None, inputs=LINE, quiet=True, jobs=1, **options)
+    study.add(simulated(design(LINE, 30, rng, replicates=20), rng, gap=10).drop(columns="later"))
+    study.wave()
+    shifts = study.calibrate(discrepancy=True).vertical  # a can explain any shift
+    assert shifts.mean() == pytest.approx(0, abs=0.04)
+    assert shifts.std() == pytest.approx(0.2, rel=0.1)
+
+
 def test_an_outbreak_gives_the_posterior_of_rejection_sampling():
     study = outbreak_study(np.random.default_rng(0), 800, 15)
     found = study.calibrate().R0.quantile([0.05, 0.5, 0.95])

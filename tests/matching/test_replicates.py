@@ -7,6 +7,8 @@ import pytest
 from benchmarks.stochastic import design, noisy_line, study_of
 from nroy import InputError, Study
 from nroy.arrays import row_groups
+from nroy.problem.replicates import Replicates
+from nroy.problem.run_table import RunTable
 
 LINE, SQUARE = {"a": (0, 1)}, {"a": (0, 1), "b": (0, 1)}
 GRID = pd.DataFrame({"a": np.linspace(0.03, 0.97, 48)})
@@ -15,6 +17,13 @@ GRID = pd.DataFrame({"a": np.linspace(0.03, 0.97, 48)})
 def test_equal_rows_are_grouped_in_the_order_in_which_they_first_occur():
     first, group = row_groups(np.array([[2, 1], [0, 5], [2, 1], [2, 0], [0, 5]]))
     assert (first.tolist(), group.tolist()) == ([0, 1, 3], [0, 1, 0, 2, 1])
+
+
+@pytest.mark.parametrize(("last", "noisy"), [(2.0, True), (1.0, False), (np.nan, False)])
+def test_replicates_show_noise_though_the_first_of_them_lacks_the_output(last, noisy):
+    unit, y = np.c_[[0.2, 0.7, 0.2, 0.2]], np.c_[[np.nan, 5, 1, last]]
+    runs = RunTable(np.array([*"pqrs"]), np.zeros(4, int), unit, y, y * np.nan, ("y",))
+    assert Replicates.of(runs).differ == noisy
 
 
 def test_many_replicates_do_not_make_a_design_seem_to_miss_part_of_a_range():

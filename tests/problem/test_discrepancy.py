@@ -25,6 +25,14 @@ def test_independent_discrepancy_is_diagonal(tmp_path):
     assert_allclose(sigma(tmp_path, part), np.diag([4, 0, 9]))
 
 
+def test_an_output_with_an_at_sign_is_no_point_of_a_curve(tmp_path):
+    outputs = {"T@1": {}, "T@2": {}, "p": CURVE["p"], "q@2": CURVE["q"]}
+    tables = {"observations": observed(dict.fromkeys(outputs, 1), sd=1)}
+    part = {"kind": "vertical", "sd": 1, "mean": {"T@1": 0.5, "p": 2}}
+    study = study_with(tmp_path, part, tables=tables, outputs=outputs)
+    assert_allclose(target_of(study).shift, [0.5, 0, 2, 0])
+
+
 def test_vertical_discrepancy_is_one_shift_of_the_outputs_named(tmp_path):
     part = {"kind": "vertical", "sd": 2, "outputs": ["r", "p"]}
     assert_allclose(sigma(tmp_path, part), [[4, 0, 4], [0, 0, 0], [4, 0, 4]])

@@ -190,6 +190,10 @@ def test_interpolation_is_exact_for_cubics_and_bounds_its_error_elsewhere():
     [
         ({"outputs": {"I*": {}}}, "declare a curve"),
         ({"observations": observed()}, r"Declare it as \[curves.f\]"),
+        (
+            {"observations": pd.DataFrame({"output": "f", "x": [None, 1, 2], "value": 1, "sd": 1})},
+            "row 2: f is observed at several x",
+        ),
         ({"curves": {"f": {}}, "observations": {"f": (1, 0.1)}}, "no x"),
         ({"curves": {"f": {"x": [0, 1]}}, "observations": observed()}, "row 2.*x = 1.21"),
         ({"curves": {"f": {"x": [0, 0]}}}, "twice"),

@@ -17,6 +17,7 @@ from nroy.inference.likelihood import log_joint, misfit
 from nroy.inference.mixture import Mixture
 from nroy.inference.shapes import Shapes
 from nroy.inference.system import System
+from nroy.matching.prediction import Moments
 from nroy.numerics.whitening import Factors
 
 QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
@@ -195,15 +196,20 @@ def _cross(system: System, wanted: Array, sd: Array, factors: Factors) -> Array:
     return factors.whiten(covariance.swapaxes(1, 2))
 
 
+def in_drawn_modes(system: System, moments: Moments, rng: Rng, mapper: Map = map) -> Moments:
+    """Where there are two modes: at each point, those of a draw given the observations."""
+    if moments.upper is None:
+        return moments
+    mixture, count = Mixture(system, moments), len(moments.mean)
+    choices, weights = _weighed(mixture, mapper)
+    drawn = (weights.cumsum(axis=0)[:-1] < rng.random(count)).sum(axis=0)
+    elsewhere = mixture.unobserved & (rng.logistic(size=choices[0].shape) < mixture.log_odds)
+    return mixture.given(np.array(choices)[drawn, np.arange(count)] | elsewhere)
+
+
 def joint_draws(system: System, wanted: Array, points: Array, rng: Rng, mapper: Map = map) -> Array:
     """One draw of all the wanted quantities at each point."""
-    mixture = Mixture(system, system.moments(points))
-    moments = mixture.lower
-    if moments.upper is not None:
-        choices, weights = _weighed(mixture, mapper)
-        drawn = (weights.cumsum(axis=0)[:-1] < rng.random(len(points))).sum(axis=0)
-        elsewhere = mixture.unobserved & (rng.logistic(size=choices[0].shape) < mixture.log_odds)
-        moments = mixture.given(np.array(choices)[drawn, np.arange(len(points))] | elsewhere)
+    moments = in_drawn_modes(system, system.moments(points), rng, mapper)
     linear = np.vstack(
         [
             mean + (roots @ rng.standard_normal((*mean.shape, 1)))[:, :, 0]

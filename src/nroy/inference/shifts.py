@@ -12,6 +12,7 @@ import pandas as pd
 from nroy.arrays import Array
 from nroy.errors import StateError
 from nroy.inference.beliefs import Beliefs
+from nroy.inference.forecasting import in_drawn_modes
 from nroy.inference.likelihood import misfit
 from nroy.numerics.whitening import Factors
 from nroy.problem.discrepancy import Discrepancy
@@ -54,9 +55,9 @@ def shift_draws(beliefs: Beliefs, points: Array, seed: int | None = None) -> pd.
         mean = (cross * factors.whiten(residual[:, :, None])).sum(axis=1)
         return mean, np.eye(len(statements)) - cross.swapaxes(1, 2) @ cross
 
-    parts = system.tiled(
-        adjusted, system.moments(points, observed_only=True), beliefs.context.mapper
-    )
+    mapper = beliefs.context.mapper
+    moments = in_drawn_modes(system, system.moments(points, observed_only=True), rng, mapper)
+    parts = system.tiled(adjusted, moments, mapper)
     mean, variance = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     spectrum, vectors = np.linalg.eigh(variance)
     white = np.sqrt(np.maximum(spectrum, 0)) * rng.standard_normal(mean.shape)

@@ -29,7 +29,11 @@ def at_points(table: Table, settings: Settings) -> Table:
                 f"{table.place(row)}: {name} is a curve, but the row has no x that is a number. "
                 f"Give it in a column x, or name the point as {name}@1.5."
             )
-        elif name not in settings.outputs and abs(first.setdefault(name, x[row]) - x[row]) > 0:
+        elif (
+            name not in settings.outputs
+            and np.isfinite(x[row])
+            and first.setdefault(name, x[row]) != x[row]
+        ):
             raise InputError(
                 f"{table.place(row)}: {name} is observed at several x, but is not a curve. "
                 f"Declare it as [curves.{name}] in study.toml, or remove the column x."

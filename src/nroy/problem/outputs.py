@@ -42,9 +42,13 @@ class Output(Section):
     formerly: Formerly = ()
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _placed(self) -> Self:
         if self.curve is not None and self.x is None:
             raise ValueError("it is on a curve but has no x. Give its x")
+        return self
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
         if self.power is not None and self.covariance not in ("auto", "power"):
             raise ValueError('power belongs to covariance = "power". Remove one of them')
         if self.min is not None and self.max is not None and self.min >= self.max:

@@ -9,6 +9,9 @@ from nroy.arrays import Array, row_groups
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
+_ROUNDING = 1e-9  # a relative gap between results that is no sign of noise
+_DIGITS = 10  # of a unit coordinate, to which the inputs of replicates agree
+
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
@@ -20,7 +23,7 @@ class Replicates:
 
     @classmethod
     def of(cls, runs: RunTable) -> Self:
-        return cls(runs, *row_groups(np.column_stack([runs.level, runs.unit.round(10)])))
+        return cls(runs, *row_groups(np.column_stack([runs.level, runs.unit.round(_DIGITS)])))
 
     @property
     def counts(self) -> Array:
@@ -31,8 +34,9 @@ class Replicates:
         """Whether they show the simulator to be stochastic."""
         if len(self.first) == len(self.runs):
             return False
-        y = self.runs.y
-        return bool((np.abs(y - y[self.first[self.point]]) > 1e-9 * np.abs(y)).any())
+        y, starts = self.runs.y[np.argsort(self.point)], self.counts.cumsum() - self.counts
+        least, most = np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)  # which skip NaN
+        return bool((most - least > _ROUNDING * np.abs(most)).any())
 
     def means(self) -> RunTable:
         """A run for each point, named after the first. It has no sd."""

@@ -6,7 +6,7 @@ cells, such as "speed:1".
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -21,15 +21,14 @@ class CurveSettings(Output):
     x: tuple[float, ...] | None = Field(default=None, min_length=1, max_length=MOST_POINTS)  # type: ignore[assignment]
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _placed(self) -> Self:
         _require_own_keys(self, "curve", ("curve",))
         if self.x and len({point_name("", x) for x in self.x}) < len(self.x):
             raise ValueError("x has a value twice. Remove one")
         return self
 
     def point(self, curve: str, x: float) -> Output:
-        keys = {key: getattr(self, key) for key in Output.model_fields.keys() - {"formerly"}}
-        return Output.model_construct(None, **keys | {"curve": curve, "x": x})
+        return Output.model_construct(None, **_shared_keys(self) | {"curve": curve, "x": x})
 
 
 class FieldSummary(Output):
@@ -48,28 +47,29 @@ class FieldSettings(Output):
     observed: str | None = None
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _placed(self) -> Self:
         _require_own_keys(self, "field", ("curve", "x", "x_label", "mean", "boundary", "monotone"))
         return self
 
     def summary(self, field: str) -> FieldSummary:
-        keys = {key: getattr(self, key) for key in Output.model_fields.keys() - {"formerly"}}
-        limits = dict.fromkeys(keys.keys() & {"min", "max"})
-        return FieldSummary.model_construct(
-            None, **keys | limits | {"transform": "none", "field": field}
-        )
+        """A sum has either sign, so the cells' range and transform do not hold for it."""
+        own = {"min": None, "max": None, "transform": "none", "field": field}
+        return FieldSummary.model_construct(None, **_shared_keys(self) | own)
 
 
 def _require_own_keys(spec: Output, kind: str, foreign: tuple[str, ...]) -> None:
     for key in (*foreign, "formerly"):
         if getattr(spec, key) not in (None, {}, ()):
             raise ValueError(f"a {kind} does not take {key}. Remove it")
-    if spec.power is not None and spec.covariance not in ("auto", "power"):
-        raise ValueError('power belongs to covariance = "power". Remove one of them')
+
+
+def _shared_keys(spec: Output) -> dict[str, Any]:
+    """What a curve or a field passes on to each output that stands for it."""
+    return {key: getattr(spec, key) for key in Output.model_fields.keys() - {"formerly"}}
 
 
 def point_name(curve: str, x: float) -> str:
-    return f"{curve}@{x + 0.0:.12g}"
+    return f"{curve}@{x + 0.0:.12g}"  # adding 0 turns -0 into 0
 
 
 @lru_cache(maxsize=2**16)
