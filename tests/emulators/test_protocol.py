@@ -89,3 +89,12 @@ def test_it_is_stored_and_asked_for_by_its_kind(study, tmp_path):
     assert Study.open(folder, emulator=Plane).sample(3).equals(study.sample(3))
     with pytest.raises(InputError, match='kind "plane"'):
         Study.open(folder).sample(3)
+
+
+def test_an_output_with_no_levels_reaches_none():
+    class Unlinked(Plane):
+        def levels(self, output):
+            return range(0)
+
+    assert Plane({"y": 0}, 0).reaches("y", 0)
+    assert not Unlinked({"y": 0}, 0).reaches("y", 0)

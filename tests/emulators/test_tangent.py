@@ -44,3 +44,10 @@ def test_ten_log_outputs_lose_the_truth_no_more_often_than_normal_ones(s):
     each = implausibility(Transform(LOG), np.zeros(count), np.full(count, s), z, sigma)
     assert np.mean(each > 3) < 1.3 * 2 * norm.sf(3)
     assert np.mean((each.reshape(-1, 10) ** 2).sum(axis=1) > chi2.isf(0.005, 10)) < 0.007
+
+
+@pytest.mark.parametrize("sigma", [1e-150, 1e-30, 1e-13, 1e-9])
+def test_an_exact_zero_is_as_far_on_a_square_root_scale_as_its_sds_say(sigma):
+    mean, s = np.meshgrid([-1, 0.01, 0.3, 2, 9], [0.01, 0.2, 1, 5, 40])
+    found = implausibility(Transform(SQRT), mean, s, 0.0, sigma)
+    np.testing.assert_allclose(found, np.maximum(mean, 0) / s, rtol=0.01, atol=1e-6)

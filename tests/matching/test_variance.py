@@ -75,3 +75,22 @@ def test_a_link_does_without_the_margin_only_once_ample_runs_have_tested_it():
     assert link == base > 1.5
     base, link = margins(25)
     assert 1 <= link < 1.1 < 1.5 < base
+
+
+@pytest.mark.parametrize("value", [0.1, 0.5, 0.9])
+def test_an_error_counts_on_the_logit_scale_where_that_makes_least_of_it(tmp_path, value):
+    study = create(tmp_path, 2, [value], 0.09, outputs={"y0": {"transform": "logit"}})
+    study.add(runs_of(lambda x: 0.05 + 0.9 * x.prod(axis=1) ** 0.5, hypercube(15, 2)))
+    study.wave()
+    y = np.linspace(value - 0.09, value + 0.09, 101)
+    least = (0.09 / (y * (1 - y))).min() ** 2
+    assert region_of(study).cuts[0].variances[0]["y0"].rest == pytest.approx(least)
+
+
+def test_a_level_above_a_detached_one_has_that_ones_margin():
+    x = np.vstack([hypercube(150, 3), hypercube(15, 3, 1), hypercube(4, 3, 2)])
+    level = np.repeat([0, 1, 2], [150, 15, 4])
+    y = np.where(level, np.sin(5 * x[:, 1]) + 0.01 * level, 5 * np.sin(9 * x[:, 0] * x[:, 2]))
+    fit = fitted(x, y, level)
+    assert [stage.detached for stage in fit.stages.values()] == [False, True, False]
+    assert checks.margin_at(fit, 2) == checks.margin_at(fit, 1) > 2 * checks.margin_at(fit, 0)

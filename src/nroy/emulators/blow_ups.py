@@ -7,33 +7,21 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.transforms import TRANSFORMS
 
-_TIMES_THE_BULK, _TIMES_THE_NEXT, _FEWEST = 300.0, 100.0, 6
+_FEWEST = 6  # ordinary values, beside which another can stand out
+# A blow-up departs from the median by so many times what most runs do, and what the next one does.
+_TIMES_THE_BULK, _TIMES_THE_NEXT = 300.0, 100.0
 _TIMES_THE_LOG_TAIL = 1.5  # the gap, over the way from the median to it, in logs
-_FILLS = np.array(
-    [
-        99,
-        999,
-        9999,
-        99999,
-        999999,
-        999.9,
-        9999.9,
-        32767,
-        32768,
-        65535,
-        2.0**31,
-        1e20,
-        1e30,
-        1e36,
-        9.97e36,
-        1e38,
-        3.403e38,
-    ]
-)
-_FILL_TOLERANCE = 1e-4
-_APART = (
-    5.0  # ranges of the other values by which a usual fill value stands off; else _TIMES_THE_NEXT
-)
+_NINES = 99, 999, 9999, 99999, 999999, 999.9, 9999.9
+_LIMITS = 32767, 32768, 65535, 2.0**31, 3.403e38  # of integers, and of single precision
+_CONVENTIONS = 1e20, 1e30, 1e36, 9.97e36, 1e38
+_FILLS, _FILL_TOLERANCE = np.array([*_NINES, *_LIMITS, *_CONVENTIONS]), 1e-4
+_APART = 5.0  # ranges of the other values by which a usual fill value stands off
+
+
+def is_usual_fill(values: Array) -> Array:
+    """Whether each is a number that programs commonly write for "no result", with either sign."""
+    close = np.isclose(np.abs(values)[..., None], _FILLS, rtol=_FILL_TOLERANCE)
+    return np.asarray(close.any(axis=-1))
 
 
 def filled(y: Array) -> Array:
@@ -44,7 +32,7 @@ def filled(y: Array) -> Array:
     found = np.zeros(y.shape, bool)
     for column in range(y.shape[1]):
         values, counts = np.unique(y[np.isfinite(y[:, column]), column], return_counts=True)
-        usual = np.isclose(np.abs(values)[:, None], _FILLS, rtol=_FILL_TOLERANCE).any(axis=1)
+        usual = is_usual_fill(values)
         rest = values[~usual & (counts == 1)]
         if len(rest) >= _FEWEST:
             apart = np.maximum(rest[0] - values, values - rest[-1]) / np.ptp(rest)

@@ -10,7 +10,7 @@ from nroy.arrays import Array
 from nroy.emulators.transforms import Transform
 
 SAFELY_CONSTANT = 300
-"""When this many runs at a level agree, under 1% of the domain differs, with 95% confidence."""
+"""When runs at this many inputs agree, under 1% of the domain differs, with 95% confidence."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,11 @@ class HeldOut:
         mean, sd = transform.moments(values - errors, variance)
         standardised = errors / np.sqrt(variance)
         return cls(rows, transform.backward(values), mean, sd, standardised)
+
+
+def is_constant(y: Array) -> bool:
+    """Whether some values differ by no more than rounding error."""
+    return bool(np.ptp(y) <= 4 * np.finfo(float).eps * np.abs(y).max())
 
 
 def is_active(shares: Array) -> Array:

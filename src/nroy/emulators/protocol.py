@@ -128,7 +128,10 @@ class GroupEmulator(ABC):
 
     def reaches(self, output: str, level: int) -> bool:
         """Whether it can predict `output` at `level`."""
-        return output in self.outputs and level in (self.levels(output) or [level])
+        if output not in self.outputs:
+            return False
+        levels = self.levels(output)
+        return levels is None or level in levels
 
     def is_constant(self, output: str) -> bool:
         """Whether every run gave `output` the same value."""

@@ -18,6 +18,7 @@ _forward, value_of, _stretch = map(
 )
 _MOST_STEPS, _CLOSE = 40, 1e-7
 _VAST = 1e60  # in sds: further makes no difference, and its square is finite
+_EXACT = 1e-30  # of s^2: the least error of a zero on a square-root scale that the descent can take
 
 
 @compiled
@@ -26,6 +27,8 @@ def tangent_at(kind: int, m: float, s: float, z: float, sigma: float) -> tuple[f
     if kind == NONE:
         return m, s
     sigma = max(sigma, 1e-290)
+    if kind == transforms.SQRT and z == 0:
+        sigma = max(sigma, _EXACT * s * s)
     t = _closest(kind, m, s, z, sigma) if s > 0 else m
     y = value_of(kind, t)
     slope = min(_stretch(kind, y), _VAST * sigma / max(s, 1e-30))

@@ -8,7 +8,7 @@ import numpy as np
 
 from nroy.arrays import Array, Rng
 from nroy.emulators.protocol import GroupEmulator
-from nroy.emulators.transforms import Transform
+from nroy.emulators.transforms import LOGIT, Transform
 from nroy.errors import listing
 from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored, untried_controls
@@ -94,14 +94,23 @@ def _rest(target: Target, output: str, transform: Transform, together: bool) -> 
         if len(target.columns[row]) > 1 or row in observations.not_normal:
             return 0.0
         weight, *ends, below, above = target.rows[row]
-        sd = np.sqrt(min(below, above) * (target.unexplained[row] if together else 1.0)) / abs(
-            weight
-        )
-        sizes = np.array([abs(end) + sd for end in ends if abs(end) < Target.OPEN])
-        if not transform.takes(sizes).all():
+        share = target.unexplained[row] if together else 1.0
+        sd = np.sqrt(min(below, above) * share) / abs(weight)
+        places = _flattest(transform, np.array([end for end in ends if abs(end) < Target.OPEN]), sd)
+        if not transform.takes(places).all():
             return 0.0
-        rests.append(float(min(sd * transform.slope(sizes).min(), 1e100)) ** 2)
+        rests.append(float(min(sd * transform.slope(places).min(), 1e100)) ** 2)
     return min(rests)
+
+
+def _flattest(transform: Transform, values: Array, sd: float) -> Array:
+    """Within one sd of each value, where the transform makes least of an error.
+
+    A logit is flattest at a half. The others flatten away from zero, whatever the sign.
+    """
+    if transform.kind == LOGIT:
+        return np.asarray(np.clip(transform.unit / 2, values - sd, values + sd))
+    return np.asarray(np.abs(values) + sd)
 
 
 def objection(problem: Problem, emulator: GroupEmulator, output: str, level: int) -> str | None:
@@ -182,7 +191,7 @@ def with_screen(cut: Cut, points: Array, rng: Rng) -> Cut:
         columns = cut.target.columns[row]
         most = [variances[cut.quantities[column].output].most() for column in columns]
         means = [cut.mean(column, points[:_PROBES]) for column in columns]
-        least.append(np.abs(cut.standardised(row, means, most)))
+        least.append(cut.comparer.implausibility(row, means, most))
     screened = cut.order[list(_best_cutters(np.array(least) > _limit(cut.rules)))]
     order = np.array(list(dict.fromkeys([*screened, *cut.order])))
     return (
@@ -193,7 +202,9 @@ def with_screen(cut: Cut, points: Array, rng: Rng) -> Cut:
 
 
 def _largest_variance(cut: Cut, columns: Sequence[int], points: Array) -> Array:
-    plain = CuttingVariance(margin=cut.variance(columns[0]).margin)
+    """Over the settings at which one output is observed, before any factor, floor or thinning."""
+    own = cut.variance(columns[0])
+    plain = CuttingVariance(margin=own.margin, noise=max(own.noise, 1.0))
     return np.asarray(np.max([plain(cut.predict(c, points), points) for c in columns], axis=0))
 
 

@@ -22,7 +22,7 @@ from nroy.matching.history import History, first_unlinked
 from nroy.matching.outliers import without_outliers
 from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
-from nroy.matching.selection import closest, distances, near, spread_out
+from nroy.matching.selection import closest, distances, near, spread_out, with_observed_settings
 from nroy.matching.sharpest import better_known, is_sharper
 from nroy.problem.replicates import is_noisy
 from nroy.problem.run_table import RunTable
@@ -64,7 +64,10 @@ class Cascade:
         outputs = [k for k in problem.outputs if any(k in one.outputs for one in instructions)]
         fit = partial(self._fit, outputs)
         target = self.history.target(problem.matched_level, self.simulated)
-        emulator, self.outliers = without_outliers(fit, runs := self._thinned(self.runs), target)
+        runs = self._thinned(self.runs)
+        if (_varying(runs) != _varying(self.runs)).any():
+            runs = self.runs  # a cluster is all that shows an output not to be constant
+        emulator, self.outliers = without_outliers(fit, runs, target)
         _require_an_emulator(problem, emulator)
         self.runs, runs = (one[~np.isin(one.ids, list(self.outliers))] for one in (self.runs, runs))
         self._cut(emulator, runs, runs, instructions)
@@ -75,6 +78,7 @@ class Cascade:
                 break
             closer = closest(tried[-1], self.probes, problem.space)
             options = [self._thinned(nearer)] * (left > 1) + [nearer, closer] * (left > 0)
+            options = [with_observed_settings(one, self.runs, problem) for one in options]
             options.append(self.runs)
             runs = next((one for one in options if all(_differ(one, t) for t in tried)), runs)
             if runs is tried[-1]:
@@ -196,6 +200,11 @@ def _better_known_mode(
     mode, rows = fine.regimes[main]
     kept = better_known(coarse.regimes[main][0], mode, runs.showing(runs[rows]), level, probes)
     return fine.outputs if 2 * len(kept) > len(fine.outputs) else []
+
+
+def _varying(runs: RunTable) -> Array:
+    """Whether each output has more than one value."""
+    return np.asarray(np.fmax.reduce(runs.y) > np.fmin.reduce(runs.y))
 
 
 def _differ(finer: RunTable, runs: RunTable) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -12,7 +11,8 @@ from nroy.arrays import Array
 from nroy.emulators.prediction import Prediction
 from nroy.emulators.protocol import GroupEmulator
 from nroy.emulators.transforms import Transform
-from nroy.matching.direct import allowed, linearised
+from nroy.matching.assessment import Assessment
+from nroy.matching.comparing import Comparer, Comparison
 from nroy.matching.explored import Explored
 from nroy.matching.rules import Rules
 from nroy.matching.target import Target
@@ -22,26 +22,6 @@ from nroy.problem.observations import Quantity
 
 POSSIBLE = 3.0
 """A regime is possible where its chance is that of a normal beyond this many sd, or more."""
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """A cut's view of some points, which are the columns."""
-
-    signed: Array  # r_i / sqrt(V_ii), with a row for each of the cut's observations
-    scales: Array  # sqrt(V_ii)
-    multivariate: Array | None
-    excess: Array  # over the cutoffs: positive where the point is ruled out
-    log_chance: Array | float = 0.0  # of the regime that all this holds for
-
-    @property
-    def implausibilities(self) -> Array:
-        return np.abs(self.signed)
-
-    @property
-    def log_likelihood(self) -> Array:
-        """As if the observations' errors were independent, and without its constant."""
-        return np.asarray(self.log_chance - (self.signed**2 / 2 + np.log(self.scales)).sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +43,10 @@ class Cut:
     order: Array  # of the observations, best cutter first
     screened: int  # how many of those rule out enough, even at the ceiling, to be tried that way
     explored: Explored
-    tangents: bool = True  # whether an output meets its observation on the emulated scale
-    within: tuple["Cut", ...] = ()  # it judges only the points that pass these
+    tangents: bool = True  # whether curved scales are compared by their tangents; not in format 1
+    within: tuple[
+        "Cut", ...
+    ] = ()  # it judges only the points that pass these; only format 1 has any
 
     @property
     def quantities(self) -> tuple[Quantity, ...]:
@@ -79,6 +61,7 @@ class Cut:
         )
 
     def correction(self, output: str) -> float:
+        """The factor on the output's sd that later runs called for. It is 1 but in format 1."""
         return self.variances[0].get(output, CuttingVariance()).correction
 
     def inside(self, points: Array) -> Array:
@@ -105,6 +88,7 @@ class Cut:
 
     @cached_property
     def branches(self) -> tuple["Cut", ...]:
+        """For each regime, the cut that it would make were it the only one."""
         if len(self.variances) == 1:
             return (self,)
         return tuple(
@@ -136,12 +120,16 @@ class Cut:
     def with_doubt(self, excess: Array, impossible: Array) -> Array:
         """A branch's excess, given its `regime_excess`.
 
-        To match in an unlikely regime takes two surprises, which add in quadrature. The chance
-        of a mode is the simulator's own, so there the kindest that is possible counts in full.
+        To match in an unlikely regime takes two surprises, which add in quadrature: the regime's
+        and the observations', each in sds of which POSSIBLE are allowed. The chance of a mode is
+        the simulator's own, so there the kindest that is possible counts in full.
         """
-        doubt = (impossible + POSSIBLE) * (not self.emulator.has_modes)
+        alone = np.maximum(excess, impossible)
+        if self.emulator.has_modes:
+            return np.asarray(alone)
+        doubt = impossible + POSSIBLE  # above 0 where the regime is less likely than not
         both = np.hypot(np.maximum(excess + POSSIBLE, 0), doubt) - POSSIBLE
-        return np.asarray(np.where(doubt > 0, both, np.maximum(excess, impossible)))
+        return np.asarray(np.where(doubt > 0, both, alone))
 
     def main_branch(self, points: Array) -> "Cut":
         """That of the regime which keeps the most of these points, or comes closest to."""
@@ -156,6 +144,7 @@ class Cut:
         return self._against(self.target.only(rows))
 
     def _against(self, target: Target) -> "Cut":
+        """`target` must have no quantity that its own lacks."""
         kept = np.array([self._columns[q] for q in target.observations.quantities], int)
         return replace(
             self,
@@ -224,54 +213,14 @@ class Cut:
         return [self.emulator.transform(quantity.output) for quantity in self.quantities]
 
     @cached_property
-    def _allowed(self) -> dict[tuple[int, float], Array]:
-        return {}
-
-    def allowed(self, row: int, limit: float) -> Array:
-        """For an observation of one quantity: the means that are within the limit by themselves."""
-        if (row, limit) not in self._allowed:
-            transform = self.transforms[self.target.columns[row][0]]
-            self._allowed[row, limit] = allowed(self.target, row, transform, limit)
-        return self._allowed[row, limit]
-
-    def compared(
-        self, row: int, means: Sequence[Array], variances: Sequence[Array]
-    ) -> tuple[Array, Array, Array]:
-        """r_i, sqrt(V_ii) and the quantities' sds, from their moments on the emulated scale."""
-        columns = self.target.columns[row]
-        weights = self.target.observations.incidence[row, columns]
-        transforms = [self.transforms[column] for column in columns]
-        if self.tangents and len(columns) == 1:
-            _, sd, residual, scale = linearised(
-                self.target, row, transforms[0], means[0], variances[0]
-            )
-            return self.target.as_if_normal(row, residual, weights[0] * sd, scale), scale, sd[None]
-        centres = np.array([t.backward(mean) for t, mean in zip(transforms, means, strict=True)])
-        residual = self.target.residual(row, centres)
-        sides = [t.reach(*m) for t, *m in zip(transforms, means, variances, strict=True)]
-        sds = np.sqrt([np.broadcast_to(np.maximum(*side), residual.shape) for side in sides])
-        if len(weights) == 1:
-            variance = weights[0] ** 2 * np.where(residual * weights[0] > 0, *sides[0][::-1])
-        else:
-            weighted, correlation = (
-                sds * weights[:, None],
-                self.correlation[np.ix_(columns, columns)],
-            )
-            if any(np.ndim(variance) == 0 for variance in variances):  # the ceiling: a bound
-                weighted, correlation = np.abs(weighted), np.abs(correlation)
-            variance = np.maximum(np.einsum("ip,ip->p", correlation @ weighted, weighted), 0.0)
-        scale = np.sqrt(variance + self.target.fixed_variance(row, residual))
-        return self.target.as_if_normal(row, residual, np.sqrt(variance), scale), scale, sds
-
-    def standardised(self, row: int, means: Sequence[Array], variances: Sequence[Array]) -> Array:
-        """r_i / sqrt(V_ii)"""
-        residual, scale, _ = self.compared(row, means, variances)
-        return np.asarray(residual / scale)
+    def comparer(self) -> Comparer:
+        released = frozenset(c for c in range(len(self.quantities)) if self.variance(c).released)
+        return Comparer(self.target, self.transforms, self.correlation, released, self.tangents)
 
     def comparison(
         self, points: Array, predictions: Sequence[Prediction], emulator_variance: bool = True
-    ) -> tuple[Array, Array, Array]:
-        """`compared`, for every observation and quantity.
+    ) -> Comparison:
+        """With a row for every observation, and for every quantity's sd.
 
         Without `emulator_variance`, only the simulator's own noise is left in Psi.
         """
@@ -283,8 +232,8 @@ class Cut:
         sds = np.empty((len(predictions), len(points)))
         for row, columns in enumerate(self.target.columns):
             own = [predictions[c].mean for c in columns], [variances[c] for c in columns]
-            residuals[row], scales[row], sds[columns] = self.compared(row, *own)
-        return residuals, scales, sds
+            residuals[row], scales[row], sds[columns] = self.comparer.compare(row, *own)
+        return Comparison(residuals, scales, sds)
 
     def assess(self, points: Array, emulator_variance: bool = True) -> Assessment:
         """Every implausibility in full. `sweep.passes` reaches the same verdicts faster."""
@@ -306,15 +255,9 @@ class Cut:
         impossible = self.regime_excess(points)
         excess = self.with_doubt(np.array([one.excess for one in found]), impossible)
         best, every = excess.argmin(axis=0), np.arange(len(points))
-
-        def picked(parts: list[Any]) -> Array:
-            return np.asarray(np.array(parts)[best, ..., every].T)
-
-        forms = [one.multivariate for one in found if one.multivariate is not None]
-        return Assessment(
-            picked([one.signed for one in found]),
-            picked([one.scales for one in found]),
-            picked(forms) if forms else None,
+        return Assessment.chosen(
+            found,
+            best,
             np.where(self.judges(points), excess[best, every], -np.inf),
             log_ndtr(-impossible[best, every] - POSSIBLE),
         )
@@ -322,19 +265,11 @@ class Cut:
     def _over_occasions(
         self, points: Array, predictions: Sequence[Sequence[Prediction]], emulator_variance: bool
     ) -> Assessment:
-        (signed, scales), parts = np.empty((2, len(self.target), len(points))), []
-        for rows, cut in self.occasions:
+        parts = []
+        for _, cut in self.occasions:
             own = [[mode[self._columns[q]] for q in cut.quantities] for mode in predictions]
             parts.append(cut.assess_predictions(points, own, emulator_variance))
-            signed[rows], scales[rows] = parts[-1].signed, parts[-1].scales
-        forms = [part.multivariate for part in parts if part.multivariate is not None]
-        return Assessment(
-            signed,
-            scales,
-            np.max(forms, axis=0) if forms else None,
-            np.max([part.excess for part in parts], axis=0),
-            sum(part.log_chance for part in parts),
-        )
+        return Assessment.joined(parts, [rows for rows, _ in self.occasions])
 
     def _assessed(
         self, points: Array, predictions: Sequence[Prediction], emulator_variance: bool

@@ -9,7 +9,7 @@ from nroy.arrays import Array, row_groups
 from nroy.problem.inputs import Input, Space
 
 _CHANCE = 1e-4
-_SAME = 1e-4  # of a control's range: the rounding of a printed value
+SAME_SETTING = 1e-4  # of a control's range: the rounding of a printed value
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ def untried_controls(space: Space, runs: Array, settings: Sequence[tuple[float, 
     untried = []
     for name, wanted in zip(space.controls, zip(*settings, strict=True), strict=False):
         spec, tried = space.inputs[name], runs[:, space.names.index(name)]
-        bridged = (spec.ordered or not spec.choices) and np.ptp(tried) > _SAME
-        if not bridged and (np.abs(tried[:, None] - wanted).min(axis=0) > _SAME).any():
+        bridged = (spec.ordered or not spec.choices) and np.ptp(tried) > SAME_SETTING
+        if not bridged and (np.abs(tried[:, None] - wanted).min(axis=0) > SAME_SETTING).any():
             untried.append(name)
     return untried

@@ -39,7 +39,10 @@ def cautions(region: Region, returned: float) -> list[str]:
         if cut.emulator.is_constant(name):
             effect = "is taken to be constant, since so many agree"
             if variance.released:
-                effect = f"rules nothing out until {SAFELY_CONSTANT} agree at the matched level"
+                effect = (
+                    f"rules nothing out until runs at {SAFELY_CONSTANT} inputs agree at the "
+                    "matched level"
+                )
             notes.append(f"{name} is the same in every run, and {effect}.")
     intervals = np.array(cut.target.observations.names)[cut.target.observations.is_interval]
     if len(cut.target) and not cut.rules.cutoffs:

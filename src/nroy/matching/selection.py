@@ -5,9 +5,11 @@ import scipy
 
 from nroy.arrays import Array
 from nroy.matching.cut import Cut
+from nroy.matching.explored import SAME_SETTING, untried_controls
 from nroy.problem.inputs import Space
 from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
+from nroy.problem.statement import Problem
 from nroy.sampling.proposals import covariance
 
 NEAR = 1.5
@@ -80,6 +82,24 @@ def closest(runs: RunTable, probes: Array, space: Space) -> RunTable:
         distinct = np.unique(apart[rows])
         chosen |= rows & (apart <= distinct[: max(fewest, int(_CLOSEST * len(distinct)))][-1])
     return runs[chosen]
+
+
+def with_observed_settings(chosen: RunTable, runs: RunTable, problem: Problem) -> RunTable:
+    """`chosen`, and those of the `runs` that show a control whose effect the chosen cannot.
+
+    An emulator that had seen only one setting would predict the others as if they were the same.
+    """
+    space, kept = problem.space, runs.among(chosen.ids)
+    for output in problem.observations.outputs if space.controls else ():
+        settings = [q.controls for q in problem.observations.quantities if q.output == output]
+        known = np.isfinite(runs.column(output))
+        if not len(tried := runs.unit[known & kept]):
+            continue
+        for control in untried_controls(space, tried, settings):
+            column = space.names.index(control)
+            apart = np.abs(runs.unit[:, column, None] - np.unique(tried[:, column])).min(axis=1)
+            kept |= known & (apart > SAME_SETTING)
+    return chosen if kept.sum() == len(chosen) else runs[kept]
 
 
 def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:

@@ -155,5 +155,5 @@ def _allowed(cut: Cut, row: int, limit: float) -> tuple[float, float, float]:
     transform = cut.transforms[cut.target.columns[row][0]]
     weight, _, _, *variances = cut.target.rows[row]
     error = limit * np.sqrt(min(variances)) / abs(weight) / transform.unit
-    low, high = cut.allowed(row, limit)
+    low, high = cut.comparer.allowed(row, limit)
     return low, high, error if transform.kind == NONE else 0.0

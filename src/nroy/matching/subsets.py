@@ -7,7 +7,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.prediction import Prediction
-from nroy.matching.cut import Assessment
+from nroy.matching.assessment import Assessment
 from nroy.matching.region import Region
 
 

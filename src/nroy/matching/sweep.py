@@ -20,14 +20,13 @@ def passes(cut: Cut, points: Array, slack: float = 0.0) -> Array:
         return np.asarray(np.all([passes(one, points, slack) for _, one in cut.occasions], axis=0))
     passed = ~cut.judges(points)
     if len(cut.branches) > 1:
-        for branch, excess in zip(cut.branches, cut.regime_excess(points), strict=True):
-            rows = np.flatnonzero(~passed & (excess <= slack))
+        for branch, impossible in zip(cut.branches, cut.regime_excess(points), strict=True):
+            rows = np.flatnonzero(~passed & (impossible <= slack))
             passed[rows] = passes(branch, points[rows], slack)
-            if not cut.emulator.has_modes and len(
-                rows := rows[passed[rows] & (excess[rows] > -POSSIBLE)]
-            ):
-                own = branch.assess(points[rows]).excess
-                passed[rows] = cut.with_doubt(own, excess[rows]) <= slack
+            doubted = rows[passed[rows] & (impossible[rows] > -POSSIBLE)]
+            if len(doubted) and not cut.emulator.has_modes:
+                own = branch.assess(points[doubted]).excess
+                passed[doubted] = cut.with_doubt(own, impossible[doubted]) <= slack
         return passed
     sweep = _Sweep(cut, points, slack)
     sweep.keep(~passed)
@@ -39,8 +38,8 @@ def passes(cut: Cut, points: Array, slack: float = 0.0) -> Array:
     return passed
 
 
-def most_variances(cut: Cut, row: int, squared_radii: Array) -> list[Array]:
-    """What `standardised` needs to give a lower bound on an observation's implausibility."""
+def _most_variances(cut: Cut, row: int, squared_radii: Array) -> list[Array]:
+    """The variances that give a lower bound on an observation's implausibility."""
     columns = cut.target.columns[row]
     return [cut.variance(c).most(squared_radii if len(columns) == 1 else None) for c in columns]
 
@@ -53,7 +52,7 @@ def sole_limit(cut: Cut, row: int, slack: float) -> float:
     limit, joint = cut.rules.ranked(slack).get(1, np.inf), cut.rules.multivariate(slack)
     if joint is None or cut.target.observations.is_interval[row]:
         return limit
-    return min(limit, joint * (1 + 1e-9))
+    return min(limit, joint * (1 + 1e-9))  # so that rounding never rules out what `assess` keeps
 
 
 def fails_alone(cut: Cut, row: int, points: Array) -> Array:
@@ -64,7 +63,7 @@ def fails_alone(cut: Cut, row: int, points: Array) -> Array:
 def _implausibilities(cut: Cut, row: int, points: Array) -> Array:
     predictions = {column: cut.predict(column, points) for column in cut.target.columns[row]}
     variances = [cut.variance(column)(one, points) for column, one in predictions.items()]
-    return np.abs(cut.standardised(row, [one.mean for one in predictions.values()], variances))
+    return cut.comparer.implausibility(row, [one.mean for one in predictions.values()], variances)
 
 
 class _Sweep:
@@ -100,8 +99,8 @@ class _Sweep:
             if not len(self.alive):
                 return
             columns = cut.target.columns[row]
-            ceilings = most_variances(cut, row, radii[self.alive])
-            least = np.abs(cut.standardised(row, [self.mean(c) for c in columns], ceilings))
+            ceilings = _most_variances(cut, row, radii[self.alive])
+            least = cut.comparer.implausibility(row, [self.mean(c) for c in columns], ceilings)
             self.keep(self._within(row, least, counts))
 
     def settle(self) -> None:
@@ -123,8 +122,8 @@ class _Sweep:
         # In a sum of outputs the errors may cancel, so its floor is zero.
         floors = [cut.variance(column).least * (len(columns) == 1) for column in columns]
         if len(columns) > 1 or floors[0] or row in cut.target.observations.not_normal:
-            return np.asarray(np.abs(cut.standardised(row, means, floors)) > lowest)
-        low, high = cut.allowed(row, lowest)
+            return np.asarray(cut.comparer.implausibility(row, means, floors) > lowest)
+        low, high = cut.comparer.allowed(row, lowest)
         return np.asarray((means[0] <= low) | (means[0] >= high))
 
     def _counts(self) -> dict[int, Array]:

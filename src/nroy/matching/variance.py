@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.emulators.prediction import SAFELY_CONSTANT, Prediction
+from nroy.emulators.prediction import SAFELY_CONSTANT, Prediction, is_constant
 from nroy.emulators.protocol import GroupEmulator
 from nroy.matching.noise import noise_reach
 from nroy.problem.domain import Domain
+from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
 
 RELEASED = 1e100  # the variance of an output that may rule nothing out
@@ -99,20 +100,27 @@ class CuttingVariance:
 def cutting_variance(
     emulator: GroupEmulator, output: str, level: int, runs: RunTable
 ) -> CuttingVariance:
-    """`runs` are the emulator's own. A cheap level may be constant where a dear one is not."""
-    if not emulator.is_constant(output):
-        factor, measured = (
-            emulator.tail_factor(output, level),
-            emulator.measures_noise(output, level),
-        )
-        return CuttingVariance(
-            margin=emulator.margin(output, level),
-            factor=factor,
-            floor=emulator.least_variance(output, level),
-            noise=(noise_reach(emulator, output, level, runs) / factor) ** 2 if measured else 1.0,
-        )
-    agreeing = np.isfinite(runs.column(output)[runs.level == level]).sum()
-    return CuttingVariance(factor=1.0 if agreeing >= SAFELY_CONSTANT else np.inf)
+    """`runs` are the emulator's table, of which it may have learned from only some."""
+    if emulator.is_constant(output):
+        return CuttingVariance(factor=1.0 if _is_safely_constant(runs, output, level) else np.inf)
+    factor, noise = emulator.tail_factor(output, level), 1.0
+    if emulator.measures_noise(output, level):
+        noise = (noise_reach(emulator, output, level, runs) / factor) ** 2
+    return CuttingVariance(
+        margin=emulator.margin(output, level),
+        factor=factor,
+        floor=emulator.least_variance(output, level),
+        noise=noise,
+    )
+
+
+def _is_safely_constant(runs: RunTable, output: str, level: int) -> bool:
+    """Whether all of the level's runs agree, and at very many inputs.
+
+    A cheap level may be constant where a dear one is not, and a replicate tries no new input.
+    """
+    runs = runs[(runs.level == level) & np.isfinite(runs.column(output))]
+    return len(Replicates.of(runs).first) >= SAFELY_CONSTANT and is_constant(runs.column(output))
 
 
 def with_ceiling(

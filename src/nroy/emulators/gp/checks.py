@@ -69,17 +69,19 @@ def margin(emulator: OutputEmulator, runs: int = 0) -> float:
 def margin_at(emulator: OutputEmulator, level: int) -> float:
     """A link that ample runs have tested needs none, so then it applies to what is inherited.
 
-    A level that owes nothing to those below has the margin of a first level with its runs.
+    A level that owes nothing to those below has the margin of a first level with its runs, and
+    the levels above it inherit from there.
     """
-    base, stage = emulator.stages[emulator.cheapest], emulator.stages[level]
-    if stage.detached:
-        return margin(emulator, len(stage.y))
+    detached = [k for k, stage in emulator.stages.items() if k <= level and stage.detached]
+    first = max(detached, default=emulator.cheapest)
+    base, stage = emulator.stages[first], emulator.stages[level]
+    whole = margin(emulator, len(base.y))
     if stage is base or not (base.validation and stage.validation):
-        return margin(emulator)
-    inherited = stage.gains[0] ** 2 * np.median(base.validation.variance)
+        return whole
+    inherited = stage.gains[first - emulator.cheapest] ** 2 * np.median(base.validation.variance)
     share = min(inherited / (np.median(stage.validation.variance) + 1e-300), 1.0)
     needed = np.interp(len(stage.y), _TESTING_A_LINK, (1.0, np.sqrt(share)))
-    return float(1 + (margin(emulator) - 1) * needed)
+    return float(1 + (whole - 1) * needed)
 
 
 def least_variance(emulator: OutputEmulator, level: int) -> float:

@@ -27,6 +27,7 @@ from nroy.emulators.gp.scales import learn_scale, plain
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import Structure
 from nroy.emulators.gp.unidentified import unidentified
+from nroy.emulators.prediction import is_constant
 from nroy.emulators.transforms import NONE, TRANSFORMS, Transform
 
 FEWEST_RUNS = 3
@@ -237,10 +238,6 @@ def _transformed(training: Training, transform: Transform) -> tuple[Array, Array
     return y, variance
 
 
-def _is_constant(y: Array) -> bool:
-    return bool(np.ptp(y) <= 4 * np.finfo(float).eps * np.abs(y).max())
-
-
 def _cheapest_level(training: Training, y: Array) -> int:
     """The first level that can carry those above: it has enough runs, and they differ."""
     finite = np.isfinite(y)
@@ -249,7 +246,7 @@ def _cheapest_level(training: Training, y: Array) -> int:
         rows = finite & (training.level == level)
         counts.append(len(np.unique(training.x[rows], axis=0)))
         if counts[-1] >= FEWEST_RUNS and (
-            not _is_constant(y[rows]) or _is_constant(y[finite & (training.level >= level)])
+            not is_constant(y[rows]) or is_constant(y[finite & (training.level >= level)])
         ):
             return level
     raise TooFewRunsError(counts[-1] if max(counts) >= FEWEST_RUNS else max(counts))
@@ -269,7 +266,7 @@ def _scaling(training: Training, y: Array, cheapest: int) -> Scaling:
     stretch[np.flatnonzero(np.bincount(training.inputs)[training.inputs] > 1)] = 0.5
     rows = np.isfinite(y) & (training.level == cheapest)
     values = np.unique(np.column_stack([training.x[rows], y[rows]]), axis=0)[:, -1]
-    constant = _is_constant(values)
+    constant = is_constant(values)
     return Scaling(
         Features(np.where(varied, x.mean(axis=0), x[0]), stretch),
         float(values[0] if constant else values.mean()),

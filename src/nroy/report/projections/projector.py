@@ -5,7 +5,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from nroy.arrays import Array, Map, Rng
-from nroy.matching.cut import Assessment, Cut
+from nroy.matching.assessment import Assessment
+from nroy.matching.cut import Cut
 from nroy.matching.region import Region
 from nroy.report.projections.grid import Grid
 from nroy.report.projections.search import CellSearch, Evaluations
