@@ -17,7 +17,8 @@ from nroy.examples import galaxies
 from nroy.examples.galaxies import targets
 from nroy.examples.galaxies.model import OUTPUTS, simulate
 from nroy.matching.target import Target
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 
 STUDIES = 20
 SPACE = Space({name: Input(**spec) for name, spec in galaxies.INPUTS.items()})

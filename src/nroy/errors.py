@@ -1,6 +1,6 @@
 """The two ways in which nroy declines a request, and the phrases that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -41,3 +41,9 @@ def listing(names: Iterable[object], most: int = 6) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spelled(values: Mapping[str, Any]) -> str:
+    """Settings for a message, such as "a = 0.5, b = high"."""
+    pairs = (f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items())
+    return listing(pairs, most=12)

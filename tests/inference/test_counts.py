@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 from nroy import InputError, Study
+from nroy.matching.rules import maximum_cutoff
+from nroy.problem.distributions import Distribution, Result
 
 A = (np.arange(4000) + 0.5) / 4000
 GROWTH = {"y0": 0.0, "y1": 1.0, "y2": 2.5}
@@ -121,6 +123,20 @@ def test_a_change_of_distribution_makes_a_wave_stale(tmp_path):
     file = tmp_path / "observations.csv"
     pd.read_csv(file).assign(dispersion=3).to_csv(file, index=False)
     assert study.status().verdict == "stale"
+
+
+@pytest.mark.parametrize("dispersion", [None, 5])
+def test_28_weekly_counts_lose_the_truth_less_than_one_time_in_twenty(dispersion):
+    """Summed over every count that each week could give, zero among them."""
+    means, seen = 0.3 + 30 * np.exp(-(((np.arange(28) - 13) / 5) ** 2)), np.arange(150)
+    if dispersion is None:
+        law, chances = Distribution("poisson"), stats.poisson.pmf(seen[:, None], means)
+    else:
+        law = Distribution("negative_binomial", shape=dispersion)
+        chances = stats.nbinom.pmf(seen[:, None], dispersion, dispersion / (dispersion + means))
+    scores = np.array([Result(law, z).score(means, 0 * means) for z in seen])
+    kept = (chances * (np.abs(scores) <= maximum_cutoff(28))).sum(axis=0)
+    assert 0.01 < 1 - kept.prod() < 0.05
 
 
 def test_an_sd_of_zero_beside_others_is_pointed_out():

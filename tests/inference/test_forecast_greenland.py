@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks import greenland
 from nroy.inference.marginals import marginal
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 
 pytestmark = pytest.mark.skipif(not greenland.SOURCE.exists(), reason="needs the Greenland data")
 

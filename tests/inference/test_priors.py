@@ -93,7 +93,7 @@ def test_a_faulty_prior_is_refused_by_name(spec, message):
 
 def test_reading_a_prior_loads_no_scipy():
     code = (
-        "import sys, nroy.cli; from nroy.problem.inputs import Input; "
+        "import sys, nroy.cli; from nroy.problem.input_spec import Input; "
         "Input(min=0, max=1, prior='beta(a=1, b=2)'); sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -9,7 +9,8 @@ import pytest
 
 from nroy import Study
 from nroy.numerics.threads import single_threaded_blas, thread_map
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 from nroy.report.projections import Cloud, Grid, Projector, gather
 
 CELLS, STEPS = 7, 8  # brute force tries STEPS^2 points in a cell, at 56 depths

@@ -5,7 +5,8 @@ import pandas as pd
 from scipy import stats
 
 import nroy
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 
 
 def study_of(path, inputs, simulate, count, observations=None, **sections):

@@ -10,12 +10,14 @@ from nroy.matching.region import Region
 from nroy.matching.variance import CuttingVariance
 from nroy.sampling.tempering import tempered
 
-_POPULATION, _STEPS = 256, 6
+_POPULATION, _STEPS = 256, 6  # of the tempering towards the likely match
+_OF_THE_BOX, _OF_A_WAVE = 1024, 256  # points among which to look for a doubtful cut
+_OF_THE_REGION = 1000  # points among which to look for a boundary
 _DOUBT = 3.0  # the factor on every emulator's sd, in asking which cuts might be wrong
 _RIM = 1.0  # in sds: a point that doubt lets in by less lies on the region's rim, and tests nothing
 _BOUNDING = 0.5  # the share of a batch at a boundary, if all the region lay beyond it
-_TELLING = -0.5  # the regime's chance there, as a normal quantile
-_CONTENDERS = 8  # for each challenge
+_TELLING = -0.5  # runs aim where the regime has this normal score, which is a chance of 31%
+_CONTENDERS = 8  # points shortlisted for each run, so that the runs can be kept apart
 
 
 def likely_match(history: History, rng: Rng) -> Array:
@@ -46,8 +48,8 @@ def challenges(history: History, count: int, made: Array, rng: Rng) -> Array:
     kept apart from the points that have been `made`.
     """
     region, mapper = history.region, history.context.mapper
-    earlier = (wave.found.points[-256:] for wave in history.waves[:-1])
-    points = np.vstack([region.domain.sample(1024, rng), *earlier])
+    earlier = (wave.found.points[-_OF_A_WAVE:] for wave in history.waves[:-1])
+    points = np.vstack([region.domain.sample(_OF_THE_BOX, rng), *earlier])
     points = points[~region.contains(points, mapper)]
     excess = _doubted(region).excess(points, mapper)
     weakest = np.argsort(excess)[: _CONTENDERS * count]
@@ -61,12 +63,11 @@ def at_the_boundary(history: History, batch: int, made: Array) -> Array:
     Much of a region may be there only because that regime is possible, though it is unlikely. Runs
     chosen for the emulators keep away from that part, and so never rule it out.
     """
-    points, finest = history.found.points[:1000], history.region.cuts[-1]
+    points, finest = history.found.points[:_OF_THE_REGION], history.region.cuts[-1]
     if len(finest.branches) == 1 or finest.emulator.has_modes or not finest.rules.cutoffs:
         return points[:0]
-    scores = (
-        -POSSIBLE - finest.regime_excess(points)[finest.branches.index(finest.main_branch(points))]
-    )
+    regime = finest.branches.index(finest.main_branch(points))
+    scores = -POSSIBLE - finest.regime_excess(points)[regime]  # its chance, as a normal score
     count = int(_BOUNDING * batch * np.mean(scores < 0))
     points = points[np.argsort(np.abs(scores - _TELLING))[: _CONTENDERS * count]]
     return points[well_spread(points, count, made, whiten=False)] if count else points
@@ -74,7 +75,7 @@ def at_the_boundary(history: History, batch: int, made: Array) -> Array:
 
 def is_surely_empty(history: History, rng: Rng) -> bool:
     """Whether nothing would pass even if the emulators' sds were far too small."""
-    points = np.vstack([history.explored.closest, history.region.domain.sample(1024, rng)])
+    points = np.vstack([history.explored.closest, history.region.domain.sample(_OF_THE_BOX, rng)])
     return not _doubted(history.region).contains(points, history.context.mapper).any()
 
 

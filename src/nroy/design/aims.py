@@ -10,14 +10,15 @@ from nroy.matching.budget import variance_budget
 from nroy.matching.cut import Cut
 from nroy.matching.history import History
 
-_MOST_AIMS = 12
+_MOST_AIMS = 12  # each needs a covariance matrix over all the candidates
+_EXPLORED = 0.9  # the share of the region that runs must have reached, for its emulators to guide
 _NEGLIGIBLE = 1e-6  # of a typical output's variance
 
 
 def aims(history: History, unit: Array) -> tuple[list[Aim], Array | float]:
-    """Those that hold the cut back most, and a typical one for any with no emulator.
+    """The outputs whose emulators hold the cut back most, and a stand-in for any with none.
 
-    They are of one regime, and the chance that it holds at each of the points comes with them.
+    The emulators are those of one regime. The second result is its chance at each row of `unit`.
     """
     references = unit[:REFERENCES]
     problem, points = history.problem, references[:, history.problem.space.free_columns]
@@ -38,7 +39,8 @@ def aims(history: History, unit: Array) -> tuple[list[Aim], Array | float]:
 
 
 def is_unexplored(history: History, points: Array) -> bool:
-    return bool(history.region.cuts[0].explored.contains(points).mean() < 0.9)
+    """Whether many of these points of the region lie where no run has reached."""
+    return bool(history.region.cuts[0].explored.contains(points).mean() < _EXPLORED)
 
 
 def _rests(cut: Cut, points: Array) -> dict[str, float]:

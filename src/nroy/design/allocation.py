@@ -16,7 +16,7 @@ from nroy.design.lookahead import Lookahead
 from nroy.design.spread import whitening
 from nroy.emulators.protocol import GroupEmulator
 
-REFERENCES = 128
+REFERENCES = 128  # points that stand for the region
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,7 @@ class Allocation:
     def __init__(
         self, aims: Sequence[Aim], shortlist: Shortlist, matched: int, replicates: bool
     ) -> None:
+        """With `replicates`, the same run may be chosen more than once."""
         rows = {
             level: np.concatenate(
                 [shortlist.made.get(level, []), shortlist.candidates.get(level, [])]
@@ -73,6 +74,7 @@ class Allocation:
         """The level and the shortlist's row of each run."""
 
     def _left(self) -> Array:
+        """For each aim, the mean variance over the references."""
         return np.array([view.remaining.mean() for view in self._views])
 
     def _take(self, index: int) -> None:
@@ -86,6 +88,7 @@ class Allocation:
         price = np.array([costs.get(level, np.inf) for level in range(self._levels.max() + 1)])
         views = zip(self._rests, self._views, strict=True)
         gains = sum(view.gains(1 / (rest + view.remaining)) for rest, view in views)
+        # Where nothing is gained, the cheapest and safest run is still chosen.
         scores = (gains + 1e-100) * self._worth / price[self._levels]
         best = int(scores.argmax())
         if not scores[best] > 0:

@@ -10,6 +10,7 @@ from nroy.emulators.protocol import GroupEmulator
 _UNFORESEEN = 0.1
 """A refit finds structure that today's emulator lacks: allow for this share of its variance,
 and at least for its nugget."""
+_JITTER = 1e-8  # of the largest variance, as noise on every run
 
 
 class Lookahead:
@@ -35,13 +36,13 @@ class Lookahead:
         every, cheapest = np.concatenate(rows), min(emulator.levels(output) or [0])
         usable = np.unique(level[level >= cheapest]).tolist()
         covariance = emulator.covariance(output, points[every], np.maximum(level, usable[0]))
-        floor = 1e-8 * np.abs(covariance.diagonal()).max() + 1e-300
+        floor = _JITTER * np.abs(covariance.diagonal()).max() + 1e-300
         noise, unresolved = np.full(len(level), np.inf), np.zeros(max(usable) + 1)
         for k in usable:
             here = level == k
             prediction = emulator.predict(output, points[every[here]], k)
             noise[here] = prediction.scatter + prediction.inactive
-            unexplained = 10 * (prediction.inactive.mean() + floor)
+            unexplained = 1 / _UNFORESEEN * (prediction.inactive.mean() + floor)
             unresolved[k] = _UNFORESEEN * max(covariance.diagonal()[here].mean(), unexplained)
         # What is unresolved at one level passes up to the next, as the level itself does.
         for k in usable:
@@ -67,6 +68,7 @@ class Lookahead:
         )
 
     def choose(self, candidate: int) -> None:
+        """Adjust by that run: one step of a Cholesky factorisation."""
         root = np.sqrt(self._variance[candidate] + self._noise[candidate])
         update = (self._own[candidate] - self._updates[:, candidate] @ self._updates) / root
         resolved = self._cross[:, candidate] / root

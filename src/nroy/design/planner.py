@@ -20,16 +20,30 @@ from nroy.matching.history import History
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
-_CANDIDATES, _MOST_MADE = 400, 600
-_MOST_CHOSEN = 300  # at one level; a larger batch is spread evenly instead
-_FOR_A_LINK = 3
 CONFIRMING = "confirmation"
+ROUNDING = 1e-9  # in sums of costs, so that ten runs at 0.1 fit a budget of 1
+
+_CANDIDATES = 400  # the points among which each run is chosen
+_MOST_MADE = 600  # of the latest runs that the emulators have not seen, which a batch allows for
+_MOST_CHOSEN = 300  # at one level; a larger batch is spread evenly instead
+_FEWEST_RUNS = 3  # from which a level, or its link to the one below, can be fitted
+_FIRST_PER_INPUT = 10  # cheap runs in a first design: the usual rule of thumb
+_MOST_PER_INPUT = 20  # runs at one level in a batch of `match`
+_FEWEST_PER_INPUT = 3  # runs in a batch, before it may stop because more would not help
 _CHALLENGING = 0.12  # the most of a batch that tests what is ruled out
+_ROUND_UP = 0.2  # so that a batch of 7 has one such test
 _LIKELY = 0.5  # the share of the references, and of the candidates, at the likely match
+_CHECKING = 0.05  # of a batch's cost for cheap replicates, and as much for cheap challenges
+_LARGE_NUGGET = 0.25  # of an observation's variance: it is then worth asking whether it is noise
+_MOST_REPLICATES = 8  # that ask this
+_NEARLY_AS_SAFE = 0.7  # a candidate's chance of success, as a share of the best one's
+_SAFEST = 0.8  # the quantile of that chance, above which a candidate is kept in any case
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Proposed runs: the level of each, and its inputs in unit coordinates."""
+
     levels: list[int]
     unit: Array
     expected: str = ""  # what it should gain, in words
@@ -57,14 +71,13 @@ def level_costs(problem: Problem) -> dict[int, float]:
 
 
 class Planner:
+    """Each public method proposes a batch for one purpose. None of them records anything."""
+
     def __init__(self, history: History, runs: RunTable, rng: Rng) -> None:
         """`runs` are all that stand, be they pending or finished."""
         self.history, self.runs, self.rng = history, runs, rng
-        self.problem, self.completed, self.found = (
-            history.problem,
-            history.completed,
-            history.explored,
-        )
+        self.problem, self.completed = history.problem, history.completed
+        self.found = history.explored
         self.space, self.matched = self.problem.space, self.problem.matched_level
 
     @property
@@ -99,12 +112,14 @@ class Planner:
         points = self.history.sample(
             count if failures.classifier is None else 10 * count + 1000, self.rng
         )
-        unit = self.space.snap(self.space.complete(points, self.space.control_setting()))
+        unit = self._as_observed(points)
+        # A point is kept if its luck is below 0. If too few are, the nearest make up the count.
         luck = np.log(self.rng.random(len(unit))) - failures.log_success(unit)
         kept = np.sort(np.argsort(np.maximum(luck, 0), kind="stable")[:count])
         return Batch([level] * count, unit[kept], purpose="acceptable")
 
     def at_level(self, count: int, level: int) -> Batch:
+        """A few runs that test the cuts, and then those that most reduce the variance."""
         if not len(self.runs) and self.found.volume == 1:
             return Batch([level] * count, self._hypercube(count))
         if self.found.empty:
@@ -114,14 +129,12 @@ class Planner:
         if count > _MOST_CHOSEN or level > self.matched or self._is_unexplored:
             made = self.runs.unit[self.runs.level == level]
             return Batch([level] * count, self._spread(count, made, level))
-        tests = self._challenges(int(_CHALLENGING * count + 0.2))
-        first = {level: np.vstack([tests, self._bounding(count * (level == self.matched))])}
+        tests = self._challenges(int(_CHALLENGING * count + _ROUND_UP))
+        first = {level: np.vstack([tests, self._bounding(count, level)])}
         allocation, shortlist = self._allocation([level], first)
-        while (
-            len(allocation.chosen) < count - len(first[level])
-            and allocation.add({level: 1.0}) is not None
-        ):
-            pass
+        for _ in range(count - len(first[level])):
+            if allocation.add({level: 1.0}) is None:
+                break
         batch = self._batch(allocation, shortlist, first)
         if (lacking := count - len(batch.levels)) > 0:  # every discrete setting has been taken
             more = self._spread(lacking, batch.unit, level)
@@ -149,7 +162,7 @@ class Planner:
         points = np.vstack(
             [best, self.found.closest, self.history.region.domain.sample(count, self.rng)]
         )
-        unit = self.space.snap(self.space.complete(points, self.space.control_setting()))
+        unit = self._as_observed(points)
         chosen = np.vstack([unit[:2], self._challenges(max(count - 2, 0))])[:count]
         more = unit[well_spread(unit, count - len(chosen), np.vstack([self.runs.unit, chosen]))]
         return Batch(
@@ -160,50 +173,41 @@ class Planner:
         )
 
     def _challenges(self, count: int) -> Array:
+        """Runs where a cut is most likely to be wrong."""
         if not count or not self.history.region.rules_out:
             return self.runs.unit[:0]
         made, rng = self.runs.unit[:, self.space.free_columns], self.rng
         return self._viable(challenges(self.history, count, made, rng))
 
-    def _bounding(self, batch: int) -> Array:
-        if not batch or not self.history.waves:
+    def _bounding(self, batch: int, level: int) -> Array:
+        """Runs at the edge of a regime, which only the matched level can place."""
+        if not batch or level != self.matched or not self.history.waves:
             return self.runs.unit[:0]
         made = self.runs.unit[self.runs.level == self.matched][:, self.space.free_columns]
         return self._viable(at_the_boundary(self.history, batch, made))
 
+    def _as_observed(self, points: Array) -> Array:
+        """Points of the region as runs, with the controls as they were observed."""
+        return self.space.snap(self.space.complete(points, self.space.control_setting()))
+
     def _viable(self, points: Array) -> Array:
-        """At the controls' usual setting, less those where runs should fail."""
-        unit = self.space.snap(self.space.complete(points, self.space.control_setting()))
+        """As runs, less those that are likelier to fail than not."""
+        unit = self._as_observed(points)
         return np.asarray(unit[self.history.failures.log_success(unit) > np.log(0.5)])
 
     def within(self, budget: float, aim: float | None = None) -> Batch:
         """Never more than `budget`. Given `aim`, stop once that is spent or more would not help."""
         costs, width = level_costs(self.problem), len(self.space.names)
-        affordable = [level for level, cost in costs.items() if cost <= budget * (1 + 1e-9)]
+        affordable = [level for level, cost in costs.items() if cost <= budget * (1 + ROUNDING)]
         share = budget if aim is None else aim
-        most = _MOST_CHOSEN if aim is None else min(_MOST_CHOSEN, 20 * width + 20)
+        most = _MOST_CHOSEN if aim is None else min(_MOST_CHOSEN, _MOST_PER_INPUT * (width + 1))
         if not affordable:
             return Batch([], np.empty((0, width)))
         if len(costs) == 1 or self.found.empty:
             top = max(affordable)
-            return self._with_repeats(max(1, int(min(budget, share) / costs[top] + 1e-9)), top)
+            return self._with_repeats(max(1, int(min(budget, share) / costs[top] + ROUNDING)), top)
 
-        first: dict[int, Array] = {}
-        if not len(self.runs):
-            count = max(
-                min(10 * width + 2, int(share / 2 / costs[0])), min(3, int(budget / costs[0]))
-            )
-            first[0] = self._hypercube(count)
-        else:
-            spare = int(0.05 * share / costs[0])
-            first[0] = np.vstack([self._replicates(spare), self._challenges(min(spare, width))])
-            for k in affordable:
-                count = min(int(min(budget, share) / len(costs) / costs[k]), _MOST_CHOSEN)
-                again = repeats(self.history, self.runs, k, count)
-                if len(
-                    more := again if len(again) else self._bounding(count * (k == self.matched))
-                ):
-                    first[k] = np.vstack([first.get(k, more[:0]), more])
+        first = self._set_apart(budget, share, affordable)
         allocation, shortlist = self._allocation(affordable, first)
         counts = Counter({level: len(unit) for level, unit in first.items()})
         required = self._required()
@@ -212,20 +216,46 @@ class Planner:
             options = {
                 level: costs[level]
                 for level in affordable
-                if spent + costs[level] <= budget * (1 + 1e-9) and counts[level] < most
+                if spent + costs[level] <= budget * (1 + ROUNDING) and counts[level] < most
             }
             needed = {k: cost for k, cost in options.items() if counts[k] < required.get(k, 0)}
-            enough = allocation.removable < SETTLED / 4 and counts.total() > 3 * width
-            if not needed and aim is not None and (spent >= aim * (1 - 1e-9) or enough):
+            enough = (
+                allocation.removable < SETTLED / 4 and counts.total() > _FEWEST_PER_INPUT * width
+            )
+            if not needed and aim is not None and (spent >= aim * (1 - ROUNDING) or enough):
                 break
             if (level := allocation.add(needed or options)) is None:
                 break
             counts[level] += 1
         return self._batch(allocation, shortlist, first)
 
+    def _set_apart(self, budget: float, share: float, affordable: list[int]) -> dict[int, Array]:
+        """By level, the runs of a batch that are not chosen for the variance that they remove.
+
+        The batch may cost `budget`, and should cost about `share`.
+        """
+        costs, width = level_costs(self.problem), len(self.space.names)
+        if not len(self.runs):
+            wanted = min(_FIRST_PER_INPUT * width + 2, int(share / 2 / costs[0]))
+            return {0: self._hypercube(max(wanted, min(_FEWEST_RUNS, int(budget / costs[0]))))}
+        spare = int(_CHECKING * share / costs[0])
+        first = {0: np.vstack([self._replicates(spare), self._challenges(min(spare, width))])}
+        for level in affordable:
+            count = min(int(min(budget, share) / len(costs) / costs[level]), _MOST_CHOSEN)
+            more = repeats(self.history, self.runs, level, count)
+            if not len(more):
+                more = self._bounding(count, level)
+            if len(more):
+                first[level] = np.vstack([first.get(level, more[:0]), more])
+        return first
+
     def _with_repeats(self, count: int, level: int) -> Batch:
+        """At one level: any runs that should be made again, and new points for the rest."""
+        if self.found.empty:
+            return self.at_level(count, level)
         asked = self.history, self.runs, level, count
-        if self.found.empty or not len(again := max(repeats(*asked), probes(*asked), key=len)):
+        again = max(repeats(*asked), probes(*asked), key=len)
+        if not len(again):
             return self.at_level(count, level)
         new = self.at_level(count - len(again), level)
         expected = f"{len(again)} of them repeat earlier inputs, to measure the simulator's noise."
@@ -234,25 +264,27 @@ class Planner:
     def _required(self) -> dict[int, int]:
         """Runs without which no wave could reach the matched level: those of a first link."""
         counts = np.bincount(self.runs.level, minlength=self.matched + 1)
-        required = {0: 3 - counts[0]} if counts.max() < 3 else {}
+        required = {0: _FEWEST_RUNS - counts[0]} if counts.max() < _FEWEST_RUNS else {}
         if (
             self.matched
             and not any(Encoding(self.problem).links[1].stated)
             and not counts[2:].any()
         ):
-            required[1] = _FOR_A_LINK - counts[1]
+            required[1] = _FEWEST_RUNS - counts[1]
         return required
 
     def _replicates(self, affordable: int) -> Array:
         """A few cheap runs again, if the nugget matters and nothing says whether it is noise."""
         cheap = self.completed[(self.completed.level == 0) & ~self.completed.failed]
         budgets = self.history.last.budget.values() if self.history.last else ()
-        matters = any(sources["nugget"] > 0.25 * sum(sources.values()) for sources in budgets)
+        matters = any(
+            sources["nugget"] > _LARGE_NUGGET * sum(sources.values()) for sources in budgets
+        )
         tried = self.runs.unit[self.runs.level == 0]
         if not matters or len(np.unique(tried, axis=0)) < len(tried):
             return cheap.unit[:0]
         inside = self.history.region.contains(cheap.unit[:, self.space.free_columns])
-        return cheap.unit[np.argsort(~inside, kind="stable")[: min(affordable, 8)]]
+        return cheap.unit[np.argsort(~inside, kind="stable")[: min(affordable, _MOST_REPLICATES)]]
 
     def _hypercube(self, count: int) -> Array:
         return self.space.snap(self.space.domain.design(count, self.rng))
@@ -263,10 +295,12 @@ class Planner:
             np.unique(self.space.with_any_controls(points, self.rng), axis=0)
         )
         success = np.exp(self.history.failures.log_success(unit)).clip(min=0.01)
-        kept = np.flatnonzero(success >= min(0.7 * success.max(), np.quantile(success, 0.8)))
+        least = min(_NEARLY_AS_SAFE * success.max(), np.quantile(success, _SAFEST))
+        kept = np.flatnonzero(success >= least)
         return unit[kept[:count]], success[kept[:count]]
 
     def _spread(self, count: int, made: Array, level: int) -> Array:
+        """Points far from each other and from those `made`, picked from a few times as many."""
         points = self.found.points
         wanted = max(min(5 * count, 2 * count + 5000), min(len(points), 2000))
         unit, _ = self._candidates(

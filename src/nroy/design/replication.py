@@ -8,6 +8,7 @@ of a fit.
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.design.allocation import REFERENCES
 from nroy.matching.budget import SETTLED
 from nroy.matching.history import History
 from nroy.problem.replicates import Replicates, is_noisy
@@ -15,13 +16,18 @@ from nroy.problem.run_table import RunTable
 
 _PROBES = 2  # repeated runs that ask whether the simulator is noisy
 _SCATTERED = 4.0  # times the emulator's other variance: a nugget that looks like noise
-_MINGLED = 0.15
-_DEGREES = 200  # give the sd to 5%, which is wanted if the noise is all of the variance
-_DEGREES_PER_INPUT = 15
+_MINGLED = 0.15  # of the runs on the wrong side of a boundary: the regimes may then be modes
+_DEGREES = (
+    200  # degrees of freedom. They give the sd to 5%, as wanted if noise is all of the variance
+)
+_DEGREES_PER_INPUT = 15  # to follow how the noise changes across the inputs
 _NEGLIGIBLE = 0.05  # noise, as a share of an observation's variance
-_POINTS_PER_INPUT, _RESOLVED = 20, 0.1  # with so many, and so little error beside the noise
+# With this many points, and an emulator variance below this share of the noise, new points are no
+# better than repeats.
+_POINTS_PER_INPUT, _RESOLVED = 20, 0.1
 _TO_MEASURE, _ONCE_RESOLVED = 0.5, 0.8  # the most of a batch that is repeats
-_FEWEST_POINTS = 8
+_FEWEST_POINTS = 8  # among which repeats are shared
+_FEWEST_WRONG = 8  # runs on the wrong side of a boundary, before they count at all
 
 
 def probes(history: History, runs: RunTable, level: int, count: int) -> Array:
@@ -43,11 +49,11 @@ def _mingling(history: History) -> float:
     shares = [0.0]
     for cut in (cut for cut in history.region.cuts if len(cut.branches) > 1):
         own = np.array([rows for _, rows in cut.emulator.regimes])
-        likeliest = cut.emulator.regime_scores(history.completed.named(cut.runs).unit).argmax(
-            axis=0
-        )
+        unit = history.completed.named(cut.runs).unit
+        likeliest = cut.emulator.regime_scores(unit).argmax(axis=0)
         wrong = (own.any(axis=0) & (own.argmax(axis=0) != likeliest)).sum()
-        shares.append(wrong / own.sum() * (wrong >= _FEWEST_POINTS))
+        if wrong >= _FEWEST_WRONG:
+            shares.append(wrong / own.sum())
     return max(shares)
 
 
@@ -74,7 +80,8 @@ def repeats(history: History, runs: RunTable, level: int, count: int) -> Array:
         (own["noise"] + own["nugget"]) / (sum(own.values()) + 1e-300)
         for own in history.last.budget.values()
     )
-    wanted = _DEGREES_PER_INPUT * (width + 2) * (problem.compares_mean or share > _NEGLIGIBLE)
+    matters = problem.compares_mean or share > _NEGLIGIBLE
+    wanted = _DEGREES_PER_INPUT * (width + 2) if matters else 0
     lacking = max(wanted, _DEGREES * share**2) - (counts - 1).sum()
     return unit[: int(np.clip(lacking, 0, _TO_MEASURE * count))]
 
@@ -97,7 +104,7 @@ def _in_turn(history: History, tried: RunTable, count: int) -> tuple[Array, Arra
 
 def _is_resolved(history: History, level: int) -> bool:
     """Whether the emulators' errors are so far below the noise that any run is as good."""
-    points = history.found.points[:128]
+    points = history.found.points[:REFERENCES]
     cut = history.region.cuts[-1].main_branch(points)
     unit = cut.space.complete(points, cut.space.control_setting())
     names = (o for o in cut.target.observations.outputs if cut.emulator.reaches(o, level))

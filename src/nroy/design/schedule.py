@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from nroy.design.planner import Batch, Planner, level_costs
+from nroy.design.planner import ROUNDING, Batch, Planner, level_costs
 
-_FIRST_SHARE, _FEWEST, _MOST = 0.2, 3, 10  # of the budget, within these many runs for each input
+_FIRST_SHARE = 0.2  # of the budget, for the first batch
+_FEWEST, _MOST = 3, 10  # runs for each input in that batch
 _QUICK, _SLOW = 0.22, 0.35  # a batch's cost as a share of all so far, by how the last wave went
 _PROGRESS = 0.5  # the share of its region that a wave must rule out for the next to come soon
 _NEARLY_ALL = 0.9  # of what is left, which is then spent at once
@@ -12,6 +13,8 @@ _NEARLY_ALL = 0.9  # of what is left, which is then spent at once
 
 @dataclass(frozen=True)
 class Allowance:
+    """What a match has spent of its budget, and what it has left."""
+
     spent: float
     left: float
     waves: int | None = None  # that may still be made
@@ -23,7 +26,7 @@ def next_batch(planner: Planner, allowance: Allowance, confirmed: bool) -> Batch
     verdicts = [wave.summary.verdict for wave in history.waves[-2:]]
     if verdicts and verdicts[-1] != "continue" and planner.answers_every_observation:
         count = min(
-            len(planner.space.names) + 2, int(allowance.left / costs[planner.matched] + 1e-9)
+            len(planner.space.names) + 2, int(allowance.left / costs[planner.matched] + ROUNDING)
         )
         stands = confirmed and len(set(verdicts)) == 1
         return None if stands or not count else planner.confirming(count)
@@ -38,7 +41,9 @@ def _spending(planner: Planner, allowance: Allowance, costs: dict[int, float]) -
         quick = volumes[-1] < _PROGRESS * volumes[-2]
         share = max((_QUICK if quick else _SLOW) * spent, (width + 2) * costs[0])
     else:
-        most = (_MOST * width + 2) * (costs[0] if len(costs) == 1 else 2 * costs[0] + costs[1] / 2)
+        # With levels, each point is allowed two cheap runs, and half of one at the next level.
+        each = costs[0] if len(costs) == 1 else 2 * costs[0] + costs[1] / 2
+        most = (_MOST * width + 2) * each
         share = max(min(_FIRST_SHARE * left, most), (_FEWEST * width + 2) * costs[0])
     if allowance.waves is not None:
         share = max(share, left / allowance.waves)

@@ -5,6 +5,9 @@ from scipy.spatial.distance import cdist
 
 from nroy.arrays import Array
 
+_TILE = 500  # runs at a time, to bound the table of distances
+_REACH = 0.45  # of a screening design from the middle, which keeps it just inside the box
+
 
 def whitening(sample: Array) -> Array:
     """The matrix that gives the sample unit covariance, so that a thin region counts in full."""
@@ -19,8 +22,8 @@ def well_spread(candidates: Array, count: int, made: Array, whiten: bool = True)
     matrix = whitening(candidates) if whiten else np.eye(candidates.shape[1])
     points = candidates @ matrix
     gaps = np.full(len(points), np.inf)
-    for start in range(0, len(made), 500):
-        distances = cdist(points, made[start : start + 500] @ matrix, "sqeuclidean")
+    for start in range(0, len(made), _TILE):
+        distances = cdist(points, made[start : start + _TILE] @ matrix, "sqeuclidean")
         gaps = np.minimum(gaps, distances.min(axis=1))
     chosen = np.empty(min(count, len(points)), int)
     for turn in range(len(chosen)):
@@ -48,4 +51,4 @@ def screening_design(dimension: int) -> Array:
     conference[0, 0] = 0.0
     conference[1:, 1:] = character[np.subtract.outer(np.arange(prime), np.arange(prime)) % prime]
     signs = np.vstack([conference, -conference, np.zeros(prime + 1)])[:, :dimension]
-    return 0.5 + 0.45 * signs
+    return 0.5 + _REACH * signs

@@ -17,15 +17,15 @@ _WRITTEN = ("report.html", "reference.csv", "candidates.csv")  # beside a new st
 def demonstrate(name: str, path: Path, jobs: int | None = None) -> None:
     if name not in EXAMPLES:
         raise InputError(f'There is no example "{name}". {suggestion(name, EXAMPLES)}')
-    for file in (path / one for one in _WRITTEN if not (path / "study.toml").exists()):
-        if file.exists():
+    is_study = (path / "study.toml").exists()  # which `create` refuses in its own words
+    for file in (path / one for one in _WRITTEN):
+        if file.exists() and not is_study:
             raise InputError(f"{file} exists, and a demo would replace it. Name another folder.")
     example = import_module(f"nroy.examples.{name}")
     study = example.create(path, jobs=jobs, if_exists="refuse")
     example.play(study)
     report = study.report()
     for question, answer in study.findings().items():
-        print(
-            f"\n{question}", fill(answer, 80, initial_indent="  ", subsequent_indent="  "), sep="\n"
-        )
+        print(f"\n{question}")
+        print(fill(answer, 80, initial_indent="  ", subsequent_indent="  "))
     print(f"\nOpen {report} in a browser to see it all.")

@@ -30,8 +30,11 @@ SURVEYS = {"cases": (150.0, 1.0), "infected": (400.0, 3.0), "immune": (1200.0, 4
 
 
 def sir(x: Array) -> dict[str, Array]:
-    """For each row of inputs: a week's reported cases, those infected and immune at its end, and
-    the most ever infected at once. It takes Runge-Kutta steps of a day."""
+    """The outputs for each row of inputs, by Runge-Kutta steps of a day.
+
+    They are a week's reported cases, those infected and immune at its end, and the most ever
+    infected at once.
+    """
     r0, days, first, reported = np.atleast_2d(x).T
 
     def rates(state: Array) -> Array:

@@ -39,11 +39,9 @@ def sir(r0: float, days: float, vaccinated: float, rng: np.random.Generator) -> 
     """Gillespie's method: all who catch it, the most who have it at once, and the day of that."""
     susceptible = round((POPULATION - 1) * (1 - vaccinated))
     infected, total, peak, day, peak_day = 1, 1, 1, 0.0, 0.0
-    for luck, wait in zip(
-        rng.random(2 * POPULATION).tolist(),
-        rng.exponential(size=2 * POPULATION).tolist(),
-        strict=True,
-    ):
+    events = 2 * POPULATION  # at most an infection and a recovery each
+    lucks, waits = rng.random(events).tolist(), rng.exponential(size=events).tolist()
+    for luck, wait in zip(lucks, waits, strict=True):
         if not infected:
             break
         odds = r0 * susceptible / POPULATION  # of an infection, against a recovery

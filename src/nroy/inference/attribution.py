@@ -13,7 +13,8 @@ from nroy.inference.density import Density
 from nroy.inference.prior import Prior
 from nroy.matching.region import Region
 
-_PAIRS, _SWEEPS = 1000, 8
+_PAIRS = 1000  # of draws, where the second takes Metropolis steps
+_SWEEPS = 8  # of those steps; three times as many where the prior cannot propose afresh
 
 
 def input_share(
@@ -50,6 +51,7 @@ def _redrawn(density: Density, moving: Array, uncertain: Array, rng: Rng) -> Arr
         accepted = np.log(rng.random(count)) + log < new + correction
         current[accepted], log[accepted] = proposed[accepted], new[accepted]
 
+    # Steps are differences between points, less what the parameters explain of them.
     known = np.column_stack([np.ones(count), moving[:, ~uncertain]])
     spread = (moving - known @ np.linalg.lstsq(known, moving)[0]) * uncertain
     for _ in range(_SWEEPS if prior.is_independent else 3 * _SWEEPS):
@@ -57,6 +59,7 @@ def _redrawn(density: Density, moving: Array, uncertain: Array, rng: Rng) -> Arr
             redrawn = uncertain & (rng.random(current.shape) < max(0.5, 1 / uncertain.sum()))
             proposed = np.where(redrawn, prior.quantile(rng.random(current.shape)), current)
             attempt(proposed, prior.log_density(current) - prior.log_density(proposed))
+        # One long step, and then one whose length ranges over two decades.
         for lengths in (1.5, 10 ** rng.uniform(-2, 0, (count, 1))):
             steps = spread[rng.permutation(count)] - spread[rng.permutation(count)]
             attempt(current + lengths * steps / np.sqrt(uncertain.sum()))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.errors import InputError, StateError, listing
+from nroy.errors import spelled as spelled
 from nroy.inference.density import Density
 from nroy.inference.likelihood import log_likelihood
 from nroy.inference.limits import output_limits
@@ -24,6 +25,8 @@ from nroy.matching.target import Target
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Observations, Quantity
 from nroy.problem.outputs import select
+
+_PROBES = 256  # points of the region, enough to see which mode keeps most of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +60,17 @@ def control_columns(space: Space, settings: Sequence[tuple[float, ...]]) -> pd.D
     return pd.DataFrame(rows, index=range(len(rows)))
 
 
-def spelled(values: Mapping[str, Any]) -> str:
-    pairs = (f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items())
-    return listing(pairs, most=12)
-
-
 class Beliefs:
+    """A history match as probabilities: its prior, its system and their posterior density."""
+
     def __init__(self, history: History) -> None:
         self.history, self.problem, self.context = history, history.problem, history.context
         self.level = self.problem.matched_level
 
     def outputs(self, patterns: str | Sequence[str] | None) -> list[str]:
         """Those named, or else all, less any that cannot be emulated."""
-        chosen, runs = (
-            select(patterns or None, self.problem.outputs, option("outputs")),
-            self.history.runs,
-        )
+        chosen = select(patterns or None, self.problem.outputs, option("outputs"))
+        runs = self.history.runs
         usable = runs.level <= self.level
         run = [name for name in chosen if np.isfinite(runs.column(name)[usable]).any()]
         if not run:
@@ -122,7 +120,7 @@ class Beliefs:
         emulator = next(whole, None) or self.history.whole_box(outputs, level)
         points = (self.history if region.cuts else self.history.after(0)).found.points
         if emulator.has_modes and region.cuts and region.cuts[-1].emulator is emulator:
-            emulator = region.cuts[-1].main_branch(points[:256]).emulator
+            emulator = region.cuts[-1].main_branch(points[:_PROBES]).emulator
         return quantity_correlation(emulator, quantities, level, self.problem.space, points)
 
     def prior(self, held: Mapping[str, float]) -> Prior:
@@ -131,16 +129,13 @@ class Beliefs:
         return prior
 
     def density(self, prior: Prior, perfect: bool = False) -> Density:
-        mapper = self.context.mapper
-        system, space, failures = (
-            self.system(perfect=perfect)[0],
-            self.problem.space,
-            self.history.failures,
-        )
+        """Of the posterior. A `perfect` simulator has no discrepancy."""
+        system, mapper = self.system(perfect=perfect)[0], self.context.mapper
+        failures = self.history.failures
 
         def likelihood(points: Array) -> Array:
             """Where the simulator gives no result, it does not give the observed one."""
-            unit = space.complete(points, space.control_setting())
-            return np.asarray(log_likelihood(system, points, mapper) + failures.log_success(unit))
+            success = failures.log_success_as_observed(points)
+            return np.asarray(log_likelihood(system, points, mapper) + success)
 
         return Density(prior, likelihood, self.history.region, mapper)

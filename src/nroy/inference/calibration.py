@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from nroy.arrays import Array
-from nroy.errors import StateError
-from nroy.inference.beliefs import Beliefs, Setting, spelled, stated_values
+from nroy.errors import StateError, spelled
+from nroy.inference.beliefs import Beliefs, Setting, stated_values
 from nroy.inference.posterior import FEWEST_EFFECTIVE, sample_posterior
 from nroy.problem.inputs import Space
 from nroy.problem.statement import Problem
 
-_NOTABLY_OUTSIDE = 0.05
+_NOTABLY_OUTSIDE = 0.05  # of the posterior, beyond the region
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,14 @@ from nroy.arrays import Array, Map
 from nroy.inference.prior import Prior
 from nroy.matching.region import Region
 
-SLACK = 1.0
-_FAR = 1e30
+SLACK = 1.0  # on the cutoffs, so that they do not clip the posterior's tails
+_FAR = 1e30  # the largest distance, since an infinite one means forbidden
 
 
 @dataclass(frozen=True, eq=False)
 class Density:
+    """A function of the inputs that move, as `Prior` defines them."""
+
     prior: Prior
     log_likelihood: Callable[[Array], Array]
     region: Region

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from nroy.arrays import Array
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 
-_KNOTS = 12
-_MOST_PRODUCTS = 150
+_KNOTS = 12  # of each spline, at quantiles of the sample
+_MOST_PRODUCTS = 150  # far fewer than the points of a sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +40,8 @@ class Regression:
             if spec.choices:
                 parts.append(np.eye(len(spec.choices))[spec.index(points[:, column])])
             elif len(knots) > 1:
-                x, degree = (
-                    spec.snap(points[:, column]).clip(*knots[[0, -1]]),
-                    1 if spec.count else 2,
-                )
+                x = spec.snap(points[:, column]).clip(*knots[[0, -1]])
+                degree = 1 if spec.count else 2
                 parts.append(
                     BSpline.design_matrix(x, np.pad(knots, degree, "edge"), degree).toarray()
                 )

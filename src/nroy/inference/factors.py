@@ -18,7 +18,7 @@ class Factor:
 
     @property
     def is_independent(self) -> bool:
-        """Whether it is so of all other inputs, which Sobol' indices need."""
+        """Whether it is independent of all other inputs, as Sobol' indices need."""
         return len(self.closure) == len(self.inputs)
 
 

@@ -15,8 +15,8 @@ from nroy.arrays import Array, Rng
 from nroy.problem.discrepancy import Discrepancy
 from nroy.problem.field_errors import Errors, Grid, ObservedField, Term
 
-DRAWS = 100
-_STEPS = 150
+DRAWS = 100  # of the inputs, each of which takes a whole field
+_STEPS = 150  # the most of conjugate gradients
 
 
 def forecast_field(

@@ -15,7 +15,8 @@ from nroy.inference.calibration import Calibration, in_user_units
 from nroy.inference.system import System
 from nroy.problem.observations import Quantity
 
-_POINTS = 2048  # inputs that a summary averages over
+_POINTS = 2048  # draws of the prior that a summary averages over
+_MOST_POINTS = 10 * _POINTS  # of the posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Forecaster:
 
     @cached_property
     def _summarised(self) -> Array:
-        return self.posterior.points[: 10 * _POINTS] if self.posterior else self._inputs(_POINTS)
+        return self.posterior.points[:_MOST_POINTS] if self.posterior else self._inputs(_POINTS)
 
     def summary(self) -> pd.DataFrame:
         beliefs, prior = self.beliefs, self.beliefs.prior(self.held)
@@ -87,6 +88,7 @@ def side_by_side(*parts: pd.DataFrame) -> pd.DataFrame:
 
 
 def name_the_perfect(beliefs: Beliefs, names: list[str]) -> None:
+    """Say which of these outputs have no discrepancy."""
     problem = beliefs.problem
     variances = np.zeros(len(problem.outputs))
     for component in problem.discrepancy(beliefs.level, beliefs.history.simulated):

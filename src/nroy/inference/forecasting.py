@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, ndtr, ndtri, softmax
 
 from nroy.arrays import Array, Map, Rng
-from nroy.inference.likelihood import log_joint, misfit
+from nroy.inference.likelihood import Misfit, log_joint, misfit
 from nroy.inference.mixture import Mixture
 from nroy.inference.shapes import Shapes
 from nroy.inference.system import System
@@ -22,11 +22,12 @@ from nroy.numerics.whitening import Factors
 
 QUANTILES = {"q05": 0.05, "q50": 0.5, "q95": 0.95}
 
-
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 _NODES, _WEIGHTS = _NODES.clip(-4, 4), _WEIGHTS / _WEIGHTS.sum()  # no run has shown a longer tail
 _STRATA = 2**16  # of a forecast that is not normal, from which its quantiles are read
-_FEWEST_STRATA = 50
+_FEWEST_STRATA = 50  # in a mode, for it to have quantiles of its own
+_GOLDEN = 0.618034  # its multiples stagger the strata evenly from one input to the next
+_HALVINGS = 36  # which find a quantile to 1e-11 of the span
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ class _Mode:
 
     @cached_property
     def bent(self) -> list[int]:
+        """The columns whose skew or range keeps them from being normal."""
         return self.shapes.matter(self.mean, np.sqrt(self.variance))
 
     def at(self, column: int, scores: Array) -> Array:
@@ -92,7 +94,7 @@ class Forecast:
         """The quantity at evenly spaced chances for each input, and which are in the upper mode."""
         count, values, upper = len(self.mean), [], []
         size = max(4, _STRATA // count)
-        left = (np.arange(size) + (0.5 + np.arange(count)[:, None] * 0.618034) % 1) / size
+        left = (np.arange(size) + (0.5 + np.arange(count)[:, None] * _GOLDEN) % 1) / size
         for mode in self._modes:
             within = left / np.maximum(mode.chance[:, column, None], 1e-100)
             at = mode.at(column, ndtri(within.clip(1e-9, 1 - 1e-9)))
@@ -138,7 +140,7 @@ def _quantile(mean: Array, variance: Array, probability: float) -> Array:
     sd = np.sqrt(variance)
     low, high = (mean - 6 * sd).min(axis=0), (mean + 6 * sd).max(axis=0)
     sd = np.maximum(sd, 1e-15 * (high - low) + 1e-300)
-    for _ in range(36):
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2
         short = ndtr((middle - mean) / sd).mean(axis=0) < probability
         low, high = np.where(short, middle, low), np.where(short, high, middle)
@@ -176,11 +178,17 @@ def _where_unobserved(mixture: Mixture, choice: Array, wanted: Array) -> list[tu
     return [(choice, 1 - upper), (choice | mixture.unobserved, upper)]
 
 
-def _forecast(system: System, wanted: Array, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
-    found, exact = misfit(system, mean, sd), np.zeros_like(sd)
+def _adjustment(system: System, wanted: Array, sd: Array, found: Misfit) -> tuple[Array, Array]:
+    """What the observations add to E[y], and the whitened Cov(z, y)."""
     factors = Factors.of(found.variance)
     cross = _cross(system, wanted, sd, factors)
-    shift = (cross * factors.whiten(found.residual[:, :, None])).sum(axis=1)
+    return (cross * factors.whiten(found.residual[:, :, None])).sum(axis=1), cross
+
+
+def _forecast(system: System, wanted: Array, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
+    """The adjusted mean and variance, and the variance that exact emulators would leave."""
+    found, exact = misfit(system, mean, sd), np.zeros_like(sd)
+    shift, cross = _adjustment(system, wanted, sd, found)
     alone = Factors.of(system.measured_covariance(exact) + found.error)
     discrepancy = system.discrepancy.diagonal()[wanted]
     return (
@@ -222,10 +230,7 @@ def joint_draws(system: System, wanted: Array, points: Array, rng: Rng, mapper: 
 
 def _joint(system: System, wanted: Array, mean: Array, sd: Array) -> tuple[Array, Array]:
     """The mean and a square root of the variance, which exact observations make singular."""
-    found = misfit(system, mean, sd)
-    factors = Factors.of(found.variance)
-    cross = _cross(system, wanted, sd, factors)
-    shift = (cross * factors.whiten(found.residual[:, :, None])).sum(axis=1)
+    shift, cross = _adjustment(system, wanted, sd, misfit(system, mean, sd))
     before = system.covariance(sd, wanted, wanted)
     scale = np.sqrt(np.maximum(before.diagonal(axis1=1, axis2=2), 1e-300))[:, :, None]
     after = (before - cross.swapaxes(1, 2) @ cross) / scale / scale.swapaxes(1, 2)

@@ -15,7 +15,7 @@ from scipy import stats
 from scipy.special import gammaln
 
 from nroy.arrays import Array
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 from nroy.problem.joint_priors import JointPrior
 from nroy.problem.relations import StatedConstraint
 

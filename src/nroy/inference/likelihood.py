@@ -53,6 +53,7 @@ def log_joint(system: System, moments: Moments, mapper: Map = map) -> Array:
 
 
 def misfit(system: System, mean: Array, sd: Array) -> Misfit:
+    """From the emulators' moments. Normal values are taken together, and the others in turn."""
     observations = system.observations
     predicted = system.measured(mean[:, system.observed])
     residual = observations.residual(predicted)
@@ -60,9 +61,8 @@ def misfit(system: System, mean: Array, sd: Array) -> Misfit:
     error = _facing_error(observations, residual)
     variance = modelled + error
 
-    in_turn = observations.is_interval | np.isin(
-        range(len(observations)), [*observations.not_normal]
-    )
+    in_turn = observations.is_interval.copy()
+    in_turn[[*observations.not_normal]] = True
     values, others = np.flatnonzero(~in_turn), np.flatnonzero(in_turn)
     factors = Factors.of(variance[:, values[:, None], values])
     whitened = factors.whiten(residual[:, values, None])

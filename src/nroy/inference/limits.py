@@ -4,33 +4,38 @@ import numpy as np
 
 from nroy.emulators.transforms import TRANSFORMS
 from nroy.matching.history import History
+from nroy.problem.observations import Observations
 
-_FEWEST_RUNS = 8
+_FEWEST_RUNS = 8  # from which to tell that an output stops at zero
 _CROWDED = 0.25  # of the runs, in the lowest tenth of the way from 0 to the largest
 
 
 def output_limits(history: History) -> dict[str, tuple[float, float]]:
     """As stated; or else as a transform, a count or the runs imply; or else none."""
-    problem, observations = history.problem, history.problem.observations
-    kinds: dict[str, set[str]] = {}
-    for row, result in observations.not_normal.items():
-        if (
-            len(names := observations.outputs_of(row)) == 1
-            and observations.incidence[row].sum() > 0
-        ):
-            alone = observations.incidence[row].sum() == 1 or result.distribution.kind != "binomial"
-            kinds.setdefault(names[0], set()).add(result.distribution.kind if alone else "poisson")
-    limits = {}
+    problem, kinds, limits = history.problem, _error_kinds(history.problem.observations), {}
     for name, spec in problem.outputs.items():
-        counted = kinds.get(name, set()) - {"student"}
-        positive = bool(counted) or TRANSFORMS[spec.transform].needs != "finite"
+        bounded = kinds.get(name, set()) - {"student"}
+        positive = bool(bounded) or TRANSFORMS[spec.transform].needs != "finite"
         least = 0.0 if positive or _stops_at_zero(history, name) else -np.inf
-        most = 1.0 if spec.transform == "logit" or "binomial" in counted else np.inf
+        most = 1.0 if spec.transform == "logit" or "binomial" in bounded else np.inf
         limits[name] = (
             least if spec.min is None else spec.min,
             most if spec.max is None else spec.max,
         )
     return limits
+
+
+def _error_kinds(observations: Observations) -> dict[str, set[str]]:
+    """By output, the distributions of its own observations that are not normal."""
+    kinds: dict[str, set[str]] = {}
+    for row, result in observations.not_normal.items():
+        names, weight = observations.outputs_of(row), observations.incidence[row].sum()
+        kind = result.distribution.kind
+        if kind == "binomial" and weight != 1:
+            kind = "poisson"  # a multiple of a share is positive, but need not end at 1
+        if len(names) == 1 and weight > 0:
+            kinds.setdefault(names[0], set()).add(kind)
+    return kinds
 
 
 def _stops_at_zero(history: History, output: str) -> bool:

@@ -9,7 +9,7 @@ from scipy import stats
 
 from nroy.arrays import Array
 from nroy.errors import InputError
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 
 _EDGE = 1e-15  # a density may be infinite at an end of the range
 _MOST_STEPS = 10**6  # integers, beyond which the density is as good as level over each

@@ -41,10 +41,8 @@ class Mixture:
     def log_odds(self) -> Array:
         """Of the upper mode, before the observations. They are even where the modes are alike."""
         assert self.lower.log_odds is not None
-        belongs, known = (
-            np.eye(len(self.unobserved))[self.setting],
-            np.isfinite(self.lower.log_odds),
-        )
+        belongs = np.eye(len(self.unobserved))[self.setting]
+        known = np.isfinite(self.lower.log_odds)
         total = np.nan_to_num(self.lower.log_odds) @ belongs
         return np.asarray(total / np.maximum(known @ belongs, 1))
 

@@ -20,8 +20,10 @@ from nroy.sampling.splitting import RegionSample
 from nroy.sampling.weighted import systematic
 
 FEWEST_EFFECTIVE = 2000
-_MOST_ENUMERATED = 50_000
-_MOST_UNSEEN = 0.02
+_MOST_ENUMERATED = 50_000  # settings of discrete inputs, which are then summed over
+_MOST_UNSEEN = 0.02  # of the mass, in a part that a run missed
+_KOLMOGOROV = 2.2  # standard errors, which chance exceeds for 1 input in 8,000
+_HARMLESS_GAP, _HARMLESS_LOG = 0.03, 0.1  # between runs: in a probability, and in the log evidence
 _LOW = 0.05  # the share of a run's own points that count as low
 _COMPARED = 16  # states of its chains
 _TASK = "Sampling the posterior"
@@ -70,22 +72,18 @@ def sample_posterior(
                 break
             runs.append(run)
         progress(_TASK, 1, 1)
-        if not (
-            fault := fault
-            or _overlooked(runs, start, logs)
-            or conflict(runs[0], runs[1], prior.names)
-        ):
+        fault = fault or _overlooked(runs, start, logs) or conflict(runs[0], runs[1], prior.names)
+        if not fault:
             return _pooled(density, runs, count, calls, rng)
     raise StateError(
         f"The posterior sample has not converged: {fault}. Nothing is stored. Try "
-        f"{option('effort', 4 * effort)}. "
-        "A posterior this thin often means that a discrepancy or an "
-        "observation's error is stated too small."
+        f"{option('effort', 4 * effort)}. A posterior this thin often means that a discrepancy "
+        "or an observation's error is stated too small."
     )
 
 
 def _attempts(width: int, goal: float, effort: float) -> list[Effort]:
-    """More chains follow a more awkward shape."""
+    """The chains and evaluations of a first try, and of one that can follow an awkward shape."""
     chains = 2 * max(100, round(effort * max(250, 20 * width)))
     calls = effort * (100_000 + 20_000 * width + 50 * goal)
     return [Effort(chains, round(calls)), Effort(4 * chains, round(3 * calls))]
@@ -119,13 +117,13 @@ def _gaps(first: Run, second: Run) -> Array:
 def conflict(first: Run, second: Run, names: list[str]) -> str | None:
     """How two runs differ by more than chance allows, if they do."""
     error, gaps = np.sqrt(1 / first.effective + 1 / second.effective), _gaps(first, second)
-    if gaps.max() > max(2.2 * error, 0.03):  # Kolmogorov and Smirnov, at 1 in 8,000 per input
+    if gaps.max() > max(_KOLMOGOROV * error, _HARMLESS_GAP):
         return (
             f"two independent runs differ by {gaps.max():.0%} in the distribution of "
             f"{names[gaps.argmax()]}"
         )
     error = np.hypot(first.mass.log_se, second.mass.log_se)
-    if (gap := abs(first.mass.log - second.mass.log)) > 0.1 + 4 * error:
+    if (gap := abs(first.mass.log - second.mass.log)) > _HARMLESS_LOG + 4 * error:
         return f"two independent runs differ by {gap:.2g} in the log evidence"
     return None
 

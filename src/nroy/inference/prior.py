@@ -17,7 +17,8 @@ from nroy.problem.inputs import Space
 from nroy.sampling.restricted import Measured, by_rejection, drawing, settled, sobol
 from nroy.sampling.tempering import tempered
 
-_POPULATION, _MOST_HEATINGS = 4096, 100
+_POPULATION, _MOST_HEATINGS = 4096, 100  # of the tempering that finds a narrow prior
+_TYPICAL, _STRATA = 2**13, 2**14  # draws for a mean: of all the inputs, and of one alone
 _SPAN = 16.0  # in sds, of the cube of normal scores
 
 
@@ -92,11 +93,13 @@ class Prior:
         return [[self.varying[i] for i in np.flatnonzero(sets == k)] for k in range(count)]
 
     def complete(self, moving: Array) -> Array:
+        """Points, with the inputs that are held or decided filled in."""
         points = np.tile([self.held.get(name, 0.0) for name in self.space.names], (len(moving), 1))
         points[:, self.varying_columns] = self._whole.lift(moving)
         return points
 
     def _each(self, method: str, values: Array) -> Array:
+        """Each column through that method of its input's marginal."""
         result = np.empty(values.shape)
         for column, name in enumerate(self.names):
             result[:, column] = getattr(self.marginals[name], method)(values[:, column])
@@ -106,6 +109,7 @@ class Prior:
         return [self.names.index(name) for name in one.names if name in self.names]
 
     def _mapped(self, method: str, values: Array) -> Array:
+        """Through "quantile" or its inverse "cdf", of the joint priors too."""
         result = self._each(method, values)
         for one in self._joints:
             result[:, self._moving(one)] = getattr(one, method)(values[:, self._moving(one)])
@@ -155,6 +159,7 @@ class Prior:
 
     @cached_property
     def _measured(self) -> Measured:
+        """How to draw from it: by rejection if enough proposals pass, and else by walking."""
         rng = np.random.default_rng(0)
         points = self.domain.sample(_POPULATION, rng)  # it refuses constraints that nothing meets
         if easy := by_rejection(self._log_weight, len(self.names), rng):
@@ -203,18 +208,18 @@ class Prior:
 
     @cached_property
     def _typical(self) -> Array:
-        return self.draw(2**13, np.random.default_rng(0))
+        return self.draw(_TYPICAL, np.random.default_rng(0))
 
     def centre(self, name: str) -> float:
         """The coordinate of the mean, or of the likeliest of some choices that have no order."""
         spec = self.space.inputs[name]
-        unit = marginal(name, spec).quantile((np.arange(2**14) + 0.5) / 2**14)
+        unit = marginal(name, spec).quantile((np.arange(_STRATA) + 0.5) / _STRATA)
         if not self.is_independent:
             unit = self._typical[:, self.space.names.index(name)]
         if spec.choices is None:
             return float(spec.snap(spec.to_unit([spec.from_unit(unit).mean()]))[0])
         if not spec.ordered:
-            return float(np.bincount(spec.index(unit)).argmax() + 0.5) / len(spec.choices)
+            return spec.commonest(unit)
         middles = spec.to_unit(spec.choices)
         gaps = np.abs(spec.features(middles) - spec.features(unit).mean())
         return float(middles[gaps.argmin()])

@@ -18,9 +18,9 @@ from nroy.inference.prior import Prior
 from nroy.inference.realisations import Realisations
 
 NEGLIGIBLE = 0.01  # as a share of the variance
-_SIZE, _REPEATS = 1024, 8
-_REALISATIONS, _ANCHORS = 200, 384
-_GRID, _BACKGROUNDS = 21, 256
+_SIZE, _REPEATS = 1024, 8  # points in a design, and designs, whose scatter is the sampling error
+_REALISATIONS, _ANCHORS = 200, 384  # functions for the emulator's error, and points that fix each
+_GRID, _BACKGROUNDS = 21, 256  # values along a main effect, and settings of the other inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,8 @@ def sensitivity(
             found[0, :, factors.every.index(factor)] = regression.explained(*own)
         return found
 
+    # The limits hold two errors: of sampling, from the repeats, and of the emulator, from functions
+    # that it allows. Those are scored on the first design, and moved by that design's own error.
     estimate = indices(sample, pooled[None])[:, 0]
     repeats = np.hstack([indices(*pair) for pair in zip(designs, values[:, None], strict=True)])
     sampling = repeats.std(axis=1, ddof=1, keepdims=True) / np.sqrt(_REPEATS)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nroy.arrays import Array
-from nroy.errors import InputError, StateError, listing
-from nroy.inference.beliefs import Beliefs, Setting, spelled, stated_values
+from nroy.errors import InputError, StateError, listing, spelled
+from nroy.inference.beliefs import Beliefs, Setting, stated_values
 from nroy.inference.calibration import Calibration
 from nroy.inference.constraints import constraints
 from nroy.inference.factors import Factors
@@ -24,7 +24,9 @@ TABLES = {
     "effects": ["value", "effect", "mean"],
     "interactions": ["other", "share"],
 }
-_MOST_INTERACTIONS = 10
+_MOST_INTERACTIONS = 10  # listed for each output
+_BEFORE = 4096  # points that stand for the box, or for the prior
+_LINKED = 0.1  # the least correlation for which an input's partner is named
 
 
 def sensitivity_tables(
@@ -123,10 +125,10 @@ def constraints_table(beliefs: Beliefs, posterior: Calibration | None) -> pd.Dat
     space, rng = beliefs.problem.space.free, beliefs.context.rng("constraints")
     parts = []
     if beliefs.history.waves:
-        before = space.domain.sequence(rng)(4096)
+        before = space.domain.sequence(rng)(_BEFORE)
         parts.append(_learned("region", space, before, beliefs.history.found.points))
     if posterior is not None:
-        before = beliefs.prior(posterior.held).draw(4096, rng)
+        before = beliefs.prior(posterior.held).draw(_BEFORE, rng)
         parts.append(_learned("posterior", space, before, posterior.points))
     if not parts:
         raise StateError(
@@ -139,7 +141,7 @@ def _learned(within: str, space: Space, before: Array, after: Array) -> pd.DataF
     found = constraints(space, before, after)
     limits = space.frame(np.quantile(after, [0.005, 0.995], axis=0)).astype(object)
     ordered = [spec.ordered or not spec.choices for spec in space.inputs.values()]
-    linked = np.abs(found.correlation) > 0.1
+    linked = np.abs(found.correlation) > _LINKED
     return pd.DataFrame(
         {
             "within": within,

@@ -22,10 +22,10 @@ class Shapes:
     """A row for each input, and a column for each quantity."""
 
     kind: Array  # of h
-    unit: Array
-    m: Array
-    s: Array
-    a: Array
+    unit: Array  # that h multiplies by
+    m: Array  # the emulator's mean, on its scale
+    s: Array  # and its sd there
+    a: Array  # its sd in the user's units: the slope of the tangent in the standard normal e
     centre: Array  # E[v] before the observations
     gain: Array  # of the expected e on v
     least: Array

@@ -15,10 +15,8 @@ from nroy.inference.beliefs import Beliefs
 from nroy.inference.forecasting import in_drawn_modes
 from nroy.inference.likelihood import misfit
 from nroy.numerics.whitening import Factors
-from nroy.problem.discrepancy import Discrepancy
+from nroy.problem.discrepancy import SHIFTS, Discrepancy
 from nroy.problem.statement import Problem
-
-SHIFTS = ("vertical", "horizontal")
 
 
 def stated_shifts(beliefs: Beliefs) -> list[Discrepancy]:

@@ -9,10 +9,11 @@ import numpy as np
 
 from nroy.arrays import Array, Map
 from nroy.matching.prediction import Moments
-from nroy.problem.discrepancy import Component
+from nroy.problem.discrepancy import Component, summed
 from nroy.problem.observations import Observations, Quantity
 
 _U = TypeVar("_U")
+_LARGEST_SD = 1e140  # whose square is still finite
 _CELLS = 2**20  # of covariance matrices held at a time
 
 
@@ -41,10 +42,7 @@ class System:
         """An output has one discrepancy, whatever the setting of the controls."""
         position = {name: row for row, name in enumerate(outputs)}
         rows = np.array([position[quantity.output] for quantity in quantities], int)
-        shift, total = np.zeros(len(rows)), np.zeros((len(rows),) * 2)
-        for component in components:
-            shift += component.mean[rows]
-            total += component.covariance[np.ix_(rows, rows)]
+        shift, total = summed(components, rows)
         return cls(tuple(quantities), observations, predict, correlation, shift, total)
 
     @property
@@ -57,7 +55,7 @@ class System:
 
         def shifted(own: Moments) -> Moments:
             mean, upper = own.mean + self.shift[:count], own.upper and shifted(own.upper)
-            return replace(own, mean=mean, sd=np.minimum(own.sd, 1e140), upper=upper)
+            return replace(own, mean=mean, sd=np.minimum(own.sd, _LARGEST_SD), upper=upper)
 
         return shifted(self.predict(self.quantities[:count], points))
 

@@ -13,7 +13,9 @@ from nroy.matching.search import least
 from nroy.numerics.whitening import Factors
 from nroy.problem.observations import Observations
 
-_PROBES, _STARTS, _STEP = 4096, 6, 1e-6
+_PROBES, _STARTS = 4096, 6  # points that are tried, and the best that are descended from
+_STEP = 1e-6  # of a finite difference
+_SETTLED = 1e-6  # a relative fall in chi-squared, below which a descent stops
 _EXACT = 1e-4  # the error given to an exact observation, as a share of the simulator's spread
 
 
@@ -43,6 +45,7 @@ def tune(
     search = _Search(lambda points: weigh(simulate(points)), prior, free, discrete)
 
     ranked = probes[np.argsort((weigh(simulated) ** 2).sum(axis=1), kind="stable")]
+    # The best probe at each of the best discrete settings is a start too.
     leaders = np.sort(np.unique(ranked[:, discrete], axis=0, return_index=True)[1])
     starts = ranked[np.union1d(np.arange(_STARTS), leaders[: 2 * _STARTS])]
     if prior.names and (not prior.domain.is_box or any(specs[c].integer for c in discrete)):
@@ -98,7 +101,7 @@ class _Search:
             point = self._polished(point) if len(self.continuous) else point
             near = self._neighbours(point)
             squares = (self.residuals(near) ** 2).sum(axis=1)
-            if squares.min() >= squares[0] * (1 - 1e-6):
+            if squares.min() >= squares[0] * (1 - _SETTLED):
                 return Tuned(point, float(squares[0]))
             point = near[squares.argmin()]
 
@@ -133,7 +136,7 @@ class _Search:
             point[self.continuous],
             slopes,
             bounds=(0, 1),
-            ftol=1e-6,
+            ftol=_SETTLED,
             max_nfev=60,
         )
         polished = at(found.x[None])

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from nroy.arrays import Array
-from nroy.errors import counted
+from nroy.errors import counted, spelled
 from nroy.inference import tuning
-from nroy.inference.beliefs import Beliefs, Setting, control_columns, spelled, stated_values
+from nroy.inference.beliefs import Beliefs, Setting, control_columns, stated_values
 from nroy.inference.calibration import Calibration, in_user_units
 from nroy.inference.forecaster import Forecaster, side_by_side
 from nroy.inference.forecasting import QUANTILES
 from nroy.interface import command
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 from nroy.problem.observations import Quantity
 
 
@@ -30,9 +30,8 @@ def tuning_table(
     held = {name: beliefs.prior({}).centre(name) for name in uncertain} | setting.held
     hints = np.vstack([history.explored.points, history.explored.closest])
     fits, prior = [], beliefs.prior(held)
-    for mode in (
-        (0, 1) if history.predictor.has_modes(observations.outputs, beliefs.level) else [None]
-    ):
+    has_modes = history.predictor.has_modes(observations.outputs, beliefs.level)
+    for mode in (0, 1) if has_modes else [None]:
         means = partial(history.predictor.means, level=beliefs.level, mode=mode)
         simulate = partial(means, observations.quantities)
         fits.append((tuning.tune(simulate, observations, prior, hints, context.rng("tune")), means))
@@ -97,5 +96,5 @@ def _full_analysis(
 def _quantile(spec: Input, unit: Array, probability: float) -> float:
     """Choices with no order have no quantiles, so the likeliest stands in."""
     if spec.choices and not spec.ordered:
-        return float(np.bincount(spec.index(unit)).argmax() + 0.5) / len(spec.choices)
+        return spec.commonest(unit)
     return float(np.quantile(unit, probability, method="inverted_cdf"))

@@ -13,13 +13,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.problem.curves import local_fit
+from nroy.problem.curves import local_fit, third_nearest
 from nroy.problem.surveys import Survey
 
 _GRID = 65  # points along the curve at which the disagreement is measured
 _PRIOR_SURVEYS = 4.0  # the weight of a smooth correlation, against that of the surveys' own
 _ROUGHNESS = 0.1  # the share of the stated errors that is independent between the chosen x
-_MOST_BY_DEFAULT = 30
+_MOST_BY_DEFAULT = 30  # steps in x
+_WIDTH = 0.7  # of a survey's smoother, as a share of the distance to its third nearest x
+_POOLED = 0.25  # the share of the overlap across which two surveys' disagreement is averaged
+_ALIKE = 0.05, 0.98  # limits on a correlation, which keep its length finite and above 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +104,7 @@ def between_variance(values: Array, variances: Array, covered: Array) -> Array:
         return excess
 
     low, high = np.zeros(values.shape[1]), 2 * np.var(values, axis=0, where=covered)
-    for _ in range(60):
+    for _ in range(60):  # halvings, which exhaust a float's digits
         middle = (low + high) / 2
         raised = too_small(middle)
         low, high = np.where(raised, middle, low), np.where(raised, high, middle)
@@ -110,9 +113,8 @@ def between_variance(values: Array, variances: Array, covered: Array) -> Array:
 
 def _smoother(x: Array, at: Array) -> Array:
     """A local quadratic over about the survey's own spacing, so that it keeps the curve's shape."""
-    distinct = np.unique(x)
-    gaps = np.sort(np.abs(at[:, None] - distinct), axis=1)[:, min(2, len(distinct) - 1)]
-    return local_fit(x, at, np.where(gaps > 0, 0.7 * gaps, 1.0))
+    gaps = third_nearest(x, at)
+    return local_fit(x, at, np.where(gaps > 0, _WIDTH * gaps, 1.0))
 
 
 def _pooled(places: Array, grid: Array, between: Array, degrees: Array) -> Array:
@@ -123,7 +125,7 @@ def _pooled(places: Array, grid: Array, between: Array, degrees: Array) -> Array
     nearest = grid[np.abs(places[:, None] - grid).argmin(axis=1)]
     centres = np.where(np.abs(places - nearest) > np.ptp(grid) / _GRID, nearest, places)
     # Two surveys say little at one x, so they need a longer stretch than nine do.
-    widths = 0.25 * (np.ptp(grid) or 1.0) / np.interp(centres, grid, degrees)
+    widths = _POOLED * (np.ptp(grid) or 1.0) / np.interp(centres, grid, degrees)
     weights = degrees * np.exp(-(((centres[:, None] - grid) / widths[:, None]) ** 2) / 2)
     pooled: Array = weights @ between / np.maximum(weights.sum(axis=1), 1e-300)
     return pooled
@@ -135,7 +137,7 @@ def _correlation_length(grid: Array, departures: Array) -> float:
     near, far = departures[:, :-lag], departures[:, lag:]
     both = (near != 0) & (far != 0)
     norm = np.sqrt((near[both] ** 2).sum() * (far[both] ** 2).sum())
-    alike = np.clip((near * far).sum() / norm if norm else 0.0, 0.05, 0.98)
+    alike = np.clip((near * far).sum() / norm if norm else 0.0, *_ALIKE)
     return float(-(grid[lag] - grid[0]) / np.log(alike)) or 1.0
 
 

@@ -11,8 +11,10 @@ from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
 from nroy.problem.distribution_columns import DISTRIBUTION_COLUMNS, read_distributions
 from nroy.problem.distributions import Distribution
+from nroy.problem.domain import PRINTED
 from nroy.problem.inputs import Space
 from nroy.problem.observations import Quantity, control_settings
+from nroy.problem.optional_columns import at_odds, optional_numbers, optional_text, with_settings
 from nroy.tables import Table
 from nroy.tables.headers import folded
 
@@ -77,13 +79,9 @@ def read_candidates(table: Table, space: Space, outputs: Collection[str]) -> Can
     )
 
 
-def _texts(table: Table, column: str) -> list[str]:
-    return table.text(column) if column in table else [""] * len(table)
-
-
 def _amounts(table: Table, column: str) -> Array:
     """NaN where the cell is empty."""
-    values = table.numbers(column, missing=True) if column in table else np.full(len(table), np.nan)
+    values = optional_numbers(table, column)
     for row in np.flatnonzero((values < 0) | np.isinf(values))[:1]:
         raise InputError(
             f"{table.place(row)}: {column} is {values[row]:g}. Give a finite number, 0 or more."
@@ -93,7 +91,7 @@ def _amounts(table: Table, column: str) -> Array:
 
 def _errors(table: Table) -> tuple[Array, dict[int, Distribution]]:
     sd, variance = _amounts(table, "sd"), _amounts(table, "variance")
-    for row in np.flatnonzero(np.abs(sd**2 - variance) > 0.1 * variance)[:1]:
+    for row in np.flatnonzero(at_odds(sd, variance))[:1]:
         raise InputError(f"{table.place(row)}: sd and variance are at odds. Keep one of them.")
     sd = np.where(np.isnan(sd), np.sqrt(variance), sd)
     not_normal = read_distributions(table, sd)
@@ -107,8 +105,8 @@ def _errors(table: Table) -> tuple[Array, dict[int, Distribution]]:
 
 def _names(table: Table, space: Space) -> tuple[str, ...]:
     """The `name` column, or else the output with its controls, and a count where that repeats."""
-    given = _texts(table, "name")
-    controls = {name: _texts(table, name) for name in space.controls}
+    given = optional_text(table, "name")
+    stems = with_settings(table, space.controls)
     names: dict[str, None] = {}
     taken, seen = set(given), Counter[str]()
     for row, output in enumerate(table.text("output")):
@@ -116,8 +114,7 @@ def _names(table: Table, space: Space) -> tuple[str, ...]:
             raise InputError(f"{table.place(row)}: output is empty. Name what would be measured.")
         if given[row] in names:
             raise InputError(f'{table.place(row)}: the name "{given[row]}" is taken. Change it.')
-        setting = ", ".join(f"{key}={cells[row]}" for key, cells in controls.items() if cells[row])
-        stem = f"{output} ({setting})" if setting else output
+        stem = stems[row]
         name = given[row] or stem
         while not given[row] and (name in names or name in taken):
             seen[stem] += 1
@@ -128,7 +125,7 @@ def _names(table: Table, space: Space) -> tuple[str, ...]:
 
 def _terms(table: Table, space: Space, outputs: Collection[str]) -> tuple[Terms, ...]:
     weights = {
-        name: np.nan_to_num(table.numbers(name, missing=True), posinf=np.inf, neginf=np.inf)
+        name: np.nan_to_num(table.numbers(name, missing=True), posinf=np.inf, neginf=-np.inf)
         for name in sorted(table.columns)
         if name in outputs and name not in COLUMNS
     }
@@ -137,7 +134,7 @@ def _terms(table: Table, space: Space, outputs: Collection[str]) -> tuple[Terms,
     for row, (output, setting) in enumerate(rows):
         place = table.place(row)
         stated = {name: float(column[row]) for name, column in weights.items() if column[row]}
-        if np.inf in stated.values():
+        if np.isinf(list(stated.values())).any():
             raise InputError(f"{place}: a weight is infinite. Correct it.")
         if stated and output in outputs:
             raise InputError(
@@ -150,7 +147,7 @@ def _terms(table: Table, space: Space, outputs: Collection[str]) -> tuple[Terms,
                 f"{suggestion(output, outputs)}"
             )
         for control, unit in zip(space.controls, setting, strict=True):
-            if abs(unit - 0.5) > 0.5 + 1e-4:
+            if abs(unit - 0.5) > 0.5 + PRINTED:
                 raise InputError(
                     f"{place}: {control} is outside its range, where nothing is "
                     "emulated. Correct it, or widen the range and make runs there."
@@ -161,7 +158,7 @@ def _terms(table: Table, space: Space, outputs: Collection[str]) -> tuple[Terms,
 
 def _experiments(table: Table, names: tuple[str, ...]) -> dict[str, list[int]]:
     spellings: dict[str, str] = {}
-    groups = [spellings.setdefault(folded(group), group) for group in _texts(table, "group")]
+    groups = [spellings.setdefault(folded(group), group) for group in optional_text(table, "group")]
     experiments: dict[str, list[int]] = {}
     for row, (name, group) in enumerate(zip(names, groups, strict=True)):
         if not group and name in groups:

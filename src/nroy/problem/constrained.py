@@ -12,20 +12,24 @@ from nroy.arrays import Array, Rng
 from nroy.errors import InputError
 from nroy.problem.domain import Domain
 from nroy.problem.envelope import Envelope
+from nroy.problem.input_spec import Input
 from nroy.problem.linear import Linear, Remainders
 from nroy.problem.relations import Relations, StatedConstraint
 
 if TYPE_CHECKING:
-    from nroy.problem.inputs import Input
     from nroy.sampling.restricted import Measured
 
-_CANDIDATES, _MOST_CHOSEN = 3000, 1000  # for a design
-_HALVINGS = 10
+_CANDIDATES = 3000  # among which a design is chosen
+_MOST_CHOSEN = 1000  # runs; a larger design is a plain sequence
+_ANCHORS = 2048  # allowed points, towards the nearest of which a forbidden one is moved
+_HALVINGS = 10  # of that way, which find the edge to a thousandth of it
 
 
 @dataclass(frozen=True, eq=False)
 class ConstrainedDomain(Domain):
-    inputs: Mapping[str, "Input"]
+    """`Domain` says what each method is for."""
+
+    inputs: Mapping[str, Input]
     relations: Relations
     fixed: Mapping[str, Any]  # the values of the study's other inputs
 
@@ -168,7 +172,7 @@ class ConstrainedDomain(Domain):
 
     @cached_property
     def _anchors(self) -> Array:
-        return self.sample(2048, np.random.default_rng(0))
+        return self.sample(_ANCHORS, np.random.default_rng(0))
 
     def moved_inside(self, points: Array) -> Array:
         from scipy.spatial.distance import cdist

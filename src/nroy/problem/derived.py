@@ -80,10 +80,8 @@ class Derived:
         found, names = [], list(outputs)
         for name, projection in self.projections.items():
             if component in projection.parts:
-                rows, (own, root) = (
-                    list(map(names.index, self.sums(name))),
-                    projection.parts[component],
-                )
+                rows = [names.index(one) for one in self.sums(name)]
+                own, root = projection.parts[component]
                 mean, loadings = np.zeros(len(names)), np.zeros((len(names), root.shape[1]))
                 mean[rows], loadings[rows] = own, root
                 found.append(Component(component, mean, loadings @ loadings.T, loadings[:, 0]))
@@ -99,6 +97,7 @@ class Derived:
 
 
 def _beside(one: Array, other: Array) -> Array:
+    """SciPy's `block_diag`, which `status` may not import."""
     both = np.zeros(np.add(one.shape, other.shape))
     both[: one.shape[0], : one.shape[1]], both[one.shape[0] :, one.shape[1] :] = one, other
     return both

@@ -17,6 +17,9 @@ from nroy.problem.outputs import Output, select
 from nroy.problem.section import Section
 from nroy.problem.shaped import is_summary
 
+SHIFTS = ("vertical", "horizontal")
+"""The kinds that are one number times a known direction."""
+_RECONCILED = 3  # sds, within which a reference run is brought
 _NEEDS = {
     "independent": {"sd"},
     "vertical": {"sd"},
@@ -28,6 +31,8 @@ _NEEDS = {
 
 
 class Discrepancy(Section):
+    """[[discrepancy]]: one component, as it is stated."""
+
     name: str = Field(min_length=1)
     kind: Literal["independent", "vertical", "horizontal", "smooth", "matrix", "reference"]
     outputs: str | tuple[str, ...] | None = None
@@ -41,11 +46,9 @@ class Discrepancy(Section):
     @model_validator(mode="before")
     @classmethod
     def _named_after_its_kind(cls, table: object) -> object:
-        return (
-            {"name": table.get("kind", "discrepancy"), **table}
-            if isinstance(table, dict)
-            else table
-        )
+        if not isinstance(table, dict):
+            return table
+        return {"name": table.get("kind", "discrepancy"), **table}
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -131,6 +134,15 @@ class Component:
     direction: Array | None = None  # of a shift: its covariance is this times its transpose
 
 
+def summed(components: Sequence[Component], rows: Array) -> tuple[Array, Array]:
+    """The mean and covariance of the whole discrepancy, over the outputs with these indices."""
+    mean, covariance = np.zeros(len(rows)), np.zeros((len(rows), len(rows)))
+    for component in components:
+        mean += component.mean[rows]
+        covariance += component.covariance[np.ix_(rows, rows)]
+    return mean, covariance
+
+
 def discrepancy_components(
     statements: list[Discrepancy],
     outputs: Mapping[str, Output],
@@ -140,9 +152,10 @@ def discrepancy_components(
     of_fields: Mapping[str, Sequence[Component]],
     known: Sequence[Component],
 ) -> list[Component]:
-    """`files` holds each component's matrix or reference run, by the component's name. A run's
-    `attrs["controls"]` is its setting of the controls.
+    """The moments of each component. A reference run comes last, as it adds what the rest lack.
 
+    `files` holds each component's matrix or reference run, by the component's name. A run's
+    `attrs["controls"]` is its setting of the controls.
     `simulated` is each output's mean over the region. It stands in where none was observed.
     `of_fields` has each component's parts on the fields' sums, and `known` any further components.
     """
@@ -168,7 +181,7 @@ def discrepancy_components(
             covariance[np.ix_(rows, rows)] = block
         parts, direction = of_fields[statement.name], None
         mean += sum(part.mean for part in parts)
-        if statement.kind in ("vertical", "horizontal"):
+        if statement.kind in SHIFTS:
             direction = np.zeros(len(names)) + sum(
                 p.direction for p in parts if p.direction is not None
             )
@@ -239,7 +252,7 @@ def _reconciling(
     residual = observations.residual(predicted)
     error = observations.facing_sd(residual)
     total = incidence @ sum(other.covariance for other in others)
-    lacking = residual**2 / 9 - error**2 - np.einsum("ij,ij->i", total, incidence)
+    lacking = residual**2 / _RECONCILED**2 - error**2 - np.einsum("ij,ij->i", total, incidence)
     elsewhere = [
         not np.allclose(quantity.controls, run.attrs.get("controls", ()))
         for quantity in observations.quantities

@@ -17,9 +17,9 @@ KINDS = ("lognormal", "student", "poisson", "negative_binomial", "binomial")
 COUNTS = KINDS[2:]
 
 _UPPER = np.append(np.arange(1, 61) / 10, np.geomspace(6.25, 30, 24))
-_SCORES = np.concatenate([-_UPPER[::-1], [0.0], _UPPER])
-_VAST = 1e100
-_ANGLES = np.linspace(0, np.pi / 2, 7)
+_SCORES = np.concatenate([-_UPPER[::-1], [0.0], _UPPER])  # normal scores, at which tables are made
+_VAST = 1e100  # stands for infinity, and can still be squared
+_ANGLES = np.linspace(0, np.pi / 2, 7)  # ways to share a score between mu and the error
 _TABULATED = 200  # values of mu between which a quantile is interpolated
 
 

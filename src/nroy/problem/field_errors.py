@@ -14,6 +14,8 @@ from nroy.problem.discrepancy import Discrepancy
 MOST_CELLS = 2_000_000
 LONGEST_AXIS = 5_000
 """Cells along one dimension, under a discrepancy with a length."""
+_UNCORRELATED = 60  # squared lengths, beyond which a correlation is taken as 0
+_SOLVED = 1e-8  # the share of a squared residual that conjugate gradients may leave
 _AT_A_TIME = 2**21  # cells, over all the fields that are worked on together
 
 
@@ -74,7 +76,7 @@ class Term:
     def _correlations(self) -> list[Array]:
         """A Gaussian correlation is the product of one along each dimension."""
         squares = (((x[:, None] - x) / self.statement.length) ** 2 for x in self.grid.coords)
-        return [np.where(one < 60, np.exp(-np.minimum(one, 60)), 0.0) for one in squares]
+        return [np.exp(-np.minimum(one, _UNCORRELATED)) * (one < _UNCORRELATED) for one in squares]
 
     def _along_each(self, matrices: Sequence[Array], whole: Array) -> Array:
         whole = whole.reshape(-1, *self.grid.shape)
@@ -134,7 +136,7 @@ class Errors:
             left -= step * image
             scaled = left / self.diagonal
             before, norm = norm, np.einsum("ij,ij->i", left, scaled)
-            if (norm <= 1e-8 * first).all():
+            if (norm <= _SOLVED * first).all():
                 break
             direction = scaled + (norm / (before + 1e-300))[:, None] * direction
         return found

@@ -1,19 +1,17 @@
 """Reading one input's column of a table."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.errors import InputError
+from nroy.problem.input_spec import Input
 from nroy.tables import Table
 
-if TYPE_CHECKING:
-    from nroy.problem.inputs import Input
 
-
-def defaults(spec: "Input", usual: Any, levels: Sequence[str]) -> list[Any]:
+def defaults(spec: Input, usual: Any, levels: Sequence[str]) -> list[Any]:
     """What an empty cell means: one value for all rows, or one for each. None is an error."""
     if spec.levels is None or not (lacking := {*levels} - {*spec.levels}):
         return [usual]
@@ -21,7 +19,7 @@ def defaults(spec: "Input", usual: Any, levels: Sequence[str]) -> list[Any]:
     return [stand_in if level in lacking else usual for level in levels]
 
 
-def read_column(table: Table, name: str, spec: "Input", empty: list[Any]) -> Array:
+def read_column(table: Table, name: str, spec: Input, empty: list[Any]) -> Array:
     """In unit coordinates. `empty` is from `defaults`."""
     values: Any
     if name in table and empty == [None]:

@@ -8,10 +8,10 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from nroy.arrays import Array
 from nroy.errors import listing, suggestion
+from nroy.problem.input_spec import Input
 from nroy.problem.section import Section
 
 if TYPE_CHECKING:
-    from nroy.problem.inputs import Input
     from nroy.problem.relations import StatedConstraint
 
 _Matrix = tuple[tuple[float, ...], ...]
@@ -98,7 +98,7 @@ class JointPrior(Section):
 def check_priors(
     priors: Sequence[JointPrior],
     constraints: Sequence["StatedConstraint"],
-    inputs: Mapping[str, "Input"],
+    inputs: Mapping[str, Input],
 ) -> None:
     taken = {name for name, spec in inputs.items() if spec.prior is not None}
     for number, prior in enumerate(priors, 1):

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from nroy.arrays import Array
 from nroy.errors import InputError, listing
+from nroy.problem.input_spec import Input
 from nroy.problem.relations import StatedConstraint
-
-if TYPE_CHECKING:
-    from nroy.problem.inputs import Input
 
 _ROUNDING = 1e-12  # of the largest size that a sum can have
 _NO_ROOM = 1e-9  # of a sum's span
@@ -23,7 +21,7 @@ class Linear:
 
     titles: list[str]
     columns: list[int]
-    specs: list["Input"]
+    specs: list[Input]
     weights: Array
     lower: Array
     upper: Array
@@ -34,7 +32,7 @@ class Linear:
     def of(
         cls,
         stated: Sequence[StatedConstraint],
-        inputs: Mapping[str, "Input"],
+        inputs: Mapping[str, Input],
         fixed: Mapping[str, Any],
     ) -> Self:
         """`fixed` has the value of every other input that the constraints name."""
@@ -190,7 +188,7 @@ def quoted(titles: Sequence[str]) -> str:
     return listing(f'"{title}"' for title in titles)
 
 
-def _ends(specs: Sequence["Input"]) -> Array:
+def _ends(specs: Sequence[Input]) -> Array:
     """A row of the inputs' least values, and one of their greatest."""
     values = [np.array(spec.choices or (spec.min, spec.max), float) for spec in specs]
     return np.array([(one.min(), one.max()) for one in values]).reshape(-1, 2).T

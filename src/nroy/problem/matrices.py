@@ -15,6 +15,11 @@ LABELS = ("output", "observation", "name")
 
 _REMARKS = ("comment", "description", "note", "remark", "source", "unit")
 
+# What the rounding of a printed table can explain, in correlations.
+_LARGEST = 1.01
+_ASYMMETRY = 1e-4
+_NEGATIVE = 1e-5  # in an eigenvalue, times the root of the number of rows
+
 
 def named_matrix(table: Table, rows: Collection[str], empty: float) -> pd.DataFrame:
     """`empty` is the value of a blank cell. One that says NaN is no blank, and is refused."""
@@ -79,17 +84,17 @@ def covariance_matrix(table: Table, names: Collection[str]) -> pd.DataFrame:
     for row in np.flatnonzero(values.diagonal() < 0)[:1]:
         raise InputError(f"{table.place(row)}: {order[row]} has a negative variance. Correct it.")
     sd = np.sqrt(values.diagonal())
-    for row, column in np.argwhere(np.abs(values) > 1.01 * np.outer(sd, sd))[:1]:
+    for row, column in np.argwhere(np.abs(values) > _LARGEST * np.outer(sd, sd))[:1]:
         raise _not_a_covariance(table, order[row], order[column])
     scale = np.outer(*[np.where(sd > 0, sd, 1.0)] * 2)
     correlation = values / scale
-    for row, column in np.argwhere(np.abs(correlation - correlation.T) > 1e-4)[:1]:
+    for row, column in np.argwhere(np.abs(correlation - correlation.T) > _ASYMMETRY)[:1]:
         raise InputError(
             f"{table.place(row)}: the covariance of {order[row]} and {order[column]} differs "
             "from that across the diagonal. Make the matrix symmetric."
         )
     spectrum, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
-    if spectrum[0] < -1e-5 * np.sqrt(len(order)):
+    if spectrum[0] < -_NEGATIVE * np.sqrt(len(order)):
         raise _not_a_covariance(table, *(order[i] for i in np.argsort(-np.abs(vectors[:, 0]))[:2]))
     if spectrum[0] < 0:
         values = (vectors * np.maximum(spectrum, 0)) @ vectors.T * np.outer(sd, sd)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from nroy.arrays import Array, Rng, silent
-from nroy.errors import InputError
+from nroy.errors import InputError, spelled
 from nroy.problem.constrained import ConstrainedDomain
 from nroy.problem.domain import Domain
 from nroy.problem.linear import quoted
@@ -27,8 +27,9 @@ from nroy.sampling.restricted import (
 )
 from nroy.sampling.splitting import POPULATION, ROUGH, Ladder, RegionSample, around, split
 
-_MOST_TRIED, _TILE = 2**25, 2**15  # for a function
-_ENOUGH_HITS, _FEWEST_HITS = 2000, 30
+_MOST_TRIED, _TILE = 2**25, 2**15  # points that a function is asked about: in all, and at a time
+_ENOUGH_HITS = 2000  # which give a volume to about 2%
+_FEWEST_HITS = 30  # below which the volume is measured around the hits, and not by their count
 _MOST_REMEMBERED = 16
 _remembered: dict[str, Measured] = {}
 """Every command reads the statement afresh, and a search may take seconds."""
@@ -69,12 +70,14 @@ def _measure(domain: ConstrainedDomain, rng: Rng) -> Measured:
     population = mix(population, contains, rng, 0.05, 4)
     volume, error = bridged_volume(population, contains, rng)
     # A function may allow pieces that the bridge misses, and then the count of hits is surer.
-    if domain.functions and not (error < found.volume_se > abs(volume - found.volume) / 3):
+    agrees = abs(volume - found.volume) / 3 < found.volume_se
+    if domain.functions and not (agrees and error < found.volume_se):
         volume = found.volume
     return by_walking(domain.log_weight, population, float(np.log(volume)), rng)
 
 
 def _excess(domain: ConstrainedDomain, charted: Array) -> Array:
+    """How far each point breaks an inequality, or the range of an input that is decided."""
     points = domain.lift(charted)
     outside = np.abs(np.delete(points, domain.columns, axis=1).T - 0.5) - 0.5
     unequal = domain.linear.excess(points)[~domain.linear.equal]
@@ -124,10 +127,7 @@ def _swept(domain: ConstrainedDomain, rng: Rng) -> RegionSample:
 
 
 def _where(domain: ConstrainedDomain) -> str:
-    values = (
-        f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in domain.fixed.items()
-    )
-    return f", with {', '.join(values)}" if domain.fixed else ""
+    return f", with {spelled(domain.fixed)}" if domain.fixed else ""
 
 
 def _nothing_meets(domain: ConstrainedDomain, titles: list[str]) -> InputError:

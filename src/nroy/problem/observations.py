@@ -1,6 +1,6 @@
 """What was measured: z = M y + e."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from nroy.problem.distribution_columns import DISTRIBUTION_COLUMNS, read_results
 from nroy.problem.distributions import Result
 from nroy.problem.inputs import Space
 from nroy.problem.matrices import covariance_matrix, named_matrix
+from nroy.problem.optional_columns import at_odds, optional_numbers, optional_text, with_settings
 from nroy.tables import Table
 
 COLUMNS = (
@@ -20,6 +21,7 @@ COLUMNS = (
 )
 MOST_OBSERVATIONS = 5_000
 EVERY = slice(None)
+_SDS_AT_ODDS = 0.05  # a relative gap between a stated sd and that of the covariance matrix
 
 
 @dataclass(frozen=True, order=True)
@@ -104,34 +106,38 @@ class Observations:
     def outputs_of(self, row: int) -> list[str]:
         return [self.quantities[column].output for column in np.flatnonzero(self.incidence[row])]
 
+    def _direct(self) -> Iterator[tuple[int, str, float]]:
+        """The row, the output and its weight, of each observation of one output alone."""
+        for row in range(len(self)):
+            if len(outputs := self.outputs_of(row)) == 1:
+                yield row, outputs[0], self.incidence[row].sum()
+
     @cached_property
     def direct_centres(self) -> dict[str, tuple[float, ...]]:
         """The centres of the observations that are of one output alone, by that output."""
         found: dict[str, tuple[float, ...]] = {}
-        for row, centre in enumerate(self.centres):
-            if len(outputs := self.outputs_of(row)) == 1:
-                found[outputs[0]] = (*found.get(outputs[0], ()), centre / self.incidence[row].sum())
+        centres = self.centres
+        for row, output, weight in self._direct():
+            found[output] = (*found.get(output, ()), centres[row] / weight)
         return found
 
     @cached_property
     def direct_ranges(self) -> dict[str, list[tuple[float, float]]]:
         """As `direct_centres`, but the limits of each, or its value give or take one sd."""
         found: dict[str, list[tuple[float, float]]] = {}
-        for row, ends in enumerate(
-            zip(self.lower - self.sd_below, self.upper + self.sd_above, strict=True)
-        ):
-            if len(outputs := self.outputs_of(row)) == 1:
-                least, most = sorted(np.array(ends) / self.incidence[row].sum())
-                found.setdefault(outputs[0], []).append((least, most))
+        ends = np.column_stack([self.lower - self.sd_below, self.upper + self.sd_above])
+        for row, output, weight in self._direct():
+            least, most = sorted(ends[row] / weight)
+            found.setdefault(output, []).append((least, most))
         return found
 
     def direct_values(self) -> dict[str, float]:
         """The observed value of each output that is itself observed, at least between limits."""
         values: dict[str, list[float]] = {}
-        for row, centre in enumerate(self.centres):
-            outputs = self.outputs_of(row)
-            if len(outputs) == 1 and np.isfinite(self.upper[row] - self.lower[row]):
-                values.setdefault(outputs[0], []).append(centre / self.incidence[row].sum())
+        centres = self.centres
+        for row, output, weight in self._direct():
+            if np.isfinite(self.upper[row] - self.lower[row]):
+                values.setdefault(output, []).append(centres[row] / weight)
         return {name: float(np.mean(seen)) for name, seen in values.items()}
 
     def on_outputs(self, outputs: list[str]) -> Array:
@@ -183,8 +189,7 @@ def observation_names(table: Table, space: Space) -> list[str]:
         raise InputError(
             f"{table.source}: the limit is {MOST_OBSERVATIONS} observations. Bin them."
         )
-    given = table.text("name") if "name" in table else [""] * len(table)
-    controls = {name: table.text(name) for name in space.controls if name in table}
+    given, labels = optional_text(table, "name"), with_settings(table, space.controls)
     names: dict[str, None] = {}
     for row, output in enumerate(table.text("output")):
         if not output:
@@ -192,9 +197,8 @@ def observation_names(table: Table, space: Space) -> list[str]:
         if given[row] in names:
             raise InputError(f'{table.place(row)}: the name "{given[row]}" is taken. Change it.')
         name = stem = given[row] or output
-        setting = ", ".join(f"{key}={cells[row]}" for key, cells in controls.items() if cells[row])
-        if name in names and setting:
-            name = stem = f"{output} ({setting})"
+        if name in names:
+            name = stem = labels[row]
         count = 1
         while name in names:
             count += 1
@@ -224,7 +228,7 @@ def read_observations(
                 "be correlated. Leave it out, and state what it shares as a discrepancy."
             )
         sd = np.sqrt(stated.to_numpy().diagonal())
-        for i in np.flatnonzero(np.abs((below + above)[rows] / 2 - sd) > 0.05 * sd)[:1]:
+        for i in np.flatnonzero(np.abs((below + above)[rows] / 2 - sd) > _SDS_AT_ODDS * sd)[:1]:
             raise InputError(
                 f"{table.place(rows[i])}: the sd of {names[rows[i]]} is not the {sd[i]:g} that "
                 f"{covariance.source} gives it. Correct either, or leave the sd empty."
@@ -245,12 +249,6 @@ def read_observations(
     )
 
 
-def _column(table: Table, name: str) -> Array:
-    return (
-        table.numbers(name, missing=True).copy() if name in table else np.full(len(table), np.nan)
-    )
-
-
 def _refuse(table: Table, names: list[str], faults: list[tuple[Array, str]]) -> None:
     for wrong, message in faults:
         for row in np.flatnonzero(wrong)[:1]:
@@ -258,7 +256,7 @@ def _refuse(table: Table, names: list[str], faults: list[tuple[Array, str]]) -> 
 
 
 def _limits(table: Table, names: list[str]) -> tuple[Array, Array]:
-    value, low, high = (_column(table, name) for name in ("value", "min", "max"))
+    value, low, high = (optional_numbers(table, name) for name in ("value", "min", "max"))
     limited = np.isfinite(low) | np.isfinite(high)
     faults = [
         (~np.isfinite(value) & ~limited, "has no value. Give value and sd, or min or max"),
@@ -272,24 +270,23 @@ def _limits(table: Table, names: list[str]) -> tuple[Array, Array]:
 
 
 def _error_bars(table: Table, names: list[str]) -> tuple[Array, Array]:
-    errors = {name: _column(table, name) for name in ("sd", "variance", "err_lo", "err_hi")}
+    errors = {
+        name: optional_numbers(table, name) for name in ("sd", "variance", "err_lo", "err_hi")
+    }
     sd, variance, below, above = errors.values()
-    _refuse(
-        table,
-        names,
-        [
-            ((values < 0) | np.isinf(values), f"has a negative or infinite {name}. Correct it")
-            for name, values in errors.items()
-        ]
-        + [
-            (np.isnan(below) != np.isnan(above), "has one of err_lo and err_hi. Give both"),
-            (
-                (sd < 0.9 * np.minimum(below, above)) | (sd > 1.1 * np.maximum(below, above)),
-                "has sd at odds with err_lo and err_hi. Keep one kind",
-            ),
-            (np.abs(sd**2 - variance) > 0.1 * variance, "has sd and variance at odds. Keep one"),
-        ],
-    )
+    faults = [
+        ((values < 0) | np.isinf(values), f"has a negative or infinite {name}. Correct it")
+        for name, values in errors.items()
+    ]
+    faults += [
+        (np.isnan(below) != np.isnan(above), "has one of err_lo and err_hi. Give both"),
+        (
+            (sd < 0.9 * np.minimum(below, above)) | (sd > 1.1 * np.maximum(below, above)),
+            "has sd at odds with err_lo and err_hi. Keep one kind",
+        ),
+        (at_odds(sd, variance), "has sd and variance at odds. Keep one"),
+    ]
+    _refuse(table, names, faults)
     sd = np.where(np.isnan(sd), np.sqrt(variance), sd)
     return np.where(np.isnan(below), sd, below), np.where(np.isnan(above), sd, above)
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from nroy.errors import InputError, suggestion
-from nroy.problem.inputs import Formerly
+from nroy.problem.input_spec import Formerly
 from nroy.problem.section import Section
 
 

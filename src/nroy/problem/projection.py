@@ -20,7 +20,8 @@ from nroy.records import Fields
 MOST_SUMS = 16
 UNSEEN = "beyond the runs"
 """The component of discrepancy that allows for what the observation has and no run shows."""
-_PATTERNS, _STEPS = 32, 25
+_PATTERNS = 32  # the most principal components of the runs
+_STEPS = 25  # of conjugate gradients. Any weights are valid, and better ones only keep more.
 _PRESENT = 0.8  # the share of the runs that must have a cell, for it to be compared
 _INFORMATIVE = 0.05  # the least variance of a sum over the runs, as a share of that of its error
 _BLOWN_UP = 1e4  # times the largest value of a typical run
@@ -96,6 +97,7 @@ def project(
     apart = np.nan_to_num(runs - centre)
     variance = np.mean(apart**2, axis=0) if len(runs) else np.zeros(len(cells))
     floor = 1e-10 * variance.mean() + 1e-20 * np.mean(centre**2) + 1e-200
+    # With nothing observed, a small error that is the same in every cell gives plain components.
     noise = observed.sd[cells] ** 2 if observed else np.full(len(z), 1e-4 * variance.sum())
 
     def errors(size: Array) -> Errors:
@@ -112,6 +114,7 @@ def project(
         if term.sd.any()
     ]
     weights = guide.solve(np.vstack([patterns, *shapes]), _STEPS)
+    # Recombine the sums so that their errors are uncorrelated, with variance 1.
     spectrum, vectors = np.linalg.eigh(weights @ actual.times(weights).T)
     kept = spectrum > 1e-12 * spectrum[-1]
     weights = (vectors[:, kept] / np.sqrt(spectrum[kept])).T @ weights
@@ -119,6 +122,7 @@ def project(
     weights, variances = _in_order(weights, apart)
     count, unseen = int(np.clip((variances > _INFORMATIVE).sum(), 1, MOST_SUMS)), 0.0
     if observed and len(runs) > 2:
+        # The misfit of the sums that are left out, beyond twice their sds and a further 3.
         trailing = np.sum((weights[count:] @ shifted) ** 2) - 4 * np.sum(1 + variances[count:]) - 9
         widest = errors(np.maximum(np.abs(z), np.sqrt(centre**2 + variance)))
         excess = max(trailing, 0.0) + _outside(shifted, patterns, weights, widest)
@@ -180,6 +184,7 @@ def _outside(apart: Array, patterns: Array, weights: Array, errors: Errors) -> f
     probe = errors.solve(outside, 2 * _STEPS)
     probe -= np.linalg.lstsq(patterns @ weights.T, patterns @ probe[0], rcond=1e-12)[0] @ weights
     square = np.vdot(probe, outside) ** 2 / (np.vdot(probe, errors.times(probe)) + 1e-300)
+    # Less the mean of a chi-squared over all the cells, and four of its sds.
     return float(max(square - len(apart) - 4 * np.sqrt(2 * len(apart)), 0.0))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,9 @@ from pydantic import Field, model_validator
 
 from nroy.arrays import Array
 from nroy.errors import suggestion
+from nroy.problem.input_spec import Input
 from nroy.problem.joint_priors import JointPrior
 from nroy.problem.section import Section
-
-if TYPE_CHECKING:
-    from nroy.problem.inputs import Input
 
 Evaluate: TypeAlias = Callable[[str, pd.DataFrame], Array]
 """Calls one of the user's functions, named as in study.toml, on a table of inputs."""
@@ -93,9 +91,7 @@ class Relations:
     code: str = ""  # changes whenever any of the functions may have
 
 
-def check_constraints(
-    constraints: Sequence[StatedConstraint], inputs: Mapping[str, "Input"]
-) -> None:
+def check_constraints(constraints: Sequence[StatedConstraint], inputs: Mapping[str, Input]) -> None:
     for number, constraint in enumerate(constraints, 1):
         place, names = f"constraints[{number}]", constraint.terms or {}
         for name in names:

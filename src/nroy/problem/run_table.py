@@ -12,6 +12,8 @@ from nroy.problem.statement import Problem
 
 @dataclass(frozen=True, eq=False)
 class RunTable:
+    """Every array has a row for each run. `unit` holds its inputs, in unit coordinates."""
+
     ids: Array
     level: Array  # an index into the study's levels
     unit: Array

@@ -11,7 +11,7 @@ from nroy.arrays import Array
 from nroy.problem.interpolation import interpolate
 from nroy.problem.shaped import Curves
 
-_MOST_NODES = 1_000
+_MOST_NODES = 1_000  # on one curve
 _APART = 0.5  # of a run's own spacing, for one of its x to become a new node
 _NEAREST = 0.25  # the share of the runs that show the error of interpolating near an observation
 
@@ -73,6 +73,7 @@ def nodes(runs: Iterable[Samples]) -> Array:
         if len(found) < 2 or len(x) < 2:
             found = np.union1d(found, x) if len(found) < 2 else found
             continue
+        # A run's spacing at each x is its mean over three steps to either side.
         low, high = ((np.arange(len(x)) + shift).clip(0, len(x) - 1) for shift in (-3, 3))
         for one, spacing in zip(x, (x[high] - x[low]) / (high - low), strict=True):
             if np.abs(found - one).min() > _APART * spacing * (1 + 1e-9):

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from nroy.arrays import Array
 from nroy.errors import InputError, suggestion
 from nroy.problem.discrepancy import Discrepancy
-from nroy.problem.inputs import Formerly, Input, label
+from nroy.problem.input_spec import Formerly, Input, label
 from nroy.problem.joint_priors import JointPrior, check_priors
 from nroy.problem.outputs import Output
 from nroy.problem.relations import MOST_CONSTRAINTS, StatedConstraint, check_constraints
@@ -21,7 +21,8 @@ from nroy.problem.validation_errors import validated
 
 FORMAT = 2
 MOST_INPUTS, MOST_OUTPUTS, MOST_LEVELS, MOST_RUNS = 200, 5_000, 10, 200_000
-MOST_CHOICES, MOST_SHAPED = 1_000, 100  # the second of curves, and of fields
+MOST_CHOICES = 1_000
+MOST_SHAPED = 100  # curves, and as many fields
 UNNAMED = "default"
 """What tables call the one level of a study that lists none."""
 
@@ -97,6 +98,16 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        self._check_inputs()
+        _distinct("[[levels]]", self.level_names)
+        _distinct("[[discrepancy]]", [component.name for component in self.discrepancy])
+        _former_names({**self.inputs, **self.outputs})
+        _former_names({level.name: level for level in self.levels})
+        self._check_levels()
+        self._check_outputs()
+        return self
+
+    def _check_inputs(self) -> None:
         if all(spec.role == "control" for spec in self.inputs.values()):
             raise ValueError("every input is a control, so there is nothing to match. Add an input")
         for name, spec in self.inputs.items():
@@ -104,10 +115,8 @@ class Settings(Section):
                 raise ValueError(f"{name} has more than {MOST_CHOICES:,} choices. Give it a range")
         check_constraints(self.constraints, self.inputs)
         check_priors(self.priors, self.constraints, self.inputs)
-        _distinct("[[levels]]", self.level_names)
-        _distinct("[[discrepancy]]", [component.name for component in self.discrepancy])
-        _former_names({**self.inputs, **self.outputs})
-        _former_names({level.name: level for level in self.levels})
+
+    def _check_levels(self) -> None:
         costs = [level.cost for level in self.levels if level.cost is not None]
         if costs != sorted(costs):
             raise ValueError("[[levels]] fall in cost. List the cheapest first")
@@ -122,19 +131,12 @@ class Settings(Section):
         for name in names:
             if all(name not in (spec.levels or names) for spec in self.inputs.values()):
                 raise ValueError(f'the level "{name}" has no input. List it in the levels of one')
-        _known(
-            "runs.smooth",
-            self.runs.smooth,
-            {o.curve for o in self.outputs.values() if o.curve} | {*self.curves},
-        )
-        _distinct(
-            "study.toml",
-            [
-                *self.curves,
-                *self.fields,
-                *{*self.inputs, *self.outputs} & {*self.curves, *self.fields},
-            ],
-        )
+
+    def _check_outputs(self) -> None:
+        curves = {spec.curve for spec in self.outputs.values() if spec.curve} | {*self.curves}
+        _known("runs.smooth", self.runs.smooth, curves)
+        groups = [*self.curves, *self.fields]
+        _distinct("study.toml", [*groups, *{*self.inputs, *self.outputs} & {*groups}])
         if sum(len(curve.x or ()) for curve in self.curves.values()) > MOST_OUTPUTS:
             raise ValueError(
                 f"the curves have over {MOST_OUTPUTS:,} x. Declare long ones as fields"
@@ -144,7 +146,6 @@ class Settings(Section):
                 self._check_judgements(f"{section}.{name}", spec_of_all)
         for name, output in self.outputs.items():
             self._check_judgements(f"outputs.{name}", output)
-        return self
 
     def _check_judgements(self, place: str, output: Output) -> None:
         _known(place, output.named_inputs, self.inputs)

@@ -20,6 +20,8 @@ from nroy.problem.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """`evaluate` calls the user's functions, which the core cannot load for itself."""
+
     settings: Settings
     observations: Observations
     files: Mapping[str, pd.DataFrame]  # a discrepancy component's matrix or reference run

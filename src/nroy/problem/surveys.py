@@ -8,6 +8,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.errors import InputError, listing, suggestion
+from nroy.problem.optional_columns import optional_numbers
 from nroy.tables import Table
 
 COLUMNS = ("survey", "x", "value", "err_lo", "err_hi", "sd", "variance")
@@ -64,7 +65,7 @@ def _sds(table: Table, notes: list[str]) -> Array:
     """Where one error bar is missing or infinite, as in a log plot, the other serves for both."""
     errors = {}
     for name in ("err_lo", "err_hi", "sd", "variance"):
-        column = table.numbers(name, missing=True) if name in table else np.full(len(table), np.nan)
+        column = optional_numbers(table, name)
         for row in np.flatnonzero(column < 0)[:1]:
             raise InputError(
                 f"{table.place(row)}: {name} is {column[row]:g}. Give it as a positive distance "

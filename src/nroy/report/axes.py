@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import Formatter, Locator, MaxNLocator, NullLocator
 
 from nroy.arrays import Array
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 from nroy.report.wording import ROW_LETTERS, label, numbers, wrapped
 
 _NONE = np.zeros(0)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 from nroy.report.wording import numbers, series
 
 _TAIL = 0.005

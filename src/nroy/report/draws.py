@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from nroy.interface import command
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 from nroy.report.atlas import zoomed
 from nroy.report.axes import InputAxis
 from nroy.report.charts import NothingToDrawError

@@ -11,7 +11,8 @@ from nroy.interface import option
 from nroy.problem.candidates import COLUMNS
 from nroy.tables import Table
 
-_FEW_SURVIVORS = 10
+_FEW_SURVIVORS = 10  # points, on average: too few to tell close choices apart
+_UNLIKELY = 0.05  # a chance of telling two models apart that is not worth quoting
 
 
 def on_table(table: Table, preposteriors: Sequence[Preposterior]) -> list[str]:
@@ -83,7 +84,7 @@ def _expectation(row: pd.Series, criterion: str) -> str:
             f"Expect it to rule out {score:.1%} of the region, or pessimistically "
             f"{row['pessimistic']:.1%}."
         )
-    if score < 0.05:
+    if score < _UNLIKELY:
         return "Even so, neither model is likely to be ruled out."
     return (
         f"It would rule out the rival with chance {row['rules_out_rival']:.0%} if this model is "

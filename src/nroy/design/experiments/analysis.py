@@ -26,6 +26,8 @@ from nroy.tables import Table
 
 
 class Analysis:
+    """A question, put to one study and perhaps its rival. An experiment is known by its index."""
+
     def __init__(self, question: Question, own: Preposterior, rival: Preposterior | None) -> None:
         self.question, self.own, self.rival = question, own, rival
         self.candidates, self.context = own.candidates, own.history.context
@@ -40,7 +42,7 @@ class Analysis:
 
     @cached_property
     def scenarios(self) -> list[tuple[str, Scores]]:
-        """The stated one first."""
+        """Each with its name, and the stated one first. Like measurements are misjudged alike."""
         laws = (str(self.candidates.not_normal.get(row)) for row in range(len(self.candidates)))
         keys = list(zip(self.candidates.terms, self.candidates.sd.tolist(), laws, strict=True))
         kinds = {key: kind for kind, key in enumerate(sorted(set(keys)))}
@@ -72,7 +74,7 @@ class Analysis:
 
     @cached_property
     def _limits(self) -> pd.DataFrame:
-        """For each experiment alone."""
+        """For each experiment alone: its reduction with exact emulators, and what limits it."""
         groups = self.candidates.groups
         limited_by = limits.largest_error(self.own.measurements[1], groups)
         for preposterior, label in ((self.rival, "rival's emulator"), (self.own, "emulator")):
@@ -91,6 +93,7 @@ class Analysis:
         return pd.DataFrame({"with_more_runs": potential, "limited_by": limited_by})
 
     def ranking(self, table: Table) -> pd.DataFrame:
+        """Each experiment scored alone, the best first."""
         figures = self._figures([(one,) for one in self.everything])
         name, costs = self.scores.criterion.name, self.candidates.costs
         scores = self.scores((), self.everything) if self.rival else figures[name].to_numpy()
@@ -116,6 +119,7 @@ class Analysis:
         return chosen, regret
 
     def cumulative(self, table: Table, chosen: Chosen) -> pd.DataFrame:
+        """Each experiment of the set, scored together with those before it."""
         steps = [chosen[:count] for count in range(1, len(chosen) + 1)]
         figures = self._figures(steps)
         if self.candidates.costs is not None:

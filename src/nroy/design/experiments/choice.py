@@ -15,7 +15,8 @@ Chosen: TypeAlias = tuple[int, ...]
 EXHAUSTIVE = 600
 """If no more sets than this are allowed, every one is scored."""
 
-_BATCH = 16
+_BATCH = 16  # sets to score in one task of a thread
+_WORTHWHILE = 0.01  # of what is left to gain. A useless measurement rules out 0.3%, by chance.
 
 
 class Objective(Protocol):
@@ -60,6 +61,8 @@ class Scores:
 
 @dataclass(frozen=True, eq=False)
 class Allowance:
+    """The sets that may be chosen: of at most `count` experiments, and within the `budget`."""
+
     costs: Array
     count: int | None = None
     budget: float | None = None
@@ -148,6 +151,7 @@ def without_waste(judges: Sequence[Scores], chosen: Chosen) -> Chosen:
 
 
 def _gains(scores: Scores, fewer: Chosen, more: Chosen) -> bool:
-    """Over 1% of what is left to gain. A useless measurement still rules out 0.3%, by chance."""
+    """Whether the larger set is worth its extra experiment."""
     before = value(scores, fewer)
-    return value(scores, more) - before > (0.01 * (1 - before) if scores.criterion.is_share else 0)
+    least = _WORTHWHILE * (1 - before) if scores.criterion.is_share else 0
+    return value(scores, more) - before > least

@@ -21,6 +21,7 @@ class Criterion(ABC):
     def after(
         self, rows: Iterable[int], before: Sequence[Survivors] | None = None
     ) -> list[Survivors]:
+        """What each of its trials leaves, once these measurements are made too."""
         measurements = list(rows)
         starts = before or [trials.untouched for trials in self.trials]
         return [t.after(measurements, start) for t, start in zip(self.trials, starts, strict=True)]
@@ -87,10 +88,8 @@ class Narrowing(Criterion):
 
         A truth that leaves too few points for an sd has no weight, unless none leaves enough.
         """
-        terms, counts = (
-            np.hstack([self._squares, self._values]),
-            np.maximum(left.counts, 2)[:, None],
-        )
+        terms = np.hstack([self._squares, self._values])
+        counts = np.maximum(left.counts, 2)[:, None]
         sums = np.vstack([block.astype(float) @ terms for block in left.blocks()])
         squares, means = np.hsplit(sums / counts, [len(self._names)])
         variances = (squares - self._by_target(means**2)) * counts / (counts - 1)

@@ -8,10 +8,10 @@ from scipy.linalg import pinvh
 
 from nroy.arrays import Array, Rng
 from nroy.design.experiments.emulators import Emulated, normal_draws
-from nroy.problem.discrepancy import Component
+from nroy.problem.discrepancy import Component, summed
 from nroy.problem.observations import Observations
 
-_MOST_SDS = 3.0
+_MOST_SDS = 3.0  # by which the observations may move a discrepancy
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +24,7 @@ class Discrepancies:
 
     @classmethod
     def of(cls, components: Sequence[Component], outputs: Sequence[str]) -> "Discrepancies":
-        mean, covariance = np.zeros(len(outputs)), np.zeros((len(outputs),) * 2)
-        for component in components:
-            mean += component.mean
-            covariance += component.covariance
-        return cls(list(outputs), mean, covariance)
+        return cls(list(outputs), *summed(components, np.arange(len(outputs))))
 
     def rows(self, outputs: Sequence[str]) -> Array:
         position = {name: row for row, name in enumerate(self.outputs)}

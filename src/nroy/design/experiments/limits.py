@@ -7,7 +7,8 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.design.experiments.measurements import Measurements
 
-_GAIN, _RATIO = 0.05, 1.5
+_GAIN = 0.05  # in the share ruled out
+_RATIO = 1.5  # of the share left now to the share that exact emulators would leave
 
 
 def ranges(now: Measurements, exact: Measurements) -> dict[str, Array]:

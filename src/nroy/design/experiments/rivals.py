@@ -9,8 +9,8 @@ from nroy.design.experiments.criteria import Criterion, Figures
 from nroy.design.experiments.measurements import Measurements
 from nroy.design.experiments.trials import Survivors, Trials, truth_count
 
-_NEIGHBOURS = 8
-_TIE_BREAK = 0.01
+_NEIGHBOURS = 8  # over which the spacing of the sampled values is measured
+_TIE_BREAK = 0.01  # the weight of `separation` in the score
 
 
 class Discrimination(Criterion):
@@ -44,6 +44,7 @@ class Discrimination(Criterion):
 
 
 def _verdicts(left: Sequence[Survivors]) -> list[Array]:
+    """For each truth, under this model and then the rival: wrong one emptied, less right one."""
     empty = [(survivors.counts == 0).astype(float) for survivors in left]
     return [empty[1] - empty[0], empty[3] - empty[2]]
 

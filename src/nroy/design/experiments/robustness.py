@@ -9,7 +9,8 @@ from nroy.arrays import Array, Rng
 from nroy.design.experiments.choice import Allowance, Chosen, Objective, best_set, value
 from nroy.design.experiments.measurements import Measurements
 
-_MIXED = 6
+_MIXED = 6  # scenarios in which each kind of measurement has its own factor
+_TIE_BREAK = 1e-3  # the weight of the mean shortfall, beside the largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ def robust_set(objectives: Sequence[Objective], allowance: Allowance) -> tuple[C
 
     def safety(chosen: Chosen, additions: Sequence[int]) -> Array:
         short = shortfalls(chosen, additions)
-        return -short.max(axis=0) - 1e-3 * short.mean(axis=0)  # type: ignore[no-any-return]
+        return -short.max(axis=0) - _TIE_BREAK * short.mean(axis=0)  # type: ignore[no-any-return]
 
     chosen = best_set(safety, allowance, favourites)
     return chosen, max(float(shortfalls(chosen[:-1], chosen[-1:]).max()), 0.0)

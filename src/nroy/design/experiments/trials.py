@@ -16,7 +16,7 @@ from nroy.arrays import Array
 from nroy.design.experiments.measurements import Measurements
 
 _WORD = np.dtype("<u8")
-_MOST_PAIRS = 400_000_000
+_MOST_PAIRS = 400_000_000  # of a truth and a point, at a bit each
 _UNPACKED = 2**19  # cells at a time
 
 
@@ -48,6 +48,8 @@ class Survivors:
 
 
 class Trials:
+    """Each measurement made with each truth in turn, and held against every point."""
+
     def __init__(self, rows: Iterable[tuple[Array, Array, Array]]) -> None:
         """For each measurement: the truths' results, and the least and most that points allow."""
         self._stretches = []
