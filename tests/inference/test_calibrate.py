@@ -172,7 +172,7 @@ def test_with_every_input_set_the_evidence_is_the_likelihood(steps):
 
 
 def test_the_export_has_two_chains_and_the_evidence(steps, tmp_path):
-    from nroy.study.verbs.exporting import import_arviz
+    from nroy.study.verbs.to_arviz import import_arviz
 
     try:
         arviz = import_arviz()

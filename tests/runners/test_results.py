@@ -46,16 +46,17 @@ def simulate(inputs, *_):
 """
 
 
-def runs_of(tmp_path, source, simulator, outputs=("y",)):
+def runs_of(tmp_path, source, simulator, outputs=("y",), quiet=True):
     (tmp_path / "odd.py").write_text(source)
     study = studies.create(tmp_path / "study", simulator=simulator, outputs=list(outputs))
+    study.workspace().console.quiet = quiet
     study.design(3)
     study.run()
     return study.runs(details=True)
 
 
 @pytest.mark.parametrize("way", ["apart", "here", "vectorised"])
-def test_masked_and_unusable_outputs_are_missing_and_the_others_kept(tmp_path, way, caplog):
+def test_masked_and_unusable_outputs_are_missing_and_the_others_kept(tmp_path, way, capsys):
     (tmp_path / "odd.py").write_text(ODD)
     simulator = {
         "apart": {"python": "../odd.py:simulate"},
@@ -63,11 +64,11 @@ def test_masked_and_unusable_outputs_are_missing_and_the_others_kept(tmp_path, w
         "vectorised": {"python": "../odd.py:together", "vectorised": True},
     }[way]
     missing = ["masked", "hidden", "text", "array", "complex"]
-    runs = runs_of(tmp_path, ODD, simulator, ["y", *missing])
+    runs = runs_of(tmp_path, ODD, simulator, ["y", *missing], quiet=False)
     assert runs.y.tolist() == runs.a.tolist()
     assert runs[missing].isna().all(axis=None)
     assert runs.unusable.str.contains("'diverged' for text").all()
-    assert caplog.text.count("stored as missing") == 1
+    assert capsys.readouterr().err.count("stored as missing") == 1
 
 
 @pytest.mark.parametrize("masked", ["np.ma.masked", "np.ma.masked_all(1)", "{'y': np.ma.masked}"])

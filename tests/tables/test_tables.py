@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from nroy.errors import InputError
-from nroy.tables import MAX_BYTES, read_table, write_table
+from nroy.tables import read_table, write_table
+from nroy.tables.reading import MAX_BYTES
 
 NAMES = ["level", "débit", "y"]
 CLEAN = "level,débit,y\nlow,1.5,-2000\nhigh,0.25,3\n"

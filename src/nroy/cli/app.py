@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from nroy.study import Study
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_WRITTEN = ("out", "covariance", "arviz")
+# The parameters that name a file to write, with their flags, and those that name one to read.
+_WRITTEN = {"out": "-o", "covariance": "--covariance", "arviz": "--arviz"}
 _READ = ("points", "runs", "candidates", "file")
 
 
@@ -24,18 +25,15 @@ class _Command(TyperCommand):
 
     def invoke(self, ctx: Any) -> Any:
         given = {name: Path(v) for name, v in ctx.params.items() if isinstance(v, str | Path)}
-        for name in (name for name in _WRITTEN if name in given):
-            from nroy.study.overwriting import require_no_loss
+        targets = {flag: given[name] for name, flag in _WRITTEN.items() if name in given}
+        if len({path.resolve() for path in targets.values()}) < len(targets):
+            raise InputError(f"{' and '.join(targets)} name the same file. Give each its own.")
+        for flag, target in targets.items():
+            from nroy.study.overwriting import require_writable
 
-            flag = "-o" if name == "out" else f"--{name}"
-            if given[name].is_dir() or not given[name].parent.is_dir():
-                raise InputError(
-                    f"{flag} {given[name]}: that is a folder, or in one that does not exist. "
-                    "Correct it."
-                )
             workspace = study(given["folder"]).workspace() if "folder" in given else None
             sources = [given[key] for key in _READ if key in given]
-            require_no_loss(given[name], workspace, sources, str(self.name))
+            require_writable(target, workspace, sources, str(self.name), flag)
         return super().invoke(ctx)
 
 
@@ -89,10 +87,15 @@ def emit_fields(dataset: Any, out: Path) -> None:
 
 def set_values(settings: list[str] | None) -> dict[str, list[str]]:
     """Every value that --set gives each input."""
+    return by_name(settings, "--set", "INPUT=VALUE")
+
+
+def by_name(given: list[str] | None, flag: str, form: str) -> dict[str, list[str]]:
+    """The values of a repeatable option that is written as NAME=VALUE."""
     values: dict[str, list[str]] = {}
-    for setting in settings or ():
-        name, _, value = (part.strip() for part in setting.partition("="))
+    for text in given or ():
+        name, _, value = (part.strip() for part in text.partition("="))
         if not (name and value):
-            raise InputError(f'--set: "{setting}" is unclear. Write it as INPUT=VALUE.')
+            raise InputError(f'{flag}: "{text}" is unclear. Write it as {form}.')
         values.setdefault(name, []).append(value)
     return values

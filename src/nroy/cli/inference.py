@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from nroy.cli.app import Folder, Jobs, Out, app, emit, emit_fields, set_values, study, wants_fields
+from nroy.cli.app import (
+    Folder,
+    Jobs,
+    Out,
+    app,
+    by_name,
+    emit,
+    emit_fields,
+    set_values,
+    study,
+    wants_fields,
+)
 from nroy.errors import InputError
 
 Set = Annotated[
@@ -63,7 +74,7 @@ def calibrate(
 
 
 def _require_exportable(perfect: bool) -> None:
-    from nroy.study.verbs.exporting import import_arviz
+    from nroy.study.verbs.to_arviz import import_arviz
 
     if perfect:
         raise InputError(
@@ -137,10 +148,7 @@ def sensitivity(
 
 
 def _groups(given: list[str] | None) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for group in given or ():
-        name, _, members = (part.strip() for part in group.partition("="))
-        if not (name and members):
-            raise InputError(f'--groups: "{group}" is unclear. Write it as NAME=INPUT,INPUT.')
-        groups.setdefault(name, []).extend(member.strip() for member in members.split(","))
-    return groups
+    return {
+        name: [member.strip() for members in lists for member in members.split(",")]
+        for name, lists in by_name(given, "--groups", "NAME=INPUT,INPUT").items()
+    }

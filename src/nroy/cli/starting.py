@@ -22,7 +22,7 @@ def options(
         typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
-    pass
+    """The options that come before any command."""
 
 
 @app.command()

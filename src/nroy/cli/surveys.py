@@ -44,7 +44,6 @@ def amalgamate(
     out: Out = None,
 ) -> None:
     """Merge several surveys of one curve into observations."""
-    _check_targets(out, covariance)
     limits = dict(map(_range, ranges or ()))
     places = None if at is None else _places(at)
     amalgam = nroy.amalgamate(file, places, curve=curve, ranges=limits, study=study)
@@ -54,12 +53,6 @@ def amalgamate(
     hint = "The errors are correlated. Add --covariance FILE, and name that file in study.toml."
     for note in (*amalgam.notes, *([hint] if covariance is None else [])):
         print(note, file=sys.stderr)
-
-
-def _check_targets(out: Path | None, covariance: Path | None) -> None:
-    paths = [path.resolve() for path in (out, covariance) if path is not None]
-    if len(set(paths)) < len(paths):
-        raise InputError("-o and --covariance name the same file. Give each its own.")
 
 
 def _places(text: str) -> list[float]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from nroy.errors import StateError
 
-_NO_LINKS = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+_NO_LINKS = (errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class Draft:
@@ -34,21 +34,27 @@ class Draft:
     def publish(self, target: Path) -> bool:
         """False if `target` exists. The file server decides, so no cached look-up can mislead."""
         try:
-            os.link(self.path, target)
-        except FileExistsError:
-            if self.path.stat().st_nlink == 1:  # Otherwise NFS sent our own request twice.
-                return False
-        except OSError as error:
-            if error.errno not in _NO_LINKS:
-                raise
-            try:
+            if not link(self.path, target):
                 target.touch(exist_ok=False)
-            except FileExistsError:
-                return False
-            self.path.replace(target)
+                self.path.replace(target)
+        except FileExistsError:
+            return False
         if self.durable:
-            _sync(target.parent)
+            sync_folder(target.parent)
         return True
+
+
+def link(draft: Path, target: Path) -> bool:
+    """Give a file a second name, or raise FileExistsError. False if the disk has no hard links."""
+    try:
+        os.link(draft, target)
+    except OSError as error:
+        if draft.stat().st_nlink > 1:  # NFS made the link, lost its reply, and tried again.
+            return True
+        if error.errno not in _NO_LINKS:
+            raise
+        return False
+    return True
 
 
 @contextmanager
@@ -79,7 +85,7 @@ def write_record(path: Path, value: object) -> None:
     with draft_in(path.parent) as draft:
         draft.write(value)
         draft.path.replace(path)
-    _sync(path.parent)
+    sync_folder(path.parent)
 
 
 def publish_record(path: Path, value: object) -> bool:
@@ -89,7 +95,10 @@ def publish_record(path: Path, value: object) -> bool:
         return draft.publish(path)
 
 
-def _sync(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
+    """Wait until the names in it are on the disk, where the system can tell."""
+    if os.name != "posix":
+        return
     directory = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(directory)

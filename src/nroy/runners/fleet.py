@@ -32,7 +32,7 @@ class _Job:
     cluster: str | None = None
 
 
-class _Roll(SchedulerPlugin):
+class _Arrivals(SchedulerPlugin):
     """The workers that have ever connected, by name, however briefly."""
 
     def __init__(self) -> None:
@@ -47,8 +47,8 @@ class Fleet:
 
     def __init__(self, queue: Queue, client: Any, most: int) -> None:
         self._queue, self._client, self._most = queue, client, most
-        self._roll, self._job_name = _Roll(), queue.cluster.job_name
-        queue.cluster.scheduler.add_plugin(self._roll)
+        self._arrivals, self._job_name = _Arrivals(), queue.cluster.job_name
+        queue.cluster.scheduler.add_plugin(self._arrivals)
         prefix = f"worker-{uuid.uuid4().hex[:8]}"
         self._names = (f"{prefix}-{number}" for number in count())
         self._jobs: dict[str, _Job] = {}  # by the worker's name
@@ -60,7 +60,7 @@ class Fleet:
     def tend(self, tasks: int) -> None:
         """Call it every second or so. Raises if there is no worker, and no hope of one."""
         # In this order, so that a worker that is just connecting is not taken to have left.
-        addresses, present = dict(self._roll.addresses), self._client.nthreads()
+        addresses, present = dict(self._arrivals.addresses), self._client.nthreads()
         seen = [name for name in self._jobs if name in addresses]
         self._end([name for name in seen if addresses[name] not in present])
         if present:
@@ -79,7 +79,7 @@ class Fleet:
         self._end(list(self._jobs))
 
     def _waiting(self) -> list[str]:
-        return [name for name in self._jobs if name not in self._roll.addresses]
+        return [name for name in self._jobs if name not in self._arrivals.addresses]
 
     def _grow(self, wanted: int) -> None:
         while len(self._jobs) < wanted and self._retries.is_due():

@@ -21,6 +21,8 @@ from nroy.runners.processes import without_forks
 
 
 class InProcess:
+    """A function that raises, or that calls sys.exit, fails its run and no more."""
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -31,7 +33,7 @@ class InProcess:
         self._function = adapted(function, inputs)
         self._name = simulator.python or name_of(function)
         self._simulator, self._outputs = simulator, outputs
-        self._raised: Exception | None = None
+        self._raised: BaseException | None = None
         self._unusable = UnusableOutputs()
 
     def results(self, jobs: Sequence[Job]) -> Generator[list[Result], None, None]:
@@ -60,7 +62,7 @@ class InProcess:
         for attempt in range(1, self._simulator.retries + 2):
             try:
                 outputs, error = self._checked(self._call(dict(job.inputs), job.level, job.seed))
-            except Exception as raised:
+            except (Exception, SystemExit) as raised:
                 outputs, self._raised = Outputs({}), raised
                 error = f"The simulator raised {type(raised).__name__}: {raised!s:.500}"
             provenance = self._provenance(job, *started) | {"attempts": attempt}
@@ -74,11 +76,10 @@ class InProcess:
         inputs = {name: np.array([job.inputs[name] for job in jobs]) for name in jobs[0].inputs}
         try:
             returned = self._call(inputs, jobs[0].level, np.array([job.seed for job in jobs]))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise StateError(
-                f"The simulator raised {type(error).__name__}: {error!s:.500}. "
-                f"Its {len(jobs)} runs "
-                "are still pending. Correct it, and have it return NaN for a run that fails."
+                f"The simulator raised {type(error).__name__}: {error!s:.500}. Its {len(jobs)} "
+                "runs are still pending. Correct it, and have it return NaN for a run that fails."
             ) from error
         if not hasattr(returned, "items") and len(self._outputs) == 1:
             returned = dict.fromkeys(self._outputs, returned)
@@ -112,9 +113,8 @@ class InProcess:
 
     def _checked(self, returned: Any) -> tuple[Outputs, str | None]:
         try:
-            return checked_outputs(
-                as_plain(returned, array_names(self._outputs)), self._outputs
-            ), None
+            plain = as_plain(returned, array_names(self._outputs))
+            return checked_outputs(plain, self._outputs), None
         except RunError as error:
             return Outputs({}), f"The simulator {error}."
 

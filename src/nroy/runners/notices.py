@@ -1,10 +1,29 @@
 """What the user should know of a batch that goes on all the same."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from nroy.runners.jobs import Result
 
-notify = logging.getLogger("nroy").warning
+_listener: ContextVar[Callable[[str], None]] = ContextVar(
+    "listener", default=logging.getLogger("nroy").warning
+)
+
+
+def notify(message: str) -> None:
+    _listener.get()(message)
+
+
+@contextmanager
+def notices_to(say: Callable[[str], None]) -> Iterator[None]:
+    """Within this, notices go to `say`. Otherwise they are logged as warnings."""
+    token = _listener.set(say)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 class UnusableOutputs:

@@ -38,14 +38,16 @@ def prepare(
     # Where the nodes have an environment of their own, only they can tell what is installed.
     same_environment = executor.kind == "local" or not (executor.setup or executor.address)
     if executor.kind not in ("local", "dask"):
-        requested(executor)
+        requested(executor)  # refuses resources that contradict each other
     hashed = cache(file_hash)
     template = ParameterFile(simulator, study) if simulator.template else None
     search_path = [str(Path(entry).absolute()) for entry in sys.path]
     reference = name_of(function) if function else simulator.python
     sent, orders = pickled(function) if function else None, []
+    forms = forms_of(outputs)
+    wanted = dict.fromkeys(outputs) | forms if forms else list(outputs)
     for job in jobs:
-        own = _own(job, study)
+        own = _placeholders(job, study)
         written = job.command or simulator.command or ()
         command = [_filled(argument, {**own, "python": sys.executable}) for argument in written]
         provenance: dict[str, str] = {"executor": executor.kind}
@@ -72,9 +74,7 @@ def prepare(
                 inputs=job.inputs,
                 seed=job.seed,
                 study=str(study),
-                outputs=dict.fromkeys(outputs) | forms
-                if (forms := forms_of(outputs))
-                else [*outputs],
+                outputs=wanted,
                 function=None if command else reference,
                 pickled=None if command else sent,
                 search_path=search_path,
@@ -109,10 +109,12 @@ class ParameterFile:
             )
 
     def fill(self, job: Job) -> str:
-        return self._template.fill({**job.inputs, **_own(job, self.study), "inputs": job.inputs})
+        return self._template.fill(
+            {**job.inputs, **_placeholders(job, self.study), "inputs": job.inputs}
+        )
 
 
-def _own(job: Job, study: Path) -> dict[str, object]:
+def _placeholders(job: Job, study: Path) -> dict[str, object]:
     return {"run": job.run, "level": job.level, "seed": job.seed, "study": study}
 
 
@@ -130,10 +132,10 @@ def _program(command: Sequence[str], same_environment: bool) -> Path | None:
             f'study.toml: the command "{name}" is not an executable file. It starts in the '
             'run\'s own folder, so give a whole path, as in "{study}/model", and chmod +x it.'
         )
-    for script in map(Path, command[1:2]):
-        if script.is_absolute() and script.suffix.lower() in _SCRIPTS:
-            if script.is_file():
-                return script
-            if same_environment:
-                raise InputError(f"study.toml: the script {script} is absent. Correct the command.")
+    script = Path(command[1] if len(command) > 1 else "")
+    if script.is_absolute() and script.suffix.lower() in _SCRIPTS:
+        if script.is_file():
+            return script
+        if same_environment:
+            raise InputError(f"study.toml: the script {script} is absent. Correct the command.")
     return Path(found) if found else None

@@ -104,7 +104,7 @@ class _Run:
             raise
         except _StoppedError:
             if self._worker.signalled:
-                self._is_preempted()
+                self._is_preempted()  # so that it is noted
             raise
 
     def _result(self) -> Result:

@@ -75,7 +75,8 @@ def amalgamate(
     merged = merge(read, places)
     covariance = merged.statistical + merged.systematic
     sd = np.sqrt(covariance.diagonal())
-    for row in np.flatnonzero(sd <= 1e-10 * np.abs(merged.values))[:1]:
+    if (exact := sd <= 1e-10 * np.abs(merged.values)).any():
+        row = int(exact.argmax())
         raise InputError(
             f"{table.source}: at x = {places[row]:g} the surveys neither disagree nor have errors. "
             "Give their errors."
@@ -129,17 +130,20 @@ def _named(curve: str, places: Array) -> tuple[list[str], Array]:
 
 def _outputs_on(store: Store, curve: str | None, stem: str) -> tuple[list[str], Array]:
     """With no curve named, the study's only one, or the one that the file is named after."""
-    outputs, path = read_settings(store).outputs, store.place()
-    curves = list(dict.fromkeys(spec.curve for spec in outputs.values() if spec.curve))
-    if not curves:
-        raise InputError(f"{path}: no output is on a curve. Give curve and x under [outputs].")
+    grids, path = read_settings(store).all_curves.grids, store.place()
+    if not (curves := list(grids)):
+        raise InputError(f"{path}: no output is on a curve. Declare one under [curves].")
     curve = curve or (curves[0] if len(curves) == 1 else stem)
     if curve not in curves:
         raise InputError(
             f'{path} has no curve "{curve}" for {option("curve")}. {suggestion(curve, curves)}'
         )
-    names = [name for name, spec in outputs.items() if spec.curve == curve]
-    places = np.array([outputs[name].x for name in names], float)
+    if not grids[curve]:
+        raise InputError(
+            f'{path}: the curve "{curve}" states no x. Give {option("at")} in place of '
+            f"{option('study')}."
+        )
+    names, places = list(grids[curve]), np.array(list(grids[curve].values()), float)
     if len(np.unique(places)) < len(places):
         raise InputError(f'{path}: two outputs on the curve "{curve}" share an x. Correct one.')
     return names, places

@@ -1,6 +1,6 @@
 """The user's functions that study.toml names: in files, or given in Python."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -96,8 +96,8 @@ def named_constraints(stated: Any) -> tuple[Any, dict[str, Function]]:
 
 
 def require_stated(given: Iterable[str], settings: Settings) -> None:
-    stated: Sequence[str] = references(settings)
-    for reference in (one for one in given if one not in stated):
+    if unknown := [one for one in given if one not in references(settings)]:
+        reference = unknown[0]
         raise InputError(
             f"The constraint {title_of(reference)} is not one that the study states, or its code "
             'has changed. To restate the study, call Study.create with if_exists="update".'

@@ -1,7 +1,6 @@
 """What a study has fitted, loaded for the core. Fits that belong to no wave are kept in cache/."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
@@ -13,13 +12,13 @@ from nroy.emulators.modes import ModeEmulators
 from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.emulators.regimes import RegimeEmulators
 from nroy.emulators.separate import SeparateEmulators
-from nroy.errors import InputError, StateError
 from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.wave import Wave
 from nroy.problem.run_table import RunTable
 from nroy.sampling.splitting import POPULATION, RegionSample
-from nroy.study.storage.fits import emulator_files, load_emulator, load_wave
+from nroy.study.storage.fits import cached_fit, load_wave
+from nroy.study.storage.format_2 import emulator_record, read_emulator
 from nroy.study.storage.staleness import digest, fingerprints
 from nroy.study.workspace import Workspace
 
@@ -72,23 +71,16 @@ def _wave(workspace: Workspace, number: int, runs: RunTable) -> tuple[Region, Re
 def _cached(
     workspace: Workspace, ensemble: Ensemble, fit: Callable[[Ensemble], GroupEmulator]
 ) -> GroupEmulator:
-    store, loaded, place = workspace.store, workspace.handle.loaded, _place(workspace, ensemble)
-    if place not in loaded:
-        try:
-            loaded[place] = load_emulator(store, place, ensemble.problem, _kinds(workspace))
-        except InputError:  # it is absent, or damaged
-            loaded[place] = fit(ensemble)
-            with suppress(StateError):  # a read-only study, or another command stored the same fit
-                store.write(place, emulator_files(loaded[place]))
-    emulator: GroupEmulator = loaded[place]
-    return emulator
+    read = partial(read_emulator, problem=ensemble.problem, kinds=_kinds(workspace))
+    store, loaded, key = workspace.store, workspace.handle.loaded, _key(workspace, ensemble)
+    return cached_fit(store, loaded, key, partial(fit, ensemble), emulator_record, read)
 
 
-def _place(workspace: Workspace, ensemble: Ensemble) -> str:
+def _key(workspace: Workspace, ensemble: Ensemble) -> str:
     runs, outputs = ensemble.runs, list(ensemble.outputs)
     columns = [runs.outputs.index(output) for output in outputs]
     parts = runs.unit, runs.level, runs.y[:, columns], runs.sd[:, columns], ensemble.distance
     values = sha256(np.column_stack(parts).tobytes()).hexdigest()
     stated = fingerprints(ensemble.problem, workspace.ledger, outputs, ())
     kind, seed = _kinds(workspace)[0].kind, workspace.settings.seed
-    return f"cache/{digest([stated, outputs, values, kind, seed, version('nroy')])}"
+    return digest([stated, outputs, values, kind, seed, version("nroy")])

@@ -26,11 +26,25 @@ _PASSING_THROUGH = ("predict", "check")  # their answer is the table that they r
 _GIVING_OUTPUTS = ("forecast", "tune")  # their answer may look like runs
 
 
+def require_writable(
+    target: Path,
+    workspace: Workspace | None,
+    sources: Sequence[Path] = (),
+    verb: str = "",
+    flag: str = "",
+) -> None:
+    """As `require_no_loss`, for a file whose folder must exist. Call it before the work is done."""
+    if target.is_dir() or not target.parent.is_dir():
+        place = f"{flag} {target}" if flag else target
+        raise InputError(f"{place} is a folder, or in one that does not exist. Correct it.")
+    require_no_loss(target, workspace, sources, verb)
+
+
 def require_no_loss(
     target: Path, workspace: Workspace | None, sources: Sequence[Path] = (), verb: str = ""
 ) -> None:
     """`sources` are the files that the command `verb` reads. An earlier answer may be replaced."""
-    for cause in _losses(target, workspace, sources, verb):
+    if cause := next(_losses(target, workspace, sources, verb), None):
         raise InputError(f"{target} {cause}, so nothing was written. Name another file.")
 
 
@@ -109,7 +123,7 @@ def _holds_new_results(workspace: Workspace, target: Path, verb: str) -> bool:
     kept = [run.values.items() for run in workspace.ledger.runs.values()]
     if any(own and not any(own.items() <= one for one in kept) for own in samples):
         return True
-    for name in (name for name in workspace.problem.results(table.columns) if name in table):
+    for name in set(workspace.problem.results(table.columns)) & set(table.columns):
         values = table.loose_numbers(name)
         stored = [run.number(name) for run in workspace.ledger.runs.values()]
         if not np.isin(values[np.isfinite(values) & ~listed], stored).all():

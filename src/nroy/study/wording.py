@@ -1,10 +1,8 @@
-"""Results in plain words, and the refusals that several verbs share."""
+"""Results in plain words."""
 
-from numbers import Integral
 from typing import Any
 
-from nroy.errors import InputError, counted, listing
-from nroy.interface import option
+from nroy.errors import counted, listing
 from nroy.matching.wave import Summary
 from nroy.problem.domain import whole_space
 
@@ -13,16 +11,6 @@ def share_of(volume: float, error: float, constrained: bool) -> str:
     if volume >= 1e-3:
         return f"{100 * volume:.3g}% of {whole_space(constrained)}"
     return f"{volume:.2g} (± {error:.1g}) of {whole_space(constrained)}"
-
-
-def require_count(n: object, most: int) -> None:
-    if not isinstance(n, Integral) or not 1 <= int(n) <= most:
-        raise InputError(f"{option('n')} is {n}. Give a whole number from 1 to {most:,}.")
-
-
-def require_budget(budget: float) -> None:
-    if not 0 < budget < float("inf"):
-        raise InputError(f"{option('budget')} is {budget:g}. Give a positive cost.")
 
 
 def count_by_level(counts: dict[str, int]) -> str:

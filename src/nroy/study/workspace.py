@@ -22,6 +22,7 @@ from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 from nroy.problem.settings import Settings
 from nroy.problem.statement import Problem
+from nroy.runners.notices import notices_to
 from nroy.study.console import Console
 from nroy.study.deriving import derive, fill
 from nroy.study.functions import Function, UserFunctions
@@ -53,6 +54,8 @@ class Handle:
 
 
 class Workspace(ExitStack):
+    """Leaving its `with` block closes the progress bar and any cluster, and frees the threads."""
+
     def __init__(self, handle: Handle) -> None:
         super().__init__()
         self.handle, self.store, self.console = handle, handle.store, handle.console
@@ -158,11 +161,11 @@ class Workspace(ExitStack):
         self.stated  # noqa: B018
 
     def require_fresh(self) -> None:
-        for number, changed in self.stale.items():
+        if self.stale:
+            number = min(self.stale)
             raise StateError(
-                f"Wave {number} is stale: {listing(changed)}. "
-                f"Run {command('redo')} to refit it from "
-                "the stored runs, or take the change back."
+                f"Wave {number} is stale: {listing(self.stale[number])}. Run {command('redo')} to "
+                "refit it from the stored runs, or take the change back."
             )
 
     @cached_property
@@ -187,7 +190,10 @@ class Workspace(ExitStack):
         self.enter_context(single_threaded_blas())
         local, console = thread_map(self.handle.jobs), self.console
         # An executor's shell lines and addresses are the study's own code too.
-        bulk = self._on_the_cluster if self.settings.executor.analysis and self.trusted else local
+        bulk: Map = local
+        if self.settings.executor.analysis and self.trusted:
+            self.enter_context(notices_to(console.say))
+            bulk = self._on_the_cluster
         return Context(self.settings.seed, local, bulk, console.progress, console.say)
 
     def _on_the_cluster(
@@ -271,7 +277,8 @@ class Workspace(ExitStack):
         spec = self.settings.inputs[name]
         values = [r.values[name] if name in r.values else self.input_of(r, name) for r in runs]
         unit = spec.to_unit(values)
-        for row in np.flatnonzero(np.isnan(unit))[:1]:
+        if (unknown := np.isnan(unit)).any():
+            row = int(unknown.argmax())
             if values[row] is None:
                 raise InputError(
                     f"study.toml, inputs.{name}: run {runs[row].id} was stored without it. If it "

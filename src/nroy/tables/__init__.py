@@ -1,11 +1,10 @@
 """Reads and writes users' tables: delimited text, Excel workbooks, Parquet and DataFrames."""
 
-from nroy.tables.reading import MAX_BYTES, FileContent, TableSource, read_file, read_table
+from nroy.tables.reading import FileContent, TableSource, read_file, read_table
 from nroy.tables.table import Table
 from nroy.tables.writing import as_csv, write_table
 
 __all__ = [
-    "MAX_BYTES",
     "FileContent",
     "Table",
     "TableSource",

@@ -90,9 +90,8 @@ def without_summaries(table: Table, measures: Collection[str], names: str | None
     first = [
         name for name in table.columns[:1] if np.isfinite(table.head(1).loose_numbers(name)).all()
     ]
-    for column in (
-        [names] if names else (k for k in table.columns if k not in measures or k in first)
-    ):
+    searched = [k for k in table.columns if k not in measures or k in first]
+    for column in [names] if names else searched:
         labels |= _labels(table, column)
     if not labels:
         return table
@@ -106,8 +105,18 @@ def without_summaries(table: Table, measures: Collection[str], names: str | None
                 f'{table.place(row)} is labelled "{word}", and seems to sum up other rows. Remove '
                 "it or, if it is data, give it another label."
             )
-        found += [row] * fits
+        if fits:
+            found.append(row)
     return table.without(found, "as a summary of the rows above") if found else table
+
+
+def ends_in_summary(table: Table, measures: Collection[str], names: str) -> bool:
+    """Whether the last row is named "Total" or the like, and all its `measures` are just that."""
+    last = len(table) - 1
+    if (word := _labels(table, names).get(last)) is None:
+        return False
+    columns = [table.loose_numbers(name) for name in measures if name in table]
+    return _summarises(_STATISTICS[word], columns, last, np.arange(last))
 
 
 def _labels(table: Table, column: str) -> dict[int, str]:

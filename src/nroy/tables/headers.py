@@ -16,17 +16,22 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def _key(header: str) -> str:
+    """In a header, a space may also stand for an underscore."""
+    return folded(header).replace(" ", "_")
+
+
 class Names:
     """The column names that the caller knows."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._exact = frozenset(names)
-        self._by_folded: dict[str, list[str]] = {}
+        self._by_key: dict[str, list[str]] = {}
         for name in dict.fromkeys(names):
-            self._by_folded.setdefault(folded(name), []).append(name)
+            self._by_key.setdefault(_key(name), []).append(name)
 
     def __contains__(self, header: object) -> bool:
-        return folded(str(header)) in self._by_folded
+        return _key(str(header)) in self._by_key
 
     def count(self, row: Iterable[str]) -> int:
         """How many of the names `row` holds."""
@@ -56,7 +61,7 @@ class Names:
     def _name(self, source: str, header: str, headers: Sequence[str]) -> str:
         if header in self._exact:
             return header
-        free = [name for name in self._by_folded.get(folded(header), []) if name not in headers]
+        free = [name for name in self._by_key.get(_key(header), []) if name not in headers]
         if len(free) > 1:
             raise InputError(
                 f'{source}: the column "{header}" could be "{free[0]}" or "{free[1]}". '

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nroy.errors import InputError
-from nroy.tables.writing import replacing
+from nroy.tables.writing import writing_answer
 
 SUFFIXES = (".nc", ".nc4", ".netcdf", ".cdf", ".h5", ".hdf5")
 _SIGNATURES = (b"CDF", b"\x89HDF")
@@ -79,10 +79,8 @@ def as_netcdf(dataset: Any) -> bytes:
 
 def write_dataset(dataset: Any, path: Path) -> None:
     """The file is replaced whole or not at all."""
-    try:
-        content = as_netcdf(dataset)
-        with replacing(path) as file:
-            file.write(content)
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be written: {cause}. Choose another place.") from None
+    with writing_answer(path) as file:
+        try:
+            file.write(as_netcdf(dataset))
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"{path}: NetCDF cannot hold this: {error}. Correct it.") from None

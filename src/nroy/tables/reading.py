@@ -16,7 +16,7 @@ from nroy.errors import InputError
 from nroy.tables.cells import Cells, as_text, from_values
 from nroy.tables.delimited import decoded, read_delimited
 from nroy.tables.headers import Names
-from nroy.tables.records import read_record
+from nroy.tables.records import Prepare, read_record
 from nroy.tables.table import Table, check_rows
 
 
@@ -38,14 +38,15 @@ def read_table(
     names: Collection[str],
     what: str = "the table",
     most_rows: int | None = None,
-    records: bool = False,
+    records: Prepare | None = None,
 ) -> Table:
     """The table in a file or a DataFrame, which messages then call `what`.
 
     `names` are all the column names that the caller knows. They show which row is the header,
     and a header that differs from one only in case, spacing or Unicode form is renamed to it.
     Reading stops, with a refusal, as soon as there are more than `most_rows`. With `records`,
-    the file may instead be JSON, or name each value of a single row beside it.
+    the file may instead be JSON, or name each value of a single row beside it. Each JSON object
+    is first passed through that function.
     """
     known = Names(names)
     if isinstance(source, pd.DataFrame):
@@ -60,12 +61,12 @@ def read_table(
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or name.endswith(".parquet")):
         return _from_parquet(content, name, known, most_rows)
     text = decoded(content)
-    record = read_record(text, name, known) if records else None
+    record = read_record(text, name, known, records) if records else None
     return read_delimited(text, name, known, most_rows) if record is None else record
 
 
 def read_file(source: str | os.PathLike[str]) -> FileContent:
-    path = Path(source)
+    path = Path(source).expanduser()
     try:
         _check_size(path.name, path.stat().st_size)
         with path.open("rb") as file:

@@ -27,16 +27,23 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
         sys.stdout.flush()
         return
     target = Path(path)
+    with writing_answer(target) as file:
+        if target.suffix.lower() == ".parquet":
+            _write_parquet(frame, file)
+        elif target.suffix.lower() == ".xlsx":
+            from nroy.tables.workbooks import write_workbook  # openpyxl is slow to import.
+
+            write_workbook(frame, file, target.name)
+        else:
+            _write_csv(frame, file)
+
+
+@contextmanager
+def writing_answer(target: Path) -> Iterator[IO[bytes]]:
+    """As `replacing`, for a place that the user chose, and so can choose again."""
     try:
         with replacing(target) as file:
-            if target.suffix.lower() == ".parquet":
-                _write_parquet(frame, file)
-            elif target.suffix.lower() == ".xlsx":
-                from nroy.tables.workbooks import write_workbook  # openpyxl is slow to import.
-
-                write_workbook(frame, file, target.name)
-            else:
-                _write_csv(frame, file)
+            yield file
     except OSError as error:
         raise InputError(
             f"{target} cannot be written: {error.strerror or error}. Choose another place."

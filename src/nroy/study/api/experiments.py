@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from nroy.study.api.opening import StudyBase, handle_of
+from nroy.study.arguments import as_names
 from nroy.study.workspace import Workspace
 from nroy.tables import TableSource
 
@@ -70,9 +71,9 @@ class ExperimentVerbs(StudyBase):
         question = Question(
             choose=choose,
             budget=budget,
-            narrow=[narrow] if isinstance(narrow, str) else list(narrow),
+            narrow=as_names(narrow),
             utility=utility,
-            outputs=[outputs] if isinstance(outputs, str) else list(outputs),
+            outputs=as_names(outputs),
             controls=set or {},
             robust=robust,
             vary=vary,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.study.api.opening import StudyBase
+from nroy.study.arguments import optional_path
 from nroy.tables import TableSource
 
 
@@ -69,10 +70,10 @@ class InferenceVerbs(StudyBase):
         path : path, optional
             A NetCDF file to write it to as well.
         """
-        from nroy.study.verbs.exporting import to_arviz
+        from nroy.study.verbs.to_arviz import to_arviz
 
         with self.workspace() as workspace:
-            return to_arviz(workspace, None if path is None else Path(path))
+            return to_arviz(workspace, optional_path(path))
 
     def export(self, path: str | PathLike[str]) -> Path:
         """Write the emulators, likelihood, prior and region as one file, for `nroy.load`.

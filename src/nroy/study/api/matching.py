@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
 
 import pandas as pd
 
 from nroy.arrays import Array
 from nroy.study.api.opening import StudyBase, handle_of
+from nroy.study.arguments import as_names, optional_path
 from nroy.study.display import Status, WaveResult
 from nroy.study.remembering import remembering
 from nroy.tables import TableSource
@@ -51,7 +51,7 @@ class MatchingVerbs(StudyBase):
         from nroy.study.verbs.design import design
 
         with self.workspace(changing=True) as workspace:
-            folder = None if write is None else Path(write).expanduser()
+            folder = optional_path(write)
             return design(workspace, n, level, budget, acceptable, screening, folder, replicates)
 
     def run(self, detach: bool = False, keep_outdated: bool = False) -> int:
@@ -101,7 +101,7 @@ class MatchingVerbs(StudyBase):
         from nroy.study.verbs.runs import withdraw
 
         with self.workspace() as workspace:
-            withdraw(workspace, [runs] if isinstance(runs, str) else list(runs), restore, outdated)
+            withdraw(workspace, as_names(runs), restore, outdated)
 
     def runs(self, details: bool = False) -> pd.DataFrame:
         """The stored runs, with their level, state, inputs and outputs.
@@ -117,23 +117,21 @@ class MatchingVerbs(StudyBase):
             return list_runs(workspace, details)
 
     def wave(
-        self, outputs: Sequence[str] | None = None, rules: Sequence[str] | None = None
+        self, outputs: str | Sequence[str] | None = None, rules: str | Sequence[str] | None = None
     ) -> WaveResult:
         """Fit emulators, check them, and cut the region. Returns the wave as `status` gives it.
 
         Parameters
         ----------
-        outputs : list of str, optional
+        outputs : str or list of str, optional
             Names or patterns of the outputs to use. By default all.
-        rules : list of str, optional
+        rules : str or list of str, optional
             In place of those under [matching], for this wave.
         """
         from nroy.study.verbs.wave import wave
 
         with self.workspace(changing=True) as workspace:
-            return WaveResult.of(
-                wave(workspace, outputs, [rules] if isinstance(rules, str) else rules)
-            )
+            return WaveResult.of(wave(workspace, as_names(outputs), as_names(rules)))
 
     def match(self, budget: float, detach: bool = False, waves: int | None = None) -> Status:
         """Repeat design, run and wave until there is a verdict, and return the status.
@@ -287,7 +285,7 @@ class StudyRegion:
 
     @property
     def volume(self) -> float:
-        """As a share of the input box, on its declared scales."""
+        """As a share of the space that the ranges and any constraints allow, on its scales."""
         return self._measured("volume")
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nroy.study.api.opening import StudyBase
+from nroy.study.arguments import as_names, optional_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +24,7 @@ class ReportingVerbs(StudyBase):
         from nroy.study.verbs.report import report
 
         with self.workspace() as workspace:
-            return report(workspace, None if path is None else Path(path))
+            return report(workspace, optional_path(path))
 
     def findings(self) -> dict[str, str]:
         """The questions on the report's first screen, with their answers in plain words."""
@@ -73,10 +74,10 @@ class ReportingVerbs(StudyBase):
                 workspace,
                 wave,
                 level,
-                [inputs] if isinstance(inputs, str) else list(inputs),
-                [outputs] if isinstance(outputs, str) else list(outputs),
+                as_names(inputs),
+                as_names(outputs),
                 zoom=zoom,
                 emulator_variance=emulator_variance,
                 smoothed=smoothed,
             )
-            return plot(workspace, name, view, None if path is None else Path(path))
+            return plot(workspace, name, view, optional_path(path))

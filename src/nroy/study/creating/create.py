@@ -10,7 +10,7 @@ from nroy.problem.relations import Relations
 from nroy.problem.settings import FORMAT, Settings, check_names, parse_settings
 from nroy.study.creating import declarations as declared
 from nroy.study.creating.named_tables import NamedTables, Observed
-from nroy.study.creating.toml_text import as_plain, as_toml
+from nroy.study.creating.toml_text import as_toml, toml_values
 from nroy.study.functions import UserFunctions
 from nroy.study.storage.fields import FieldStore
 from nroy.study.storage.statement import differences, read_problem, statement_files
@@ -38,7 +38,7 @@ def create(
     if (exists := store.read(SETTINGS) is not None) and if_exists == "refuse":
         raise InputError(f"{store.place()} already holds a study. Name another folder.")
     tables = NamedTables(store, notes)
-    document = as_plain(
+    document = toml_values(
         {
             "format": FORMAT,
             "seed": 1,
@@ -49,9 +49,11 @@ def create(
             **tables.in_fields(tables.in_discrepancy(sections)),
         }
     )
+    for name in tables.totals:
+        document["outputs"].setdefault(name, {})
     settings = parse_settings(document, "The new study")
     check_names(settings.inputs, settings.outputs, "The new study")
-    _require_room(settings, handle)
+    _require_feasible(settings, handle)
     draft = MemoryStore()
     draft.files |= tables.contents(settings) | {SETTINGS: as_toml(document).encode()}
     named = set(settings.outputs) | set(tables.observed)
@@ -63,7 +65,7 @@ def create(
     if exists:
         _restate(handle, draft, if_exists)
         return
-    tables.require_room()
+    tables.require_no_clash()
     _write(store, {name: data for name, data in draft.files.items() if store.read(name) is None})
     sizes = f"{counted(len(settings.inputs), 'input')} and {counted(len(named), 'output')}"
     made = (
@@ -74,12 +76,12 @@ def create(
     handle.console.say("\n  ".join([f"{made}, with {sizes}.", *notes]))
 
 
-def _require_room(settings: Settings, handle: Handle) -> None:
+def _require_feasible(settings: Settings, handle: Handle) -> None:
     """Refuse constraints that nothing meets. Those in files may be yet to be written."""
     known = (one for one in settings.constraints if one.terms or one.python in handle.functions)
     functions = UserFunctions(handle.store.home, given=handle.functions)
     relations = Relations(tuple(known), (), functions, handle.token * bool(handle.functions))
-    Space(settings.inputs, relations).free.domain.volume  # noqa: B018
+    Space(settings.inputs, relations).free.domain.volume  # noqa: B018 (it raises)
 
 
 def _write(store: Store, files: Mapping[str, bytes]) -> None:

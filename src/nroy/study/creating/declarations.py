@@ -58,7 +58,7 @@ def _input(place: str, entry: dict[str, Any]) -> dict[str, Any]:
     if scale == "categorical" or "choices" in entry:
         entry["choices"] = _choices(place, entry)
         entry.setdefault("ordered", "true" if scale in ("linear", "log") else "false")
-        entry.pop("min", None), entry.pop("max", None)
+        entry = {key: value for key, value in entry.items() if key not in ("min", "max")}
     for key in ("ordered", "integer"):
         if (word := entry.pop(key, "no")) not in ("false", "no", "0"):
             entry[key] = word in ("true", "yes", "1") or word
@@ -81,7 +81,8 @@ def declare_outputs(source: Outputs, notes: list[str]) -> dict[str, Any]:
     if isinstance(source, Sequence) and not isinstance(source, str):
         source = {name: {} for name in source}
     if source is None or isinstance(source, Mapping):
-        for name in (name for name in source or () if str(name).endswith("*") and source):
+        if patterns := [name for name in source or () if str(name).endswith("*")]:
+            name = patterns[0]
             stem = name.rstrip("*_") or "y"
             raise InputError(
                 f'The output "{name}" looks like a pattern, but outputs are named one by one. For '

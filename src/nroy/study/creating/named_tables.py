@@ -16,9 +16,9 @@ from nroy.problem.observations import COLUMNS, read_observations
 from nroy.problem.observed_points import at_points
 from nroy.problem.settings import ObservationFiles, Settings
 from nroy.study.creating.declarations import note_ignored
+from nroy.study.storage.statement import ends_in_total, require_observed
 from nroy.study.storage.stores import FolderStore, Store
 from nroy.tables import TableSource, as_csv, read_file, read_table
-from nroy.tables.asides import without_summaries
 from nroy.tables.netcdf import as_netcdf, is_dataset
 
 Observed: TypeAlias = TableSource | Mapping[str, Any]
@@ -31,6 +31,7 @@ class NamedTables:
     def __init__(self, store: Store, notes: list[str]) -> None:
         self._store, self._notes = store, notes
         self._sources: dict[str, Any] = {}
+        self.totals: list[str] = []  # observed by name, and so outputs, though they look like sums
         self.observed: list[str] = []
 
     def observations(self, given: Observed) -> dict[str, Any]:
@@ -39,7 +40,10 @@ class NamedTables:
             self._sources[_OBSERVATIONS] = given
             return {"file": _OBSERVATIONS}
         if not isinstance(given.get("file"), str | PathLike | pd.DataFrame):
-            return self.observations(_as_table(given))
+            frame = _as_table(given)
+            if ends_in_total(read_table(frame, COLUMNS)):
+                self.totals = list(given)[-1:]
+            return self.observations(frame)
         section = dict(given)
         for key in ObservationFiles.model_fields.keys() & given.keys() - {"surveys"}:
             section[key] = self._named(given[key], "observations" if key == "file" else key)
@@ -110,11 +114,10 @@ class NamedTables:
     def _tidied(self, source: TableSource, settings: Settings) -> bytes:
         """The observations as plain CSV, once their own rows have been checked."""
         space = Space(settings.inputs)
-        known = [*COLUMNS, *space.controls, *["x"] * bool(settings.all_curves.grids)]
+        known = [*COLUMNS, *space.controls, *(["x"] if settings.all_curves.grids else [])]
         table = read_table(source, known, "the observations")
         declared = {*settings.outputs, *settings.all_curves.grids}
-        if declared and set(table.text("output")[-1:]) - declared:
-            table = without_summaries(table, ["value"], names="output")
+        require_observed(table, settings)
         note_ignored(table, known, self._notes)
         if settings.observations == ObservationFiles(file=_OBSERVATIONS):
             observations = read_observations(at_points(table, settings), space)
@@ -141,14 +144,13 @@ class NamedTables:
             and (store.path / name).samefile(source)
         )
 
-    def require_room(self) -> None:
+    def require_no_clash(self) -> None:
         """A file that is already in the folder is never overwritten."""
         for name in self._sources:
             if self._store.read(name) is not None and not self._is_in_place(name):
                 raise InputError(
-                    f"{self._store.place(name)} exists, and is not the file given. Move it, "
-                    "or give "
-                    "that one."
+                    f"{self._store.place(name)} exists, and is not the file given. Move it, or "
+                    "give that one."
                 )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import tomlkit
 
 _COMMENTS = {
@@ -27,15 +26,15 @@ _EXAMPLES = {
 }
 
 
-def as_plain(value: Any) -> Any:
+def toml_values(value: Any) -> Any:
     """With only the types that TOML has. A key whose value is None is left out."""
     if isinstance(value, Mapping):
-        return {str(key): as_plain(entry) for key, entry in value.items() if entry is not None}
-    if isinstance(value, list | tuple | range | np.ndarray):
-        return [as_plain(entry) for entry in value]
-    if isinstance(value, PathLike):
-        return str(value)
-    return value.item() if isinstance(value, np.generic) else value
+        return {str(key): toml_values(entry) for key, entry in value.items() if entry is not None}
+    if isinstance(value, list | tuple | range):
+        return [toml_values(entry) for entry in value]
+    if hasattr(value, "tolist"):  # as have the arrays and numbers of NumPy and pandas
+        return toml_values(value.tolist())
+    return str(value) if isinstance(value, PathLike) else value
 
 
 def _inline(value: Any) -> Any:

@@ -61,7 +61,7 @@ def _built(
         raise
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise damaged(place, repr(error)) from None
-    model._again = _unpickled, (content, place, functions, emulator)
+    model._rebuild = _unpickled, (content, place, functions, emulator)
     return model
 
 

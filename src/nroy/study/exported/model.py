@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,16 +11,18 @@ import pandas as pd
 from nroy.arrays import Array
 from nroy.errors import InputError, StateError, listing
 from nroy.numerics.threads import single_threaded_blas
+from nroy.tables import TableSource, read_table
 
-Points: TypeAlias = Array | pd.DataFrame | Mapping[str, Any] | Sequence[Any]
+Points: TypeAlias = Array | TableSource | Mapping[str, Any] | Sequence[Any]
 Columns: TypeAlias = dict[str, Array]
 
 
 class Model(ABC):
     """An exported emulator. It never changes, and can be pickled for a process pool.
 
-    Points are in the user's units: an array with a row for each, a table, or a dict of columns.
-    One point by itself, as a flat array or a dict of numbers, gives results with no axis of points.
+    Points are in the user's units: an array with a row for each, a table or its path, or a dict
+    of columns. One point by itself, as a flat array or a dict of numbers, gives results with no
+    axis of points.
     """
 
     inputs: list[str]
@@ -32,10 +35,10 @@ class Model(ABC):
     levels: list[Any]
     """The levels' names, cheapest first."""
 
-    _again: tuple[Callable[..., "Model"], tuple[Any, ...]]
+    _rebuild: tuple[Callable[..., "Model"], tuple[Any, ...]]  # a call that makes it from its file
 
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
-        return self._again
+        return self._rebuild
 
     def __repr__(self) -> str:
         return f"Model of {listing(self.outputs)}, in {listing(self.inputs)}"
@@ -156,6 +159,8 @@ class Model(ABC):
 
     def _columns(self, x: Points) -> tuple[Columns, bool]:
         """By input, and whether it is one point by itself."""
+        if isinstance(x, str | PathLike):
+            x = read_table(x, self.inputs).frame()
         if isinstance(x, pd.Series) and any(name in x.index for name in self.inputs):
             x = x.to_dict()
         if isinstance(x, list) and x and isinstance(x[0], Mapping):

@@ -1,6 +1,7 @@
 """The model that `Emulator.save` wrote."""
 
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ class EmulatorModel(Model):
     def _columns(self, x: Any) -> tuple[Columns, bool]:
         """Fitted to an array, it takes a table's columns in order, unless they are x0, x1..."""
         named = hasattr(x, "keys") and (self._has_names or self.inputs[0] in x)
-        return super()._columns(x if named or isinstance(x, list) else np.asarray(x))
+        return super()._columns(
+            x if named or isinstance(x, list | str | PathLike) else np.asarray(x)
+        )
 
     @property
     def _somewhere(self) -> Array:

@@ -18,11 +18,11 @@ from nroy.matching.derivatives import covariance, gradient
 from nroy.problem.domain import PRINTED
 from nroy.problem.inputs import Input
 from nroy.problem.relations import title_of
+from nroy.study.arguments import require_count
 from nroy.study.exported.model import Columns, Model, Points
 from nroy.study.exported.record import ExportedHistory
 from nroy.study.functions import Function, called
 from nroy.study.storage.format_2 import Kinds
-from nroy.study.wording import require_count
 
 _BALANCED = 1e-6  # of a range: how nearly an input must be what an equality makes it
 
@@ -129,7 +129,8 @@ class StudyModel(Model):
             numbers = self._numbers(name, values)
             return spec.to_unit(numbers.round() if spec.integer else numbers)
         unit = spec.to_unit(values)
-        for row in np.flatnonzero(np.isnan(unit))[:1]:
+        if (unknown := np.isnan(unit)).any():
+            row = int(unknown.argmax())
             raise InputError(f'Point {row + 1}: {name} is "{values[row]}", {spec.why_not()}.')
         return unit
 

@@ -41,8 +41,8 @@ _WITNESSES = 256
 
 
 @dataclass(frozen=True, eq=False)
-class _Noting(History):
-    """Notes each fit of the whole box that is asked for."""
+class _RecordingHistory(History):
+    """Records each fit of the whole box that is asked for, so that the file can hold it."""
 
     noted: dict[tuple[str, ...], GroupEmulator] = field(default_factory=dict)
 
@@ -63,7 +63,7 @@ def study_record(workspace: Workspace) -> dict[str, Any]:
     history, problem = workspace.history, workspace.problem
     problem.require_outputs()
     fits: dict[tuple[str, ...], GroupEmulator] = {}
-    outputs = list(_rehearsed(history, fits))
+    outputs = list(_predictable_outputs(history, fits))
     emulators = list(dict.fromkeys(fits.values()))
     return {
         "files": {k: np.frombuffer(v, np.uint8) for k, v in _statement(workspace).items()},
@@ -78,14 +78,16 @@ def study_record(workspace: Workspace) -> dict[str, Any]:
     } | ({} if problem is workspace.stated else {"derived": problem.derived.to_record()})
 
 
-def _rehearsed(history: History, fits: dict[tuple[str, ...], GroupEmulator]) -> Iterator[list[str]]:
-    """By level, the outputs that can be predicted. `fits` gains all that answers will need."""
+def _predictable_outputs(
+    history: History, fits: dict[tuple[str, ...], GroupEmulator]
+) -> Iterator[list[str]]:
+    """By level. Each kind of answer is computed once, so that `fits` gains all that they need."""
     stated = {one.name: getattr(history, one.name) for one in fields(History)}
     problem, runs, space = history.problem, history.runs, history.problem.space
     quiet = replace(history.context, say=lambda _: None)
 
     def afresh(context: Context = quiet) -> History:
-        return replace(_Noting(**stated, noted=fits), context=context)
+        return replace(_RecordingHistory(**stated, noted=fits), context=context)
 
     anywhere = history.after(0).explored.points[:256]
     points = np.vstack([anywhere, afresh().found.points[:64]])

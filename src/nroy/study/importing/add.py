@@ -4,30 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-import numpy as np
-
-from nroy.arrays import Array
 from nroy.errors import InputError, counted, listing
 from nroy.interface import command
 from nroy.problem.settings import MOST_RUNS
 from nroy.study.importing.hidden_inputs import require_no_hidden_input
 from nroy.study.importing.recognition import Outcome, Recogniser
 from nroy.study.importing.rows import (
-    default_notes,
-    output_columns,
-    read_levels,
     read_rows,
-    read_states,
     require_one_level,
 )
-from nroy.study.importing.sources import open_tables, table_of_runs
+from nroy.study.importing.sources import open_tables
 from nroy.study.storage.ledger import Event, event
 from nroy.study.verbs.collecting import stop_work_on
 from nroy.study.verbs.runs import withdraw
 from nroy.study.workspace import Workspace
-from nroy.tables import Table, TableSource
-
-__all__ = ["add", "read_levels", "read_outputs", "read_runs"]
+from nroy.tables import TableSource
 
 _MOST_NOTES = 30
 
@@ -54,7 +45,8 @@ def add(workspace: Workspace, sources: Sequence[TableSource]) -> list[str]:
 
     ledger.commit(decide)
     outcomes = recogniser.outcomes
-    notes = [*notes[:_MOST_NOTES], *["There are more such notes."] * (len(notes) > _MOST_NOTES)]
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = ["There are more such notes."]
     workspace.console.say(
         "\n  ".join([_describe(workspace, outcomes), *notes, *_remarks(workspace, recogniser)])
     )
@@ -111,21 +103,3 @@ def _describe(workspace: Workspace, outcomes: Sequence[tuple[str, Outcome]]) -> 
     ]
     text = "; ".join(phrase for count, phrase in phrases if count) or "stored nothing"
     return f"{text[0].upper()}{text[1:]}."
-
-
-def read_runs(workspace: Workspace, source: TableSource) -> Table:
-    """Runs that are to be looked at, and not stored."""
-    table = table_of_runs(workspace, source)
-    for note in (*table.notes, *default_notes(table, workspace.space)):
-        workspace.console.say(note)
-    return table
-
-
-def read_outputs(workspace: Workspace, table: Table) -> dict[str, Array]:
-    """Their outputs, which are missing in a row that is marked as failed or withdrawn."""
-    states = read_states(table, [])
-    aside, columns = (
-        np.isin(states, ["failed", "withdrawn"]),
-        output_columns(workspace, table, states),
-    )
-    return {name: np.where(aside, np.nan, values) for name, values in columns.items()}

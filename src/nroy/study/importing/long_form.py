@@ -28,7 +28,7 @@ def long_curves(settings: Settings, table: Table) -> list[str]:
     found = [curve for curve in settings.all_curves.grids if curve in table]
     if "x" in table and "x" not in settings.inputs:
         return found
-    for curve in (curve for curve in found if curve in settings.curves):
+    if curve := next((curve for curve in found if curve in settings.curves), ""):
         cause = "x is one of the inputs" if "x" in settings.inputs else "there is no column x"
         raise InputError(
             f"{table.source}: {curve} is a curve, but {cause}. Give a row for each run and x, or "
@@ -92,8 +92,8 @@ def _checked(settings: Settings, table: Table, curve: str, x: Array) -> tuple[Ar
         ),
     ]
     for wrong, message in faults:
-        for row in np.flatnonzero(wrong & np.isfinite(y))[:1]:
-            raise InputError(f"{table.place(row)}: {message}.")
+        if (rows := wrong & np.isfinite(y)).any():
+            raise InputError(f"{table.place(int(rows.argmax()))}: {message}.")
     return y, sd
 
 

@@ -72,14 +72,14 @@ def read_states(table: Table, notes: list[str]) -> list[str]:
     meant = {
         cell: _STATES.get(re.sub(r"[_\-\s]+", " ", cell.casefold()), "") for cell in set(typed)
     }
-    for row in (row for row, cell in enumerate(typed) if cell and not meant[cell]):
+    if unknown := [row for row, cell in enumerate(typed) if cell and not meant[cell]]:
+        row = unknown[0]
         if any(meant.values()):
             raise InputError(
                 f'{table.place(row)}: state "{typed[row]}" is unknown. '
                 f"{suggestion(typed[row], _WORDS)}"
             )
         notes.append(f"{table.source}: ignored the column state, which has no {listing(_WORDS)}.")
-        break
     return [meant[cell] for cell in typed]
 
 
@@ -89,13 +89,13 @@ def output_columns(workspace: Workspace, table: Table, states: Sequence[str]) ->
     standing, columns = table.without(aside, "") if aside else table, {}
     problem, curves = workspace.problem, workspace.settings.all_curves
     places = {k: at for k in table.columns if k not in problem.outputs and (at := curves.place(k))}
-    for name, spec in (
-        problem.outputs | {k: curves.point(*at) for k, at in places.items()}
-    ).items():
+    specs = problem.outputs | {name: curves.point(*at) for name, at in places.items()}
+    for name, spec in specs.items():
         if name in table:
             values, transform = standing.numbers(name, missing=True), TRANSFORMS[spec.transform]
             results = workspace.settings.runs.is_result(values)
-            for row in np.flatnonzero(results & ~transform.takes(values))[:1]:
+            if (refused := results & ~transform.takes(values)).any():
+                row = int(refused.argmax())
                 raise InputError(
                     f"{standing.place(row)}: {name} is {values[row]:g}, but its transform "
                     f'"{spec.transform}" needs values {transform.needs}. Correct the value, '
@@ -104,7 +104,8 @@ def output_columns(workspace: Workspace, table: Table, states: Sequence[str]) ->
             columns[name] = table.loose_numbers(name) if aside else values
         if (sd := f"{name}_sd") in table:
             values = standing.numbers(sd, missing=True)
-            for row in np.flatnonzero(values < 0)[:1]:
+            if (negative := values < 0).any():
+                row = int(negative.argmax())
                 raise InputError(f"{standing.place(row)}: {sd} is negative. Correct the value.")
             columns[sd] = table.loose_numbers(sd) if aside else values
     return columns
@@ -164,7 +165,8 @@ def _lacking(problem: Problem, table: Table, along: Sequence[str]) -> list[str]:
     given = {*along, *(at[0] for name in table.columns if (at := curves.place(name)))}
     for name, spec in problem.outputs.items():
         if name in problem.settings.outputs or spec.curve is None:
-            lacking += [name] * (name not in table and spec.curve not in along)
+            if name not in table and spec.curve not in along:
+                lacking.append(name)
         elif spec.curve not in given and spec.curve in curves.declared:
             lacking.append(spec.curve)
     return list(dict.fromkeys(lacking))
@@ -205,9 +207,8 @@ def default_notes(table: Table, space: Space, levels: Sequence[str] = ()) -> lis
     """Neither a misspelt header nor a forgotten cell may pass unnoticed for the default."""
     notes = []
     for name, spec in space.inputs.items():
-        lacking = [level not in (spec.levels or [level]) for level in levels] or [False] * len(
-            table
-        )
+        lacking = [level not in (spec.levels or [level]) for level in levels]
+        lacking = lacking or [False] * len(table)
         if spec.default is None or (lacking and all(lacking)):
             continue
         taken = f"which is taken as its default, {spec.default}."

@@ -4,15 +4,18 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from nroy.errors import InputError, listing
 from nroy.problem.settings import MOST_RUNS
+from nroy.runners.arrays import MisshapenError, curve_values
 from nroy.study.importing.datasets import as_frame
 from nroy.study.importing.long_form import long_curves
 from nroy.study.workspace import Workspace
 from nroy.tables import FileContent, Table, TableSource, read_file, read_table
 from nroy.tables.asides import without_summaries
 from nroy.tables.netcdf import is_dataset, read_dataset
+from nroy.tables.records import Prepare
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".json", ".xlsx", ".parquet")
 
@@ -25,10 +28,10 @@ def open_tables(
     for source in sources:
         if not isinstance(source, str | os.PathLike):
             tables.append((None, table_of_runs(workspace, source)))
-        elif Path(source).is_dir():
-            tables += _in_folder(workspace, Path(source), notes)
+        elif (path := Path(source).expanduser()).is_dir():
+            tables += _in_folder(workspace, path, notes)
         else:
-            tables.append((Path(source), _in_file(workspace, Path(source))))
+            tables.append((path, _in_file(workspace, path)))
     folders = [os.path.abspath(path.parent) for path, _ in tables if path]  # noqa: PTH100
     shared = os.path.commonpath(folders) if folders else ""
     return [(os.path.relpath(path, shared) if path else t.source, t) for path, t in tables]
@@ -75,10 +78,36 @@ def _has_fields(workspace: Workspace, path: Path) -> bool:
 def _has_results(workspace: Workspace, path: Path, outputs: list[str]) -> bool:
     """A log need not be a table, but a file that is named as one must be readable."""
     try:
-        table = read_table(path, [*workspace.space.names, *outputs], records=True)
+        table = read_table(
+            path, [*workspace.space.names, *outputs], records=_curve_reader(workspace)
+        )
     except InputError:
         return path.suffix.lower() not in (".txt", ".dat")
-    return not outputs or any(name in table for name in outputs)
+    curves = workspace.settings.all_curves
+    return not outputs or any(name in outputs or curves.place(name) for name in table.columns)
+
+
+def _curve_reader(workspace: Workspace) -> Prepare:
+    """In JSON a curve is as a simulator gives it. It becomes a column for each of its points."""
+    settings = workspace.settings
+
+    def with_points(record: dict[str, Any]) -> dict[str, Any]:
+        x = record.get("x")
+        shared = {"x": x} if isinstance(x, list) else {}
+        for curve, grid in settings.all_curves.grids.items():
+            if not isinstance(parts := record.get(curve), list | dict):
+                continue
+            if isinstance(parts, list):
+                parts = {"value": parts, "sd": record.get(f"{curve}_sd"), **shared}
+            try:
+                points = curve_values(curve, parts, {"points": list(grid.items())})
+            except MisshapenError as error:
+                raise InputError(f"gives {error}. Correct it.") from None
+            used = {curve, f"{curve}_sd", *shared}
+            record = {name: value for name, value in record.items() if name not in used} | points
+        return record
+
+    return with_points
 
 
 def table_of_runs(workspace: Workspace, source: TableSource) -> Table:
@@ -89,8 +118,15 @@ def table_of_runs(workspace: Workspace, source: TableSource) -> Table:
         place = str(source) if isinstance(source, str | os.PathLike) else "the runs"
         source = as_frame(workspace, source, place)
     names = ["run", "level", "state", *workspace.space.names, *outputs]
-    known = [*names, *(f"{name}_sd" for name in outputs), *renamed, *["x"] * bool(curves.grids)]
-    table = read_table(source, known, "the runs", MOST_RUNS, records=True).renamed(renamed)
+    known = [
+        *names,
+        *(f"{name}_sd" for name in outputs),
+        *renamed,
+        *(["x"] if curves.grids else []),
+    ]
+    table = read_table(source, known, "the runs", MOST_RUNS, _curve_reader(workspace)).renamed(
+        renamed
+    )
     table = replace(table, source=place) if place else table
     if not len(table):
         raise InputError(f"{table.source} has a header but no runs. Add a row for each run.")

@@ -1,11 +1,10 @@
 """Reading and writing what has been fitted: a wave's region, or an emulator in the cache."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
-from nroy.emulators.protocol import GroupEmulator
-from nroy.errors import InputError, NroyError
+from nroy.errors import InputError, NroyError, StateError
 from nroy.interface import command
 from nroy.matching.region import Region
 from nroy.matching.wave import Wave
@@ -15,23 +14,18 @@ from nroy.sampling.splitting import RegionSample
 from nroy.study.storage import format_1
 from nroy.study.storage.format_2 import (
     Kinds,
-    emulator_record,
-    read_emulator,
     read_region,
     region_record,
 )
 from nroy.study.storage.stores import Store
 from nroy.study.storage.waves import read_summary
 
+_Fit = TypeVar("_Fit")
 _RECORD, _ARRAYS = "record.json", "arrays.npz"
 
 
 def wave_files(wave: Wave) -> dict[str, bytes]:
     return _files(region_record(wave.region, wave.found))
-
-
-def emulator_files(emulator: GroupEmulator) -> dict[str, bytes]:
-    return _files(emulator_record(emulator))
 
 
 def _files(record: Any) -> dict[str, bytes]:
@@ -50,9 +44,24 @@ def load_wave(
         return read_region(format_1.as_format_2(waves, set_aside), problem, kinds)
 
 
-def load_emulator(store: Store, place: str, problem: Problem, kinds: Kinds) -> GroupEmulator:
-    with _reporting_damage(store, place):
-        return read_emulator(_record(store, place), problem, kinds)
+def cached_fit(
+    store: Store,
+    loaded: dict[str, Any],
+    key: str,
+    fit: Callable[[], _Fit],
+    to_record: Callable[[_Fit], Any],
+    from_record: Callable[[Any], _Fit],
+) -> _Fit:
+    """From those already `loaded`, or else from cache/, or else fitted now and kept in both."""
+    if (place := f"cache/{key}") not in loaded:
+        with suppress(InputError), _reporting_damage(store, place):  # absent, or damaged
+            loaded[place] = from_record(_record(store, place))
+    if place not in loaded:
+        loaded[place] = fit()
+        with suppress(StateError):  # a read-only study, or another command stored the same fit
+            store.write(place, _files(to_record(loaded[place])))
+    found: _Fit = loaded[place]
+    return found
 
 
 def _record(store: Store, place: str, structure: str = _RECORD) -> Any:

@@ -159,8 +159,8 @@ class Ledger:
         run.settled = run.settled or self.events
         run.error = entry.get("error")
         run.simulated = run.simulated or stored["kind"] == "result"
-        file = {"file": entry["file"]} if "file" in entry else {}
-        run.provenance = stored.get("provenance", {}) | file | run.provenance
+        own = {key: entry[key] for key in ("file", "unusable") if key in entry}
+        run.provenance = stored.get("provenance", {}) | own | run.provenance
         if "started_as" in entry:
             origin = self.runs[entry["started_as"]]
             run.seed, run.version = origin.seed, origin.version

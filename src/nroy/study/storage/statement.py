@@ -27,6 +27,7 @@ from nroy.problem.statement import Problem
 from nroy.study.storage.fields import FieldStore
 from nroy.study.storage.stores import SETTINGS, Store
 from nroy.tables import Table, read_table
+from nroy.tables.asides import ends_in_summary
 from nroy.tables.delimited import decoded
 from nroy.tables.headers import folded
 
@@ -87,9 +88,31 @@ def differences(stored: Store, other: Store) -> list[str]:
     old, new = read_settings(stored), read_settings(other)
     keys = (key for key in Settings.model_fields if key != "format")
     changed = [key for key in keys if getattr(old, key) != getattr(new, key)]
-    changed += ["the order of the inputs"] * (not changed and list(old.inputs) != list(new.inputs))
+    if not changed and list(old.inputs) != list(new.inputs):
+        changed.append("the order of the inputs")
     files = (name for name in statement_files(new) if other.read(name) is not None)
     return changed + [name for name in files if stored.read(name) != other.read(name)]
+
+
+def ends_in_total(observations: Table) -> bool:
+    """An observed total is common, but a spreadsheet's row of sums adds up the errors too."""
+    if "distribution" in observations and observations.text("distribution")[-1]:
+        return False  # a total of counts, which has no sd
+    measures = ("value", "sd", "err_lo", "err_hi", "min", "max")
+    return ends_in_summary(observations, measures, "output")
+
+
+def require_observed(table: Table, settings: Settings) -> None:
+    """Refuse a table of observations that has no rows, or a last one that is no observation."""
+    if not (outputs := table.text("output")):
+        raise InputError(
+            f"{table.source} has a header but no observations. Add a row for each, or state none."
+        )
+    if outputs[-1] not in {*settings.outputs, *settings.all_curves.grids} and ends_in_total(table):
+        raise InputError(
+            f'{table.place(len(table) - 1)} is labelled "{outputs[-1]}", and seems to sum up other '
+            "rows. Remove it or, if it is data, declare it among the outputs."
+        )
 
 
 def _observations(store: Store, settings: Settings) -> Observations:
@@ -99,6 +122,7 @@ def _observations(store: Store, settings: Settings) -> Observations:
     table = at_points(
         read_table(store.table(files.file), [*COLUMNS, "x", *space.controls]), settings
     )
+    require_observed(table, settings)
     names = [*LABELS, *observation_names(table, space), *settings.outputs]
     names += [name for grid in settings.all_curves.grids.values() for name in grid]
     names += settings.renamed_columns
@@ -146,7 +170,8 @@ def _reference(
     observed: list[str],
 ) -> pd.DataFrame:
     """One row, with the run's outputs and whichever of its inputs the file has."""
-    table = _table(store, statement, [*settings.inputs, *outputs])
+    renamed = settings.renamed_columns
+    table = _table(store, statement, [*settings.inputs, *outputs, *renamed]).renamed(renamed)
     if len(table) != 1:
         raise InputError(
             f"{table.source} has {len(table)} rows, but a reference run is one row, with a column "

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from nroy.errors import InputError, StateError
+from nroy.runners.files import link, sync_folder
 from nroy.study.storage.trust import is_trusted, record_trust
 from nroy.tables import FileContent, TableSource
 from nroy.tables.writing import replacing
@@ -24,7 +25,6 @@ PATIENCE = 120
 """Seconds to wait for another command. NFS may remember a file as absent for 60."""
 
 _PERMANENT = ("events/", "waves/")
-_NO_HARD_LINKS = (errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class OvertakenError(StateError):
@@ -226,15 +226,15 @@ class FolderStore(Store):
                 draft.mkdir()
                 for part, data in content.items():
                     _write_through(draft / part, data)
-                _sync(draft)
+                sync_folder(draft)
                 draft.rename(target)  # which fails if that holds anything
             elif name.startswith(_PERMANENT):
                 _write_through(draft, content)
-                _link(draft, target)
+                _publish(draft, target)
             else:
                 with replacing(target) as file:
                     file.write(content)
-            _sync(target.parent)
+            sync_folder(target.parent)
         except OSError as error:
             if error.errno in (errno.EEXIST, errno.ENOTEMPTY) and error.filename2:
                 raise self.taken(name) from None
@@ -251,17 +251,11 @@ def _stamp(file: os.stat_result) -> tuple[int, int, int]:
     return file.st_size, file.st_mtime_ns, file.st_ctime_ns
 
 
-def _link(draft: Path, target: Path) -> None:
+def _publish(draft: Path, target: Path) -> None:
     """Give the draft its name, unless a file has it. The server decides that, and no cache."""
-    try:
-        os.link(draft, target)
-    except OSError as error:
-        if draft.stat().st_nlink > 1:  # NFS made the link, lost its reply, and tried again.
-            return
-        if error.errno not in _NO_HARD_LINKS:
-            raise
+    if not link(draft, target):
         if target.exists():  # On such disks, as on FAT, only the lock protects.
-            raise FileExistsError(errno.EEXIST, "File exists", draft, None, target) from None
+            raise FileExistsError(errno.EEXIST, "File exists", draft, None, target)
         draft.rename(target)
 
 
@@ -270,12 +264,3 @@ def _write_through(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-
-
-def _sync(directory: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nroy.errors import InputError, suggestion
@@ -19,12 +18,8 @@ from nroy.inference.sensitivity_tables import (
 from nroy.inference.tuning_table import tuning_table
 from nroy.interface import option
 from nroy.matching.validation import validation_table
-from nroy.problem.run_table import RunTable
-from nroy.study.deriving import fill
-from nroy.study.importing.add import read_levels, read_outputs, read_runs
-from nroy.study.importing.long_form import gathered
+from nroy.study.importing.held_out import read_held_out
 from nroy.study.results import keep
-from nroy.study.storage.ledger import Run
 from nroy.study.verbs.calibrate import stored_posterior
 from nroy.study.workspace import Workspace
 from nroy.tables import TableSource
@@ -67,23 +62,5 @@ def validate(workspace: Workspace, source: TableSource | None, suggest: bool) ->
     workspace.problem.require_outputs()
     if source is None:
         return validation_table(workspace.history_without_stale_waves, None, suggest)
-    held_out = _held_out(workspace, source)
+    held_out = read_held_out(workspace, source)
     return validation_table(workspace.history, held_out, suggest=False)
-
-
-def _held_out(workspace: Workspace, source: TableSource) -> RunTable:
-    table, outputs = read_runs(workspace, source), tuple(workspace.problem.outputs)
-    table, samples = gathered(workspace.problem, table)
-    columns, names = read_outputs(workspace, table), workspace.settings.level_names
-    columns |= {k: table.loose_numbers(k) for k in workspace.settings.fields if k in table}
-    cells = pd.DataFrame(columns, range(len(table))).to_dict("index").items()
-    unstored = [Run("", "", own | samples[row]) for row, own in cells]
-    y = np.array([[run.number(name) for name in outputs] for run in unstored])
-    levels = np.full(len(table), workspace.problem.matched_level)
-    if "level" in table:
-        levels = np.array([names.index(level) for level in read_levels(workspace, table)])
-    places = np.array([table.place(row).rpartition(", ")[2] for row in range(len(table))])
-    y = np.where(workspace.settings.runs.is_result(y), y, np.nan)
-    unit = workspace.space.read(table, levels=[names[level] for level in levels])
-    fill(workspace, unstored, outputs, y, sd := np.full(y.shape, np.nan))
-    return RunTable(places, levels, unit, y, sd, outputs)

@@ -12,8 +12,8 @@ from nroy.inference.forecaster import side_by_side
 from nroy.inference.posterior import FEWEST_EFFECTIVE
 from nroy.inference.shifts import shift_draws, stated_shifts
 from nroy.interface import command, option
+from nroy.study.arguments import require_count
 from nroy.study.results import Kept, keep, recall
-from nroy.study.wording import require_count
 from nroy.study.workspace import Workspace
 
 MOST_DRAWS = 200_000

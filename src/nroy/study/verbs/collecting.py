@@ -11,17 +11,15 @@ from nroy.problem.field_errors import Grid
 from nroy.runners.jobs import Job, Result
 from nroy.study.importing.rounding import same_result
 from nroy.study.storage.ledger import IMPORTED_ID, Event, Run, event
+from nroy.study.verbs.runs import cancel_runs
 from nroy.study.workspace import Workspace
 
 
 def job_for(workspace: Workspace, run: Run) -> Job:
     """At the design's inputs, even if a row with rounded ones has settled the run since."""
-    level, values = (
-        workspace.settings.all_levels[workspace.level_of(run)],
-        run.values | run.designed,
-    )
-    specs = workspace.settings.inputs.items()
-    inputs: dict[str, Any] = {name: values.get(name, spec.default) for name, spec in specs}
+    level = workspace.settings.all_levels[workspace.level_of(run)]
+    designed = replace(run, values=run.values | run.designed)
+    inputs = {name: workspace.input_of(designed, name) for name in workspace.settings.inputs}
     folder = workspace.store.run_folder(run.id)
     return Job(run.id, level.name, inputs, run.seed or 0, folder, level.command, level.resources)
 
@@ -30,13 +28,16 @@ def store_results(workspace: Workspace, results: Sequence[Result]) -> None:
     """The results of one call, as one event."""
     results = [_with_fields_kept(workspace, result) for result in results]
     ledger, entries = workspace.ledger, list[dict[str, Any]]()
-    shared = {k: v for k, v in results[0].provenance.items() if k != "seed" or not results[1:]}
+    own = ("seed", "unusable") if len(results) > 1 else ()
+    shared = {key: value for key, value in results[0].provenance.items() if key not in own}
 
     def decide() -> Event | None:
         entries.clear()
         for result in results:
             free = ledger.new_id(sum("started_as" in entry for entry in entries))
-            entries.extend(filter(None, [_entry(workspace, result, free)]))
+            if entry := _entry(workspace, result, free):
+                unusable = result.provenance.get("unusable") if own else None
+                entries.append(entry | ({"unusable": unusable} if unusable else {}))
         return event("result", entries, provenance=shared)
 
     ledger.commit(decide)
@@ -99,10 +100,7 @@ def _with_folders(workspace: Workspace, ids: Collection[str]) -> list[Run]:
 def stop_work_on(workspace: Workspace, ids: Collection[str]) -> None:
     """Cancel the jobs of runs that a table has settled, and collect any that had finished."""
     if runs := _with_folders(workspace, ids):
-        from nroy.runners.execute import cancel
-
-        for run in runs:
-            cancel(workspace.store.run_folder(run.id))
+        cancel_runs(workspace, [run.id for run in runs])
         collect_overtaken(workspace, ids)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ from nroy.design.planner import Batch, Planner
 from nroy.errors import InputError, StateError
 from nroy.interface import option
 from nroy.problem.settings import MOST_RUNS
+from nroy.study.arguments import require_budget, require_count
 from nroy.study.storage.ledger import Event, Run, event
 from nroy.study.storage.stores import OvertakenError
 from nroy.study.verbs.parameter_files import ParameterFiles
 from nroy.study.verbs.runs import inputs_frame
-from nroy.study.wording import count_by_level, require_budget, require_count
+from nroy.study.wording import count_by_level
 from nroy.study.workspace import Workspace
 
 
@@ -30,10 +30,8 @@ def design(
     write: Path | None = None,
     replicates: int = 1,
 ) -> pd.DataFrame:
-    if (
-        write is not None
-        and (n, level, budget, acceptable, screening) == (None,) * 3 + (False,) * 2
-    ):
+    asks_for_runs = (n, level, budget) != (None, None, None) or acceptable or screening
+    if write is not None and not asks_for_runs:
         return _write_pending(workspace, write)
     if (n is not None) + (budget is not None) + screening != 1:
         raise InputError(
@@ -47,7 +45,7 @@ def design(
         )
     if acceptable and n is None:
         raise InputError(f"{option('acceptable')} needs the number of runs. Give {option('n')}.")
-    _require_room(workspace, n, budget, replicates)
+    _require_within_limit(workspace, n, budget, replicates)
     index = workspace.settings.level_index(level) if level or acceptable else 0
     while True:
         files = None if write is None else ParameterFiles(workspace, write)
@@ -68,25 +66,22 @@ def _write_pending(workspace: Workspace, folder: Path) -> pd.DataFrame:
     return inputs_frame(workspace, pending)
 
 
-def _require_room(
+def _require_within_limit(
     workspace: Workspace, n: int | None, budget: float | None, replicates: int
 ) -> None:
     room = MOST_RUNS - len(workspace.ledger.runs)
     if n is not None:
         require_count(n, room)
     most = room // (n or (1 if budget else 2 * len(workspace.space.names) + 5))
-    if replicates != 1 and not (isinstance(replicates, Integral) and 1 <= replicates <= most):
-        raise InputError(
-            f"{option('replicates')} is {replicates}. Give a whole number from 1 to {most:,}."
-        )
+    if replicates != 1:
+        require_count(replicates, most, "replicates")
     if budget is not None:
         require_budget(budget)
         dearest = workspace.settings.all_levels[workspace.problem.matched_level].cost
         if dearest and budget / dearest > room:
             raise InputError(
                 f"{option('budget', budget)} buys more than the {MOST_RUNS:,} runs that a "
-                "study holds. "
-                "Lower it, or correct the levels' costs."
+                "study holds. Lower it, or correct the levels' costs."
             )
 
 
@@ -102,7 +97,7 @@ def _batch(
     if budget is not None:
         batch = chooser.within(budget / replicates)
         if not batch.levels:
-            times = f" {replicates} times" * (replicates > 1)
+            times = f" {replicates} times" if replicates > 1 else ""
             raise InputError(
                 f"{option('budget', budget)} does not cover the cheapest run{times}. Raise it."
             )

@@ -64,10 +64,8 @@ def _preposteriors(
     )
     if question.controls and set(own.wanted) <= set(workspace.space.names):
         raise InputError(
-            f"{option('set')} gives the controls for an output named in "
-            f"{option('narrow')}, and there "
-            "is none. "
-            "Give a candidate's controls in columns of its table."
+            f"{option('set')} gives the controls for an output named in {option('narrow')}, and "
+            "there is none. Give a candidate's controls in columns of its table."
         )
     if other is None:
         return table, own, None

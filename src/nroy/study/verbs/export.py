@@ -7,12 +7,12 @@ from nroy.errors import counted, listing
 from nroy.interface import command
 from nroy.problem.relations import title_of
 from nroy.study.exported.record import study_record
-from nroy.study.overwriting import require_no_loss
+from nroy.study.overwriting import require_writable
 from nroy.study.workspace import Workspace
 
 
 def export(workspace: Workspace, path: Path) -> Path:
-    require_no_loss(path, workspace)
+    require_writable(path, workspace)
     record = study_record(workspace)
     written = write_model(path, model_bytes("study", record))
     outputs = record["outputs"][workspace.problem.matched_level]

@@ -1,7 +1,6 @@
 """`predict` and `forecast` for fields, which give xarray Datasets."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -15,7 +14,7 @@ from nroy.inference.beliefs import Beliefs, Setting
 from nroy.inference.field_forecast import DRAWS, forecast_field
 from nroy.interface import option
 from nroy.problem.field_errors import Grid
-from nroy.records import pack, unpack
+from nroy.study.storage.fits import cached_fit
 from nroy.study.storage.staleness import digest, fingerprints
 from nroy.study.verbs.forecast import posterior_for
 from nroy.study.verbs.points import read_points
@@ -24,7 +23,6 @@ from nroy.tables import TableSource
 from nroy.tables.netcdf import import_xarray
 
 _MOST_VALUES = 200_000_000
-_FILES = ("record.json", "arrays.npz")
 
 
 def predict_fields(workspace: Workspace, source: TableSource | Array, level: str | None) -> Any:
@@ -74,7 +72,7 @@ def forecast_fields(
                 f"No discrepancy is stated for {name}, so the simulator is taken to be perfect, "
                 "and the forecast is likely to be too narrow."
             )
-        found = forecast_field(name, grid, simulated, observed, statements * (not perfect), rng)
+        found = forecast_field(name, grid, simulated, observed, [] if perfect else statements, rng)
         variables |= _variables(name, grid, found)
     return xarray.Dataset(variables)
 
@@ -111,21 +109,19 @@ def _emulator(workspace: Workspace, name: str, level: int) -> FieldEmulator:
     runs, numbers = history.runs[np.isfinite(numbers)], numbers[np.isfinite(numbers)]
     stated = fingerprints(history.problem, workspace.ledger, [output], ())
     key = [stated, [f"{n:.0f}" for n in numbers], runs.unit, runs.level.tolist(), version("nroy")]
-    store, loaded, place = workspace.store, workspace.handle.loaded, f"cache/{digest(key)}"
-    if place not in loaded:
-        try:
-            files = (store.read(f"{place}/{file}") or b"" for file in _FILES)
-            loaded[place] = FieldEmulator.from_record(unpack(*files))
-        except Exception:  # it is absent, or damaged
-            if not len(runs):
-                raise StateError(f"There are no runs of {name}. Add runs first.") from None
-            rng, y = workspace.rng("field"), np.array([workspace.fields.read(n) for n in numbers])
-            points = history.region.domain.sample(8, rng)
-            ensemble = history.ensemble([output], runs, np.zeros(len(runs)), points, rng)
-            loaded[place] = FieldEmulator.fit(ensemble, y, name)
-            with suppress(StateError):  # a read-only study, or another command stored the same fit
-                store.write(place, dict(zip(_FILES, pack(loaded[place].to_record()), strict=True)))
-    emulator: FieldEmulator = loaded[place]
+
+    def fit() -> FieldEmulator:
+        if not len(runs):
+            raise StateError(f"There are no runs of {name}. Add runs first.")
+        rng, y = workspace.rng("field"), np.array([workspace.fields.read(n) for n in numbers])
+        points = history.region.domain.sample(8, rng)
+        ensemble = history.ensemble([output], runs, np.zeros(len(runs)), points, rng)
+        return FieldEmulator.fit(ensemble, y, name)
+
+    store, loaded = workspace.store, workspace.handle.loaded
+    emulator = cached_fit(
+        store, loaded, digest(key), fit, FieldEmulator.to_record, FieldEmulator.from_record
+    )
     if not emulator.reaches(level):
         raise StateError(
             f'{name} has too few runs at level "{workspace.settings.level_names[level]}". Add runs '

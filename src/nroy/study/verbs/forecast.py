@@ -12,6 +12,7 @@ from nroy.inference.forecaster import Forecaster, name_the_perfect, side_by_side
 from nroy.inference.forecasting import QUANTILES
 from nroy.interface import option
 from nroy.problem.observations import Quantity
+from nroy.study.arguments import require_count
 from nroy.study.results import keep
 from nroy.study.verbs.calibrate import MOST_DRAWS, store, stored_posterior
 from nroy.study.verbs.curves import single_outputs, wanted_points
@@ -39,10 +40,8 @@ def forecast(
         outputs = [curves.name(curve, at) for curve in places for at in places[curve]]
     elif not outputs and workspace.settings.fields:
         outputs = single_outputs(workspace.problem, "forecast")
-    if draws is not None and not 1 <= draws <= MOST_DRAWS:
-        raise InputError(
-            f"{option('draws')} is {draws}. Give a whole number from 1 to {MOST_DRAWS:,}."
-        )
+    if draws is not None:
+        require_count(draws, MOST_DRAWS, "draws")
     setting = Setting.of(workspace.space, values)
     observed = not prior and len(workspace.problem.observations)
     beliefs = Beliefs(workspace.history if observed else workspace.history_without_stale_waves)

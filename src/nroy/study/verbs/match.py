@@ -12,12 +12,12 @@ from nroy.errors import InputError
 from nroy.interface import option
 from nroy.matching.cascade import MoreRunsNeededError
 from nroy.records import as_json
+from nroy.study.arguments import require_budget
 from nroy.study.storage.stores import OvertakenError
 from nroy.study.verbs.design import planner, record
 from nroy.study.verbs.run import require_simulator, run
 from nroy.study.verbs.status import BUDGET_FILE, budget_marker, verdict
 from nroy.study.verbs.wave import has_news, wave
-from nroy.study.wording import require_budget
 from nroy.study.workspace import Workspace
 
 _REASONS = {
@@ -52,12 +52,9 @@ def _advance(workspace: Workspace, budget: float, last: int | None, detach: bool
     workspace.require_fresh()
     waves, spent = None if last is None else last - len(workspace.wave_names), workspace.cost or 0.0
     if waves is not None and waves <= 0:
-        reason = found if (found := verdict(workspace)) != "continue" else "waves"
-        return _stop(
-            workspace,
-            "budget" if reason == "waves" and _is_spent(workspace, budget) else reason,
-            budget,
-        )
+        if (reason := verdict(workspace)) == "continue":
+            reason = "budget" if _is_spent(workspace, budget) else "waves"
+        return _stop(workspace, reason, budget)
     if workspace.pending():
         return run(workspace, detach) == 0
     newest = next(reversed(workspace.ledger.runs.values()), None)

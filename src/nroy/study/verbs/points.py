@@ -16,9 +16,9 @@ from nroy.matching.region import Region
 from nroy.matching.survival import most_favourable
 from nroy.problem.domain import PRINTED, Domain
 from nroy.problem.inputs import Space
+from nroy.study.arguments import require_count
 from nroy.study.importing.rows import default_notes
 from nroy.study.verbs.curves import at_own_x, hidden_outputs, single_outputs
-from nroy.study.wording import require_count
 from nroy.study.workspace import Workspace
 from nroy.tables import Table, TableSource, read_table
 
@@ -49,7 +49,7 @@ def _as_frame(points: Any, names: list[str]) -> pd.DataFrame:
     if isinstance(points, pd.Series) and any(name in points.index for name in names):
         points = points.to_dict()
     if isinstance(points, Mapping):
-        return pd.DataFrame({k: pd.Series(np.atleast_1d(cells)) for k, cells in points.items()})
+        return _from_columns(points)
     values = points if isinstance(points, np.ndarray) else np.array(points, object)
     if values.dtype.names or (values.ndim == 1 and all(isinstance(v, Mapping) for v in values)):
         return pd.DataFrame(points, columns=None if len(values) else names)
@@ -63,7 +63,17 @@ def _as_frame(points: Any, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(values, columns=names).infer_objects()
 
 
-def in_box(points: Array) -> Array:
+def _from_columns(given: Mapping[str, Any]) -> pd.DataFrame:
+    """A single value holds for every point."""
+    columns = {name: np.atleast_1d(cells) for name, cells in given.items()}
+    lengths = {len(columns[name]) for name, cells in given.items() if np.ndim(cells)}
+    if len(lengths) > 1 or any(column.ndim > 1 for column in columns.values()):
+        raise InputError("The points' columns differ in length. Give each one value a point.")
+    count = lengths.pop() if lengths else 1
+    return pd.DataFrame({name: np.resize(column, count) for name, column in columns.items()})
+
+
+def _in_box(points: Array) -> Array:
     """To within the rounding of a printed range."""
     return Domain(points.shape[1]).contains(points, PRINTED)
 
@@ -110,7 +120,7 @@ def predict(
             f"There are no runs to predict {listing(lacking)} from at that level."
         )
     _note_level(workspace, table, index)
-    _note_outside(workspace, table, in_box(unit), "the emulators extrapolate")
+    _note_outside(workspace, table, _in_box(unit), "the emulators extrapolate")
     outputs = history.predictable(outputs, index)
     mapper = history.context.mapper if len(unit) * len(runs) > _WORTH_THREADS else map
     moments = history.predictor.moments_at(outputs, unit, index, mapper)
@@ -142,7 +152,9 @@ def _by_mode(
     }
 
 
-def _settled(history: History, region: Region, points: Array) -> tuple[Array, dict[str, Array]]:
+def _at_most_favourable(
+    history: History, region: Region, points: Array
+) -> tuple[Array, dict[str, Array]]:
     """The points with each NaN column at its most favourable, and those columns in user units."""
     space, context = history.problem.space.free, history.context
     names = [space.names[column] for column in np.flatnonzero(np.isnan(points).any(axis=0))]
@@ -166,10 +178,13 @@ def check(
     table, unit = read_points(workspace, source, may_be_open=True)
     history = workspace.history
     region = history.region_at(index)
-    points, chosen = _settled(history, region, unit[:, workspace.space.free_columns])
+    points, chosen = _at_most_favourable(history, region, unit[:, workspace.space.free_columns])
     if not region.cuts:
-        workspace.console.say("There is no wave yet, so nothing is ruled out.")
-    judged, inside = region.judge(points, history.context.mapper, emulator_variance), in_box(points)
+        workspace.console.say("There is no wave yet, so no observation rules anything out.")
+    judged, inside = (
+        region.judge(points, history.context.mapper, emulator_variance),
+        _in_box(points),
+    )
     _note_outside(workspace, table, inside, "no wave cuts")
     out, since = inside & judged.ruled_out, np.zeros(len(points), int)
     since[out] = history.ruled_out_since(points[out], index, emulator_variance)
@@ -194,7 +209,7 @@ def contains(workspace: Workspace, source: TableSource | Array) -> Array:
             return _contains_numbers(workspace.history, values)
     _, unit = read_points(workspace, source, may_be_open=True)
     history = workspace.history
-    points, _ = _settled(history, history.region, unit[:, workspace.space.free_columns])
+    points, _ = _at_most_favourable(history, history.region, unit[:, workspace.space.free_columns])
     return _admitted(history, points)
 
 

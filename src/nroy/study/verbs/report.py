@@ -14,10 +14,10 @@ from nroy.report.charts import rendered
 from nroy.report.findings import findings
 from nroy.report.page import page
 from nroy.report.snapshot import View
-from nroy.study.overwriting import require_no_loss
+from nroy.study.overwriting import require_writable
 from nroy.study.verbs.snapshot import snapshot
 from nroy.study.workspace import Workspace
-from nroy.tables.writing import replacing
+from nroy.tables.writing import writing_answer
 
 _KINDS = (".png", ".pdf", ".svg")
 _MOST_INPUTS, _MOST_OUTPUTS = 16, 60  # in one figure
@@ -32,7 +32,7 @@ def report(workspace: Workspace, path: Path | None = None) -> Path:
                 f"{path} is not a report of nroy's, and would be lost. Move it, or choose another "
                 f"place with {option('path')}."
             )
-    _require_room(workspace, path)
+    require_writable(path, workspace)
     _write(workspace, path, page(snapshot(workspace), workspace.console.progress).encode())
     return path
 
@@ -52,7 +52,7 @@ def plot(workspace: Workspace, name: str, view: View, path: Path | None = None) 
     if path is not None:
         if path.suffix.lower() not in _KINDS:
             raise InputError(f"{path}: a figure's file must end in {listing(_KINDS)}. Rename it.")
-        _require_room(workspace, path)
+        require_writable(path, workspace)
     figure = entry.chart(snapshot(workspace), view).figure()
     if path is not None:
         _write(workspace, path, rendered(figure, path.suffix.lower()[1:]))
@@ -93,20 +93,7 @@ def _few(names: Collection[str], most: int, what: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _require_room(workspace: Workspace, path: Path) -> None:
-    """Refuse before the work is done."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path} is a folder, or in one that does not exist. Correct it.")
-    require_no_loss(path, workspace)
-
-
 def _write(workspace: Workspace, path: Path, content: bytes) -> None:
-    try:
-        with replacing(path) as file:
-            file.write(content)
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror}. "
-            f"Choose another place with {option('path')}."
-        ) from None
+    with writing_answer(path) as file:
+        file.write(content)
     workspace.console.say(f"Wrote {path}.")

@@ -13,6 +13,7 @@ from nroy.runners.execute import execute, require_queue
 from nroy.runners.functions import load_function
 from nroy.runners.in_process import InProcess
 from nroy.runners.jobs import Job, Result
+from nroy.runners.notices import notices_to
 from nroy.runners.preparing import prepare
 from nroy.study.storage.ledger import Run
 from nroy.study.verbs.collecting import collect_overtaken, job_for, store_results
@@ -139,7 +140,7 @@ def _make(runner: _Runner, jobs: Sequence[Job]) -> tuple[int, int]:
     """How many finished, and how many of those failed."""
     console, finished, failed = runner.workspace.console, 0, 0
     console.progress("Running the simulator", 0, len(jobs))
-    with closing(runner.results(jobs)) as calls:
+    with notices_to(console.say), closing(runner.results(jobs)) as calls:
         for results in calls:
             store_results(runner.workspace, results)
             for result in (result for result in results if result.error):

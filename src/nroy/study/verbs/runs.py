@@ -9,6 +9,7 @@ from nroy.interface import command, option
 from nroy.problem.settings import MOST_OUTPUTS, UNNAMED
 from nroy.problem.shaped import as_point
 from nroy.runners.jobs import is_running
+from nroy.runners.notices import notices_to
 from nroy.study.storage.ledger import Event, Run, event, numbers
 from nroy.study.workspace import Workspace
 
@@ -49,6 +50,15 @@ def list_runs(workspace: Workspace, details: bool = False) -> pd.DataFrame:
     return pd.concat(parts, axis=1)
 
 
+def cancel_runs(workspace: Workspace, ids: Sequence[str]) -> None:
+    """Stop them, wherever they are waiting or running."""
+    from nroy.runners.execute import cancel
+
+    with notices_to(workspace.console.say):
+        for run in ids:
+            cancel(workspace.store.run_folder(run))
+
+
 def withdraw(
     workspace: Workspace, ids: Sequence[str], restore: bool = False, outdated: bool = False
 ) -> None:
@@ -75,10 +85,8 @@ def withdraw(
     ledger.commit(decide)
     verb = "Restored" if restore else "Withdrew"
     workspace.console.say(f"{verb} {listing(changing) or 'nothing: it was so already'}.")
-    for run in ids:  # Also those withdrawn before, whose jobs the queue may have failed to end.
-        if not restore and not ledger.runs[run].settled:
-            from nroy.runners.execute import cancel
-
-            cancel(workspace.store.run_folder(run))
+    # Also those withdrawn before, whose jobs the queue may have failed to end.
+    if not restore and (unfinished := [run for run in ids if not ledger.runs[run].settled]):
+        cancel_runs(workspace, unfinished)
     if workspace.stale:
         workspace.console.say(f"Wave {min(workspace.stale)} is stale. Run {command('redo')}.")

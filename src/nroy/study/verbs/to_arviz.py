@@ -3,6 +3,7 @@
 import warnings
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ import pandas as pd
 from nroy.arrays import Array
 from nroy.errors import InputError, StateError
 from nroy.interface import command
+from nroy.study.overwriting import require_writable
 from nroy.study.verbs.calibrate import fresh_posterior
 from nroy.study.workspace import Workspace
+from nroy.tables.writing import writing_answer
 
 _NETCDF = ("h5netcdf", "h5py")
 
@@ -31,6 +34,8 @@ def import_arviz() -> Any:
 
 def to_arviz(workspace: Workspace, path: Path | None = None) -> Any:
     """The two independent runs are the chains. With a `path`, it is also written as NetCDF."""
+    if path is not None:
+        require_writable(path, workspace)
     arviz = import_arviz()
     if (kept := fresh_posterior(workspace)) is None:
         raise StateError(f"No posterior is stored. Run {command('calibrate')} first.")
@@ -43,7 +48,9 @@ def to_arviz(workspace: Workspace, path: Path | None = None) -> Any:
     data = arviz.from_dict(**groups) if arviz.__version__[:2] == "0." else arviz.from_dict(groups)
     data["posterior"].attrs.update(inference_library="nroy", **numbers)
     if path is not None:
-        data.to_netcdf(str(path))
+        with TemporaryDirectory() as folder, writing_answer(path) as file:
+            data.to_netcdf(str(draft := Path(folder, "posterior.nc")))
+            file.write(draft.read_bytes())
     return data
 
 
