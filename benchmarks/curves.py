@@ -59,11 +59,11 @@ def colibre():
 
 
 ENSEMBLES = {
-    "camels_smf, 60 cheap runs": camels_cheap,
-    "camels_smf, `high` runs": camels_high,
-    "jets": jets,
-    "colibre": colibre,
-    "greenland": greenland,
+    "`camels_smf`: 60 cheap runs, 8 times": camels_cheap,
+    "`camels_smf`: each `high` run, from 7 and 68 cheap ones": camels_high,
+    "`jets`: 5 folds": jets,
+    "`colibre`: 14 folds, at each run's own x": colibre,
+    "`greenland`: RCP 4.5, 2 folds": greenland,
 }
 
 

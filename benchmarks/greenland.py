@@ -110,7 +110,8 @@ def analyses(path, runs):
     full, perfect = (study.forecast(asked, later, perfect=flag) for flag in (False, True))
     tuned = study.tune(asked, later).query("analysis == 'tuned'").set_index("rcp")
     weighted = weighted_runs(runs)
-    head, rows = ["year", "RCP", "runs", "prior", "tuned", "perfect", "full", "weighted runs"], []
+    head = ["year", "RCP", "runs", "prior", "tuned", "perfect simulator", "full analysis"]
+    rows = []
     for row, (output, rcp) in full[["output", "rcp"]].sort_values(["output", "rcp"]).iterrows():
         own = weighted[weighted.rcp == rcp]
         columns = (
@@ -122,8 +123,22 @@ def analyses(path, runs):
             quantiles(own[output], np.exp(own.log)),
         )
         rows.append([output[-4:], rcp / 10, *map(spread, columns)])
-    figures = ", ".join(f"{key} {value:.5g}" for key, value in details.items() if key != "held")
-    return f"{table(head, rows)}\n\nThe posterior: {figures}."
+    return (
+        f"{table([*head, 'weighted runs'], rows)}\n\n"
+        f"The posterior has an effective sample of {details['effective_sample_size']:,.0f}, and a "
+        f"log evidence of {details['log_evidence']:.2f} ± {details['log_evidence_se']:.2f}."
+        f"\n\n{drivers(study)}"
+    )
+
+
+def drivers(study, years=(2020, 2100, 2300)):
+    """The total Sobol' indices of the inputs that matter."""
+    outputs = [f"slc_{year}" for year in years]
+    indices = study.sensitivity(outputs=outputs)
+    totals = indices.pivot(index="input", columns="output", values="total")[outputs]
+    largest = totals.max(axis=1).sort_values(ascending=False)
+    names = largest.index[largest >= 0.04]
+    return table(["input", *years], ([k, *totals.loc[k].map("{:.2f}".format)] for k in names))
 
 
 class Pool:
