@@ -14,6 +14,7 @@ from nroy.cli import main
 from nroy.design.experiments.preposterior import Preposterior
 from nroy.study.results import recall
 from nroy.tables import read_table
+from tests.support.studies import refusal
 
 
 def design(count, names="abc", seed=0):
@@ -190,6 +191,14 @@ def test_an_output_is_narrowed_only_at_one_setting_within_the_controls_range(con
     study = nroy.Study.create(None, inputs, ["y"], quiet=True)
     with pytest.raises(nroy.InputError, match=r"set: day (is|takes one value)"):
         study.experiments(listed(("y", 0.1)), narrow="y", set=controls)
+
+
+def test_the_command_does_not_drop_one_of_two_values_of_a_control(tmp_path):
+    inputs = {"a": (0, 1), "day": {"min": 0, "max": 1, "role": "control", "observed_at": 0.25}}
+    study = nroy.Study.create(tmp_path / "study", inputs, ["y"], quiet=True)
+    (file := tmp_path / "candidates.csv").write_text("output,sd\ny,0.1\n")
+    options = "--narrow", "y", "--set", "day=0.2", "--set", "day=0.6"
+    assert "--set: day takes one value" in refusal(study, "experiments", file, *options)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from nroy.inference.density import Density
 from nroy.inference.posterior import conflict, sample_posterior
 from nroy.inference.prior import Prior
 from nroy.matching.region import Region
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 from nroy.sampling.bridge import Mass
 from nroy.sampling.run import Run, effective_size, sample_run
 from nroy.sampling.splitting import RegionSample

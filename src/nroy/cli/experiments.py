@@ -53,7 +53,7 @@ def experiments(
         budget=budget,
         against=against,
         narrow=narrow or (),
-        set={name: values[-1] for name, values in set_values(settings).items()},
+        set=set_values(settings),
         robust=robust,
         vary=vary,
         quantile=quantile,

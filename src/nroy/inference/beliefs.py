@@ -11,7 +11,6 @@ import pandas as pd
 
 from nroy.arrays import Array
 from nroy.errors import InputError, StateError, listing
-from nroy.errors import spelled as spelled
 from nroy.inference.density import Density
 from nroy.inference.likelihood import log_likelihood
 from nroy.inference.limits import output_limits

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array, row_groups
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 
 _CHANCE = 1e-4
 SAME_SETTING = 1e-4  # of a control's range: the rounding of a printed value

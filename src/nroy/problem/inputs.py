@@ -14,7 +14,7 @@ from nroy.interface import option
 from nroy.problem.constrained import ConstrainedDomain
 from nroy.problem.domain import Domain
 from nroy.problem.input_columns import defaults, read_column
-from nroy.problem.input_spec import Input as Input
+from nroy.problem.input_spec import Input
 from nroy.problem.relations import Relations
 from nroy.tables import Table
 

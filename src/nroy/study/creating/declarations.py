@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from nroy.errors import InputError, listing
 from nroy.interface import option
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 from nroy.problem.outputs import Output
 from nroy.problem.settings import MOST_CHOICES, MOST_INPUTS, MOST_OUTPUTS
 from nroy.problem.validation_errors import validated

@@ -16,7 +16,7 @@ from nroy.inference.pointwise import Pointwise
 from nroy.inference.prior import Prior
 from nroy.matching.derivatives import covariance, gradient
 from nroy.problem.domain import PRINTED
-from nroy.problem.inputs import Input
+from nroy.problem.input_spec import Input
 from nroy.problem.relations import title_of
 from nroy.study.arguments import require_count
 from nroy.study.exported.model import Columns, Model, Points

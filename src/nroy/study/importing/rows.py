@@ -10,7 +10,8 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.transforms import TRANSFORMS
 from nroy.errors import InputError, counted, listing, suggestion
-from nroy.problem.inputs import Input, Space
+from nroy.problem.input_spec import Input
+from nroy.problem.inputs import Space
 from nroy.problem.settings import UNNAMED
 from nroy.problem.statement import Problem
 from nroy.study.importing.long_form import gathered, long_curves

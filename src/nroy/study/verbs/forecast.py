@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from nroy.errors import InputError
-from nroy.inference.beliefs import Beliefs, Setting, spelled, stated_values
+from nroy.errors import InputError, spelled
+from nroy.inference.beliefs import Beliefs, Setting, stated_values
 from nroy.inference.calibration import Calibration, calibration
 from nroy.inference.forecaster import Forecaster, name_the_perfect, side_by_side
 from nroy.inference.forecasting import QUANTILES
