@@ -25,6 +25,11 @@ def silent(task: str, done: int, total: int) -> None:
     """The progress callback that shows nothing."""
 
 
+def evenly(count: int, most: int) -> Array:
+    """At most `most` of `count` rows, evenly spaced from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
 def row_groups(rows: Array) -> tuple[Array, Array]:
     """The first of each set of equal rows, in their own order, and each row's set."""
     order = np.lexsort(rows.T)

@@ -155,10 +155,10 @@ class CurveEmulators(GroupEmulator):
     def prediction_gradient(self, output: str, points: Array, level: int) -> Prediction:
         def joint(curve: Curve, k: int) -> Array:
             found = curve.model.slopes(self._x(output, points, level), level, k)
-            return _parts(found.mapped(self.separate.encoding.chain(output, points, level)))
+            return found.mapped(self.separate.encoding.chain(output, points, level)).stacked()
 
         own = partial(self.separate.prediction_gradient, output, points, level)
-        return Prediction(*self._blend(output, joint, lambda: _parts(own())))
+        return Prediction(*self._blend(output, joint, lambda: own().stacked()))
 
     def predict_unseen(self, output: str, points: Array, level: int, rows: Array) -> Prediction:
         return self._predicted(output, points, level, rows)
@@ -168,12 +168,12 @@ class CurveEmulators(GroupEmulator):
             found = curve.model.predict(
                 self._x(output, points, level), level, slice(k, k + 1), rows
             )
-            return _parts(found)[:, :, 0]
+            return found.stacked()[:, :, 0]
 
         def own() -> Array:
             if rows is None:
-                return _parts(self.separate.predict(output, points, level))
-            return _parts(self.separate.predict_unseen(output, points, level, rows))
+                return self.separate.predict(output, points, level).stacked()
+            return self.separate.predict_unseen(output, points, level, rows).stacked()
 
         return Prediction(*self._blend(output, joint, own))
 
@@ -212,9 +212,9 @@ class CurveEmulators(GroupEmulator):
                 continue
             curve, k = self.joint[name]
             blocks.setdefault(curve, {})[column] = k
-            for test in map(curve.tests.__getitem__, informative(dict(curve.tests), level)):
+            for test in map(curve.tests.__getitem__, informative(curve.tests, level)):
                 own = test.errors[:, k] / np.sqrt(test.variance[:, k])
-                errors[test.rows, column] = np.clip(np.nan_to_num(own), -4, 4)
+                errors[test.rows, column] = np.nan_to_num(own).clip(*checks.TAMED)
         found, turn = checks.shrunk_correlation(errors), np.eye(len(outputs))
         for curve, places in blocks.items():
             block, points = np.ix_(list(places), list(places)), list(places.values())
@@ -291,10 +291,6 @@ class CurveEmulators(GroupEmulator):
 
     def better_transforms(self, ensemble: Ensemble) -> dict[str, str]:
         return self.separate.better_transforms(ensemble)
-
-
-def _parts(prediction: Prediction) -> Array:
-    return np.array(list(vars(prediction).values()))
 
 
 def _power(matrix: Array, exponent: float) -> Array:

@@ -19,8 +19,6 @@ def user_gradient(
     if not transform.uses_variance:
         mean = emulator.mean(output, points, level)
         return transform.mean_gradient(mean, emulator.gradient(output, points, level))
-    at, slopes = (
-        emulator.predict(output, points, level),
-        emulator.prediction_gradient(output, points, level),
-    )
+    at = emulator.predict(output, points, level)
+    slopes = emulator.prediction_gradient(output, points, level)
     return transform.mean_gradient(at.mean, slopes.mean, (variance(at), variance(slopes)))

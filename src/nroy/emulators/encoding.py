@@ -15,8 +15,8 @@ from nroy.errors import InputError
 from nroy.problem.outputs import Output
 from nroy.problem.statement import Problem
 
-_PROBES = 300
-_RESOLVED = 0.1
+_PROBES = 300  # points at which a stated direction is enforced
+_RESOLVED = 0.1  # the share of an observation's error that is too small to matter
 
 
 @dataclass(frozen=True, eq=False)

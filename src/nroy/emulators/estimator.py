@@ -208,9 +208,9 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
     def _reached(self, level: Any) -> int:
         check_is_fitted(self)
         index = len(self.levels_) - 1 if level is None else self._index(level)
-        for column in (c for c, output in enumerate(self.outputs_) if not output.reaches(index)):
+        if short := [c for c, output in enumerate(self.outputs_) if not output.reaches(index)]:
             raise InputError(
-                f"Output {column} has too few runs at level {self.levels_[index]!r}. "
+                f"Output {short[0]} has too few runs at level {self.levels_[index]!r}. "
                 "Add runs there, or state its link."
             )
         return index
@@ -227,9 +227,9 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         return self.levels_.index(label)
 
     def _categorical(self, width: int) -> list[int]:
-        for column in (c for c in self.categorical if c not in range(-width, width)):
+        if wrong := [c for c in self.categorical if c not in range(-width, width)]:
             raise InputError(
-                f"categorical has {column!r}, but X has {width} columns. Give their indices."
+                f"categorical has {wrong[0]!r}, but X has {width} columns. Give their indices."
             )
         return [column % width for column in self.categorical]
 
@@ -238,7 +238,8 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
             if value not in known:
                 raise InputError(f'Emulator does not know "{value}". {suggestion(value, known)}')
         transform = TRANSFORMS[self.output_transform]
-        for row, column in np.argwhere(np.isfinite(y) & ~transform.takes(y))[:1]:
+        if len(wrong := np.argwhere(np.isfinite(y) & ~transform.takes(y))):
+            row, column = wrong[0]
             raise InputError(
                 f'y[{row}] holds {y[row, column]:g}, but the transform "{self.output_transform}" '
                 f"needs values {transform.needs}. Correct the value, or choose another transform."
@@ -266,8 +267,8 @@ def _sds(sd: Any, shape: tuple[int, ...]) -> Array:
 
 def _link(stated: Mapping[str, float]) -> Link:
     known = [field.name for field in fields(Link) if field.name != "shrunk"]
-    for key in (key for key in stated if key not in known):
-        raise InputError(f'A link has no key "{key}". {suggestion(key, known)}')
+    if unknown := [key for key in stated if key not in known]:
+        raise InputError(f'A link has no key "{unknown[0]}". {suggestion(unknown[0], known)}')
     return Link(**stated, shrunk=False)
 
 

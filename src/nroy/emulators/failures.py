@@ -13,7 +13,8 @@ from nroy.emulators.gp.classifier import Classifier
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 
-_FEWEST_FAILURES, _ENOUGH_POINTS = 2, 50
+_FEWEST_FAILURES = 2  # that can show a pattern
+_ENOUGH_POINTS = 50  # to stand for the region
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from scipy.special import bdtr
 
-from nroy.arrays import Array, row_groups
+from nroy.arrays import Array, evenly, row_groups
 from nroy.emulators.splits import FEWEST_IN_A_REGIME
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
@@ -23,8 +23,8 @@ _ROUNDS, _NEIGHBOURS = 4, 12
 _BAND = 1 / 6  # of the gap, on each side of a surface or of the middle
 _VALLEY, _CHANCE = 0.4, 0.01  # the middle holds less than this share of either mode's runs
 _STEPS = 4.0  # of a discrete output, that must lie between modes
-_PENALTIES = (1e-6, 1e-3, 1e-1, 10.0)
-_MOST_PAIRED = 6
+_PENALTIES = (1e-6, 1e-3, 1e-1, 10.0)  # of the ridge, among which cross-validation chooses
+_MOST_PAIRED = 6  # inputs, with which the surfaces still have products of pairs
 _FACTORS = np.geomspace(1e-3, 1e3, 241)  # by which one level's output may exceed another's
 
 
@@ -71,9 +71,10 @@ def _summaries(runs: RunTable) -> Iterator[Array]:
     ]
     y = runs.y[:, np.min(shares, axis=0) >= _COMPLETE] if shares else runs.y[:, :0]
     if y.size:
-        y = y / np.maximum(np.nanmax(np.abs(y), axis=0), 1e-300) ** (np.nanmax(np.abs(y)) > 1e100)
+        if np.nanmax(np.abs(y)) > 1e100:  # their squares could overflow
+            y = y / np.maximum(np.nanmax(np.abs(y), axis=0), 1e-300)
         y = y[:, np.nanstd(y, axis=0) > 0]
-    columns = np.linspace(0, y.shape[1] - 1, min(y.shape[1], _MOST_OUTPUTS)).astype(int)
+    columns = evenly(y.shape[1], _MOST_OUTPUTS)
     yield from y.T[columns]
     if y.shape[1] > 1:
         sds = np.nanstd(y, axis=0)

@@ -1,11 +1,13 @@
 """The default kind of emulator. A stochastic simulator's two modes each get their own.
 
+Where there is one mode, `fit` hands on to the emulators of curves, of regimes, or of each output.
+
 Unlike regimes, both modes occur at one input, so the chance of each is a property of the simulator
 and no number of runs removes it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -50,10 +52,7 @@ class ModeEmulators(RegimeEmulators):
         if not is_noisy(runs, problem) or (sides := mode_labels(runs, problem.space)) is None:
             return CurveEmulators.fit(ensemble)
         lower, upper = (
-            SeparateEmulators.fit(
-                replace(ensemble, runs=replace(runs, y=np.where(own[:, None], runs.y, np.nan)))
-            )
-            for own in (sides < 0, sides > 0)
+            SeparateEmulators.fit(ensemble.hiding(~own[:, None])) for own in (sides < 0, sides > 0)
         )
         space, known = problem.space, sides != 0
         x, inputs = space.features(runs.unit[known]), space.feature_inputs

@@ -27,9 +27,13 @@ class Prediction:
         """Noise that a run has, and that what is predicted does not."""
         return np.zeros_like(self.stochastic)
 
+    def stacked(self) -> Array:
+        """A row for each part, in the order of the fields."""
+        return np.array(np.broadcast_arrays(*vars(self).values()))
+
     def mapped(self, function: Callable[[Array], Array]) -> "Prediction":
         """With the function applied to each part."""
-        return Prediction(*map(function, np.broadcast_arrays(*vars(self).values())))
+        return Prediction(*map(function, self.stacked()))
 
     @property
     def scatter(self) -> Array:

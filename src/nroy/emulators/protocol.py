@@ -6,7 +6,7 @@ cheapest. Means and variances are on the scale that `transform` gives.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,6 +41,10 @@ class Ensemble:
     points: Array  # a sample of where the emulator will be used
     mapper: Map = map
     progress: Progress = silent
+
+    def hiding(self, hidden: Array) -> Self:
+        """With some values missing: `hidden` broadcasts to the runs' rows and outputs."""
+        return replace(self, runs=replace(self.runs, y=np.where(hidden, np.nan, self.runs.y)))
 
 
 class GroupEmulator(ABC):
@@ -147,11 +151,8 @@ class GroupEmulator(ABC):
 
     def prediction_gradient(self, output: str, points: Array, level: int) -> Prediction:
         """The gradient of each part of `predict`. By default both are central differences."""
-
-        def parts(at: Array) -> Array:
-            return np.array(np.broadcast_arrays(*vars(self.predict(output, at, level)).values()))
-
-        return Prediction(*differenced(parts, points))
+        slopes = differenced(lambda at: self.predict(output, at, level).stacked(), points)
+        return Prediction(*slopes)
 
     def predict_unseen(self, output: str, points: Array, level: int, rows: Array) -> Prediction:
         """At runs, each as if it had not been made. `rows` places them among its own, or is -1."""

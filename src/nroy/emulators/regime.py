@@ -59,10 +59,8 @@ class Regime(SeparateEmulators):
             return slopes
         at, factors = super().predict(output, points, level), [e.factor(points) for e in edges]
         nearest = np.argmax(factors, axis=0), np.arange(len(points))
-        factor, rise = (
-            np.array(factors)[nearest],
-            np.array([e.slopes(points) for e in edges])[nearest],
-        )
+        factor = np.array(factors)[nearest]
+        rise = np.array([e.slopes(points) for e in edges])[nearest]
         removable = (slopes.adjusted_variance + slopes.inactive) * factor[:, None] ** 2
         removable += (2 * factor * (at.adjusted_variance + at.inactive))[:, None] * rise
         return replace(slopes, adjusted_variance=removable - slopes.inactive)

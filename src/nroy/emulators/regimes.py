@@ -1,4 +1,4 @@
-"""The default kind of emulator, which gives each regime its own, with a classifier between them."""
+"""Where an output jumps: an emulator for each regime, and a classifier between them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -235,10 +235,7 @@ class RegimeEmulators(GroupEmulator):
 
 def _on_side(ensemble: Ensemble, split: Split, side: int, outputs: Sequence[str]) -> Ensemble:
     """With these outputs missing from the runs on any other side."""
-    hidden = np.outer(split.side != side, np.isin(ensemble.runs.outputs, outputs))
-    return replace(
-        ensemble, runs=replace(ensemble.runs, y=np.where(hidden, np.nan, ensemble.runs.y))
-    )
+    return ensemble.hiding(np.outer(split.side != side, np.isin(ensemble.runs.outputs, outputs)))
 
 
 def _apart(

@@ -1,6 +1,5 @@
 """Looking for a jump in the runs: a gap in one output that parts them into two regimes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +10,9 @@ from nroy.problem.replicates import Replicates
 
 FEWEST_IN_A_REGIME = 5
 _BESIDE = 4  # values on each side, whose spacing a gap is set against
-_TIMES_THE_SPACING = 8.0
-_OF_THE_RANGE = 0.1
-_MOST_WITHIN = 0.05  # of the runs
-_MOST_TRIED = 2
+_TIMES_THE_SPACING, _OF_THE_RANGE = 8.0, 0.1  # a clear gap is wider than both
+_MOST_WITHIN = 0.05  # the share of the runs that may lie within a gap
+_MOST_TRIED = 2  # gaps, since each costs further fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +35,15 @@ def splits(ensemble: Ensemble) -> list[Split]:
         runs, point = replicates.means(), replicates.point
     observed, found = problem.observations.direct_ranges, []
     for name in ensemble.outputs:
+        if name not in observed and len(problem.observations):
+            continue
         y = runs.column(name)
-        if name in observed or not len(problem.observations):
-            for low, high, clarity in _gaps(
-                y[np.isfinite(y) & (runs.level == problem.matched_level)]
-            ):
-                if not any(low < least and most < high for least, most in observed.get(name, ())):
-                    side = (y >= high).astype(int) - (y <= low)
-                    found.append(Split(name, side[point], high - low, clarity))
+        if gap := _gap(y[np.isfinite(y) & (runs.level == problem.matched_level)]):
+            low, high, clarity = gap
+            if not any(low < least and most < high for least, most in observed.get(name, ())):
+                side = (y >= high).astype(int) - (y <= low)
+                found.append(Split(name, side[point], high - low, clarity))
+    # Outputs that jump together part the runs alike, and the clearest stands for them all.
     distinct = {
         (one.side * one.side[np.abs(one.side).argmax()]).tobytes(): one
         for one in sorted(found, key=lambda one: one.clarity)
@@ -52,7 +51,7 @@ def splits(ensemble: Ensemble) -> list[Split]:
     return sorted(distinct.values(), key=lambda one: -one.clarity)[:_MOST_TRIED]
 
 
-def _gaps(y: Array) -> Iterator[tuple[float, float, float]]:
+def _gap(y: Array) -> tuple[float, float, float] | None:
     """The widest, with its ends and its width in units of the spacing beside it, if it is clear.
 
     A few runs may lie within it: those that the simulator caught on their way across.
@@ -71,4 +70,4 @@ def _gaps(y: Array) -> Iterator[tuple[float, float, float]]:
         )
         if clear and (found is None or width > found[1] - found[0] + _TIMES_THE_SPACING * spacing):
             found = y[low], y[high], width / spacing
-    yield from filter(None, [found])
+    return found

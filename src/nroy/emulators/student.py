@@ -16,8 +16,10 @@ _DEGREES = np.array([3.0, 4.0, 6.0, 10.0, 20.0, 200.0])[:, None]
 _INTERPOLATING = np.array([0.1, 0.15, 0.25, 0.25, 0.15, 0.1])  # the prior for an emulator's errors
 _NOISE = np.array([0.005, 0.005, 0.01, 0.03, 0.05, 0.9])  # and for scatter, which is seldom wild
 _LOG_SCALE_SD = 0.5  # about a scale of 1; the prior has the tails of a t with 4 degrees
-_BEYOND_3_SD = 0.00135
-_STEPS = 25
+_BEYOND_3_SD = 0.00135  # on one side
+_STEPS = 25  # of the grid of scales
+MEDIAN_SIZE = 0.7
+"""Of an error with sd 1: about 0.67 for a normal one, and a little more for a t."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Student:
     def fit(cls, errors: Array, noise_share: float) -> Self:
         """`noise_share` is the part of their variance that is scatter between nearby runs."""
         errors = np.abs(errors).clip(max=1e50)
-        middle, width = np.log(np.median(errors) / 0.7 + 1e-3), 6 / np.sqrt(len(errors) + 4)
+        middle, width = np.log(np.median(errors) / MEDIAN_SIZE + 1e-3), 6 / np.sqrt(len(errors) + 4)
         upper = max(middle, np.log(np.mean(errors**2) + 1e-6) / 2)
         lower, upper = (min(middle, 0), max(upper, 0)) if len(errors) < 10 else (middle, upper)
         logs = np.linspace(lower - width, upper + width, _STEPS)

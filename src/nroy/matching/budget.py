@@ -58,6 +58,6 @@ def variance_budget(cut: Cut, points: Array) -> Budget:
     predicted = observations.incidence @ centres + cut.target.shift[:, None]
     lower = np.where(np.isfinite(observations.lower), observations.lower, predicted.min(axis=1))
     upper = np.where(np.isfinite(observations.upper), observations.upper, predicted.max(axis=1))
-    tolerance = (np.maximum(upper - lower, 0) / 6) ** 2
+    tolerance = (np.maximum(upper - lower, 0) / 6) ** 2  # as if it were 3 sd each way
     measurement = observations.covariance.diagonal()
     return Budget(emulator, nugget, noise, cut.target.components, measurement, tolerance)

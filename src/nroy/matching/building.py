@@ -1,6 +1,6 @@
 """Assembling a cut from the outputs whose emulators pass their checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from nroy.emulators.transforms import LOGIT, Transform
 from nroy.errors import listing
 from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored, untried_controls
+from nroy.matching.ordering import best_cutters
 from nroy.matching.rules import Rules, resolve_rules
 from nroy.matching.target import Target
 from nroy.matching.variance import CuttingVariance, cutting_variance, with_ceiling
@@ -20,7 +21,8 @@ from nroy.problem.observations import Quantity
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
-_PROBES = 256
+_PROBES = 256  # points, from which the cutoffs and the order of the observations are set
+_CORRELATED = 8  # points, over which the correlation between settings is averaged
 _SCREENED = 5  # the best cutters, which are tried for a screen
 
 
@@ -55,6 +57,13 @@ def assemble(
     target = target.only(i for i in range(len(target)) if valid >= set(observations.outputs_of(i)))
     quantities, outputs = target.observations.quantities, target.observations.outputs
     together = "multivariate" in instruction.rules
+    variances = []
+    for regime, rows in emulator.regimes:
+        own, by_output = runs if rows.all() else runs.showing(runs[rows]), {}
+        for name in outputs:
+            rest = _rest(target, name, regime.transform(name), together)
+            by_output[name] = cutting_variance(regime, name, level, own).beside(rest)
+        variances.append(by_output)
     cut = Cut(
         space=space,
         level=level,
@@ -68,15 +77,7 @@ def assemble(
         target=target,
         rules=Rules({}),
         correlation=quantity_correlation(emulator, quantities, level, space, points),
-        variances=tuple(
-            {
-                name: cutting_variance(
-                    regime, name, level, runs if rows.all() else runs.showing(runs[rows])
-                ).beside(_rest(target, name, regime.transform(name), together))
-                for name in outputs
-            }
-            for regime, rows in emulator.regimes
-        ),
+        variances=tuple(variances),
         order=np.arange(len(target)),
         screened=0,
         explored=explored,
@@ -90,7 +91,9 @@ def _rest(target: Target, output: str, transform: Transform, together: bool) -> 
     Where the observations are judged `together`, only what the others cannot explain counts.
     """
     observations, rests = target.observations, [np.inf]
-    for row in (row for row in range(len(target)) if output in observations.outputs_of(row)):
+    for row in range(len(target)):
+        if output not in observations.outputs_of(row):
+            continue
         if len(target.columns[row]) > 1 or row in observations.not_normal:
             return 0.0
         weight, *ends, below, above = target.rows[row]
@@ -122,10 +125,10 @@ def objection(problem: Problem, emulator: GroupEmulator, output: str, level: int
 
 
 def _reason(problem: Problem, emulator: GroupEmulator, output: str, runs: RunTable) -> str | None:
-    settings = [q.controls for q in problem.observations.quantities if q.output == output]
+    """Why the output is set aside, if it is."""
     cheapest = min(emulator.levels(output) or [0])
     tried = runs.unit[np.isfinite(runs.column(output)) & (runs.level >= cheapest)]
-    if untried := untried_controls(problem.space, tried, settings):
+    if untried := untried_controls(problem, output, tried):
         return f"no run has the setting of {listing(untried)} at which it was observed"
     return objection(problem, emulator, output, problem.matched_level)
 
@@ -138,7 +141,7 @@ def quantity_correlation(
     settings = list(dict.fromkeys(quantity.controls for quantity in quantities))
     by_output, by_setting = emulator.correlation(outputs, level), np.eye(len(settings)) * 1e-9
     for name in outputs if len(settings) > 1 else ():
-        for point in points[:8]:
+        for point in points[:_CORRELATED]:
             unit = space.complete(np.tile(point, (len(settings), 1)), np.array(settings))
             variance = emulator.predict(name, unit, level).variance
             covariance = emulator.covariance(name, unit, np.full(len(unit), level))
@@ -168,7 +171,7 @@ def _with_rules(problem: Problem, cut: Cut, rules: Sequence[str], points: Array)
         target.observations.is_interval,
     )
     cuts = np.abs(residuals / scales) > _limit(resolved)
-    order = dict.fromkeys([*_best_cutters(cuts), *np.argsort(-cuts.mean(axis=1), kind="stable")])
+    order = dict.fromkeys([*best_cutters(cuts), *np.argsort(-cuts.mean(axis=1), kind="stable")])
     return replace(cut, rules=resolved, order=np.array(list(order)))
 
 
@@ -179,7 +182,10 @@ def _limit(rules: Rules) -> float:
 
 
 def with_screen(cut: Cut, points: Array, rng: Rng) -> Cut:
-    """For a cut of the whole box: with ceilings, where they let means alone rule much out."""
+    """For a cut of the whole box: with ceilings, where they let means alone rule much out.
+
+    The observations that then do so are its screen, which a sweep tries first.
+    """
     if len(cut.branches) > 1 or not cut.rules.cutoffs:
         return cut
     variances, least = dict(cut.variances[0]), []
@@ -192,13 +198,11 @@ def with_screen(cut: Cut, points: Array, rng: Rng) -> Cut:
         most = [variances[cut.quantities[column].output].most() for column in columns]
         means = [cut.mean(column, points[:_PROBES]) for column in columns]
         least.append(cut.comparer.implausibility(row, means, most))
-    screened = cut.order[list(_best_cutters(np.array(least) > _limit(cut.rules)))]
+    screened = cut.order[list(best_cutters(np.array(least) > _limit(cut.rules)))]
+    if not len(screened):
+        return cut
     order = np.array(list(dict.fromkeys([*screened, *cut.order])))
-    return (
-        replace(cut, variances=(variances,), order=order, screened=len(screened))
-        if len(screened)
-        else cut
-    )
+    return replace(cut, variances=(variances,), order=order, screened=len(screened))
 
 
 def _largest_variance(cut: Cut, columns: Sequence[int], points: Array) -> Array:
@@ -206,10 +210,3 @@ def _largest_variance(cut: Cut, columns: Sequence[int], points: Array) -> Array:
     own = cut.variance(columns[0])
     plain = CuttingVariance(margin=own.margin, noise=max(own.noise, 1.0))
     return np.asarray(np.max([plain(cut.predict(c, points), points) for c in columns], axis=0))
-
-
-def _best_cutters(cuts: Array) -> Iterable[int]:
-    """Greedily, each observation that cuts a worthwhile share of what those before it leave."""
-    while cuts.size and (shares := cuts.mean(axis=1)).max() > 0.1:
-        yield int(shares.argmax())
-        cuts = cuts[:, ~cuts[shares.argmax()]]

@@ -28,9 +28,11 @@ from nroy.problem.replicates import is_noisy
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
-_MOST_SCALES = 4
+_MOST_FINER = 4  # tries at a finer cut
 _FINER = 0.8  # the largest share of a cut's runs with which a finer one is worth fitting
-_ENOUGH_PROBES, _TESTING, _BOX_PROBES = 100, 200, 2048
+_BOX_PROBES, _WAVE_PROBES = 2048, 512  # the samples at the start: of the box, and of each wave
+_ENOUGH_PROBES = 100  # left in a sample, for it to stand for the region
+_TESTING = 200  # points, over which variances and means are averaged
 _LARGE = 0.05  # of the box
 _NEGLIGIBLE = SETTLED / 4  # what runs could remove, as a share of the rest
 
@@ -56,10 +58,10 @@ class Cascade:
         self.simulated = self.runs.typical_values()
         self._noisy = is_noisy(self.runs, history.problem)
         self._samples = [self.region.domain.sample(_BOX_PROBES, self.rng)]
-        self._samples += [wave.found.points[:512] for wave in history.waves]
+        self._samples += [wave.found.points[:_WAVE_PROBES] for wave in history.waves]
 
     def build(self, instructions: Sequence[Instruction]) -> Region:
-        """Each scale has one emulator, and a cut for each of the instructions."""
+        """Each emulator, from the coarsest to the finest, makes a cut for each instruction."""
         problem = self.history.problem
         outputs = [k for k in problem.outputs if any(k in one.outputs for one in instructions)]
         fit = partial(self._fit, outputs)
@@ -69,20 +71,18 @@ class Cascade:
             runs = self.runs  # a cluster is all that shows an output not to be constant
         emulator, self.outliers = without_outliers(fit, runs, target)
         _require_an_emulator(problem, emulator)
-        self.runs, runs = (one[~np.isin(one.ids, list(self.outliers))] for one in (self.runs, runs))
+        self.runs, runs = (one[~one.among(self.outliers)] for one in (self.runs, runs))
         self._cut(emulator, runs, runs, instructions)
         table, tried = runs, [runs]
-        for left in range(_MOST_SCALES - 1, -1, -1):
+        for left in reversed(range(_MOST_FINER)):
             nearer = self._nearer(self.region.cuts[-len(instructions) :])
             if not self._worth_refining():
                 break
-            closer = closest(tried[-1], self.probes, problem.space)
-            options = [self._thinned(nearer)] * (left > 1) + [nearer, closer] * (left > 0)
-            options = [with_observed_settings(one, self.runs, problem) for one in options]
-            options.append(self.runs)
-            runs = next((one for one in options if all(_differ(one, t) for t in tried)), runs)
-            if runs is tried[-1]:
+            options = self._options(nearer, tried[-1], left)
+            untried = [one for one in options if all(_differ(one, t) for t in tried)]
+            if not untried:
                 break
+            runs = untried[0]
             tried.append(runs)
             extended, known = table.showing(runs), self._resolved(emulator)
             finer = self._fit([name for name in outputs if name not in known], extended)
@@ -96,8 +96,20 @@ class Cascade:
                 break
         return self.region
 
+    def _options(self, nearer: RunTable, last: RunTable, left: int) -> list[RunTable]:
+        """The runs that the next cut might learn from, best first, with `left` tries after it.
+
+        The last tries are kept for what the first leave out: crowded runs, and then all the runs.
+        """
+        problem, options = self.history.problem, []
+        if left > 1:
+            options.append(self._thinned(nearer))
+        if left > 0:
+            options += [nearer, closest(last, self.probes, problem.space)]
+        return [*(with_observed_settings(one, self.runs, problem) for one in options), self.runs]
+
     def _resolved(self, emulator: GroupEmulator) -> list[str]:
-        """The outputs that a finer emulator could not cut any more with, and so do without one."""
+        """The outputs known so well that a finer emulator would cut no more, and is not fitted."""
         cut = self.region.cuts[-1]
         if not isinstance(emulator, SeparateEmulators) or not len(cut.target):
             return []
@@ -173,13 +185,14 @@ class Cascade:
             self._samples = [probes[np.argsort(self.region.excess(probes))[:_ENOUGH_PROBES]]]
 
     def _nearer(self, cuts: Sequence[Cut]) -> RunTable:
-        """The runs for the next scale, after these cuts."""
+        """The runs in and near what these cuts leave. Their distances are kept for the next fit."""
         before = self._distances(self.runs)
         distance = np.max([before, *(distances(cut, self.runs) for cut in cuts)], axis=0)
         self._distance = dict(zip(self.runs.ids, distance.tolist(), strict=True))
         return self.runs[near(self.runs, distance, cuts[-1])]
 
     def _worth_refining(self) -> bool:
+        """Whether a sharper emulator could rule out noticeably more."""
         cut, probes = self.region.cuts[-1], self.probes[:_TESTING]
         if not (cut.rules.cutoffs or cut.set_aside):
             return False
@@ -227,10 +240,8 @@ def _require_an_emulator(problem: Problem, emulator: GroupEmulator) -> None:
 
 
 def _emulated_means(problem: Problem, emulator: GroupEmulator, points: Array) -> dict[str, float]:
-    level, unit = (
-        problem.matched_level,
-        problem.space.complete(points, problem.space.control_setting()),
-    )
+    level = problem.matched_level
+    unit = problem.space.complete(points, problem.space.control_setting())
     return {
         name: float(emulator.transform(name).backward(emulator.mean(name, unit, level)).mean())
         for name in emulator.outputs

@@ -15,7 +15,9 @@ from nroy.matching.search import least
 from nroy.matching.subsets import Subsets
 from nroy.sampling.optimise import MEMBERS
 
-_MOST_ROUNDS = 25
+_MOST_ROUNDS = 25  # after which the set of observations is only added to
+_POINTS = 200  # of the closest, and of the box, that the set must rule out at first
+_AS_CLOSE = 1.002  # times the least excess, up to which the closest input may be polished
 _COMFORTABLE = 2.0  # an implausibility that is not worth lowering
 
 
@@ -50,7 +52,7 @@ def _polished(region: Region, best: Array, rng: Rng) -> Array:
     def score(points: Array) -> Array:
         subsets = Subsets(region, points, emulator_variance=False)
         beyond = np.maximum(subsets.implausibilities - _COMFORTABLE, 0)
-        further = np.maximum(subsets.excess(subsets.names) - 1.002 * reached, 0)
+        further = np.maximum(subsets.excess(subsets.names) - _AS_CLOSE * reached, 0)
         return np.asarray(beyond.sum(axis=0) + 10 * len(beyond) * further)
 
     moved = rng.random((4 * MEMBERS, len(best))) < 2 / (len(best) + 2)
@@ -69,7 +71,7 @@ def _smallest_set(region: Region, best: Array, closest: Array, rng: Rng) -> list
 
     If that goes on too long, the set is only added to, which must end.
     """
-    known = np.vstack([best, closest[:200], region.domain.sample(200, rng)])
+    known = np.vstack([best, closest[:_POINTS], region.domain.sample(_POINTS, rng)])
     chosen: list[str] = []
     rounds = 0
     while True:

@@ -198,10 +198,8 @@ class Cut:
         found = []
         for branch in self.branches:
             places = {run: row for row, run in enumerate(branch.runs)}
-            rows, unseen = (
-                np.array([places.get(run, -1) for run in ids]),
-                branch.emulator.predict_unseen,
-            )
+            rows = np.array([places.get(run, -1) for run in ids])
+            unseen = branch.emulator.predict_unseen
             found.append([unseen(*branch.arguments(column, points), rows) for column in columns])
         return found
 

@@ -1,6 +1,6 @@
 """The part of the box that a wave's runs have explored. The wave cuts nothing outside it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from nroy.arrays import Array, row_groups
 from nroy.problem.input_spec import Input
 from nroy.problem.inputs import Space
+from nroy.problem.statement import Problem
 
-_CHANCE = 1e-4
+_CHANCE = 1e-4  # with which runs spread over the domain would leave so wide an end empty
 SAME_SETTING = 1e-4  # of a control's range: the rounding of a printed value
 
 
@@ -28,10 +29,8 @@ class Explored:
         So is what a range has gained since `before`, until a run is made there. A run has NaN for
         an input that its level does not have.
         """
-        gaps, runs = (
-            [],
-            runs[row_groups(np.nan_to_num(runs, nan=-1.0))[0]],
-        )  # replicates reach no further
+        gaps = []
+        runs = runs[row_groups(np.nan_to_num(runs, nan=-1.0))[0]]  # replicates reach no further
         for column, (name, spec) in enumerate(space.inputs.items()):
             values, sample = runs[:, column], spec.snap(domain[:, column])
             if not len(values := values[~np.isnan(values)]):
@@ -79,12 +78,13 @@ def _in_whole_steps(spec: Input, start: float, end: float) -> tuple[float, float
     return (start if start <= 0 else low), (end if end >= 1 else high)
 
 
-def untried_controls(space: Space, runs: Array, settings: Sequence[tuple[float, ...]]) -> list[str]:
-    """The controls whose effect the runs cannot show at some of `settings`.
+def untried_controls(problem: Problem, output: str, runs: Array) -> list[str]:
+    """The controls whose effect the runs cannot show at some setting where `output` is observed.
 
     No run has the setting, and either the control's choices have no order or no run varies it.
     """
-    untried = []
+    settings = [q.controls for q in problem.observations.quantities if q.output == output]
+    space, untried = problem.space, []
     for name, wanted in zip(space.controls, zip(*settings, strict=True), strict=False):
         spec, tried = space.inputs[name], runs[:, space.names.index(name)]
         bridged = (spec.ordered or not spec.choices) and np.ptp(tried) > SAME_SETTING

@@ -25,6 +25,8 @@ from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 from nroy.sampling.splitting import POPULATION, RegionSample
 
+_PROBES = 512  # points that show an emulator where it will be used
+
 
 class FitCache(Protocol):
     """Somewhere to keep fits that belong to no wave."""
@@ -137,7 +139,7 @@ class History:
         self, outputs: Sequence[str], runs: RunTable, distance: Array, points: Array, rng: Rng
     ) -> Ensemble:
         """`points` are a sample of where the emulator will be used."""
-        unit, context = self.problem.space.with_any_controls(points[:512], rng), self.context
+        unit, context = self.problem.space.with_any_controls(points[:_PROBES], rng), self.context
         return Ensemble(
             self.problem, outputs, runs, distance, unit, context.bulk_mapper, context.progress
         )
@@ -167,7 +169,7 @@ class History:
             if set(tried_outputs) >= set(outputs):
                 return emulator
         rng = self.context.rng("whole box")
-        points, distance = self.region.domain.sample(512, rng), np.zeros(len(self.runs))
+        points, distance = self.region.domain.sample(_PROBES, rng), np.zeros(len(self.runs))
         emulator = self.cache(
             self.ensemble(outputs, self.runs, distance, points, rng), self.kind.fit
         )
@@ -180,8 +182,8 @@ class History:
     def reaching(
         self, emulator: GroupEmulator, outputs: Sequence[str], level: int
     ) -> GroupEmulator:
-        for reason in self._shortfalls(emulator, outputs, level).values():
-            raise StateError(reason)
+        if reasons := self._shortfalls(emulator, outputs, level):
+            raise StateError(next(iter(reasons.values())))
         return emulator
 
     def predictable(self, outputs: Sequence[str], level: int) -> list[str]:

@@ -8,9 +8,10 @@ from nroy.emulators.protocol import GroupEmulator
 from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
 
-_BEYOND_3_SD = 0.0027
-_FEWEST_REPLICATES = 3
-_BY_CHANCE, _OFTEN = 0.01, 0.1
+_BEYOND_3_SD = 0.0027  # on both sides
+_FEWEST_REPLICATES = 3  # at a point, for their departures to show a tail
+_BY_CHANCE = 0.01  # that any point's run lies so far from its prediction
+_OFTEN = 0.1  # the share of a point's replicates that must lie so far
 
 
 def noise_reach(emulator: GroupEmulator, output: str, level: int, runs: RunTable) -> float:
@@ -28,6 +29,7 @@ def noise_reach(emulator: GroupEmulator, output: str, level: int, runs: RunTable
     usable = (counts >= _FEWEST_REPLICATES) & (variance > 0)
     departures = np.abs(t - (np.bincount(point, t) / counts)[point])[usable[point]]
     errors = departures / np.sqrt(variance * (1 - 1 / counts))[point[usable[point]]]
+    # So many may lie beyond 3 sd by luck, and the next must not.
     allowed = int(pdtrik(0.95, _BEYOND_3_SD * len(errors) + 1e-9)) + 1
     return max(1.0, float(np.sort(errors)[-1 - allowed]) / 3) if len(errors) > allowed else 1.0
 

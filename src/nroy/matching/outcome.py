@@ -13,9 +13,12 @@ from nroy.matching.conflict import diagnose
 from nroy.matching.cut import Cut
 from nroy.matching.history import History
 from nroy.matching.region import Region
+from nroy.matching.rules import USUAL_CUTOFF
 from nroy.sampling.splitting import RegionSample
 
-_NOTABLE = 0.02
+_NOTABLE = 0.02  # the share given back that is worth a note
+_POINTS = 500  # of a region, over which its figures are averaged
+_EXPLORED = 0.99  # the share of a converged region that runs must have reached
 _PURE = 0.96  # the share of a converged region that would stay, were its emulators exact
 
 
@@ -61,11 +64,11 @@ def outcome(history: History, region: Region, left: RegionSample, rng: Rng) -> d
     names = cut.target.observations.names
     if not names:
         return {"verdict": "continue", "cuts": {}, "budget": {}, "removable": {}, "conflict": None}
-    cutoff = cut.rules.cutoffs.get("maximum", 3.0)
-    entering = domain.closest if domain.empty else domain.points[:500]
+    cutoff = cut.rules.cutoffs.get("maximum", USUAL_CUTOFF)
+    entering = domain.closest if domain.empty else domain.points[:_POINTS]
     each = region.implausibilities(entering)
     cuts = np.array([np.mean(each[name] > cutoff) for name in names])
-    points = left.closest if left.empty else history.failures.viable(left.points)[:500]
+    points = left.closest if left.empty else history.failures.viable(left.points)[:_POINTS]
     budget = variance_budget(cut, points)
     sources = {"emulator": budget.emulator, "nugget": budget.nugget, "noise": budget.noise}
     sources |= {f"discrepancy: {name}": values for name, values in budget.discrepancy.items()}
@@ -84,7 +87,7 @@ def outcome(history: History, region: Region, left: RegionSample, rng: Rng) -> d
         len(names) == len(problem.observations)
         and budget.removable.max() <= SETTLED
         and np.mean(cut.assess(points, emulator_variance=False).excess <= 0) >= _PURE
-        and cut.explored.contains(points).mean() > 0.99
+        and cut.explored.contains(points).mean() > _EXPLORED
         and not (
             any(one.released for own in cut.variances for one in own.values())
             and _would_cut(cut, points)

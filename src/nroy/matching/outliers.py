@@ -10,6 +10,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.protocol import GroupEmulator
+from nroy.emulators.student import MEDIAN_SIZE
 from nroy.matching.target import Target
 from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
@@ -28,14 +29,14 @@ def without_outliers(
     emulator, suspects, noisy = fit(runs), dict[str, str](), Replicates.of(runs).differ
     for _ in range(_MOST_ROUNDS if len(runs) >= _FEWEST_RUNS else 0):
         copies = {} if noisy else _copies(runs)  # noisy counts often repeat
-        doubted = np.isin(runs.ids, list(copies)) if copies else _worst(emulator, runs)
+        doubted = runs.among(copies) if copies else _worst(emulator, runs)
         if not doubted.any():
             break
         rest = fit(runs[~doubted])
         found = _contradicted(rest, runs, doubted, copies, target)
         if not found:
             break
-        suspects, runs = suspects | found, runs[~np.isin(runs.ids, list(found))]
+        suspects, runs = suspects | found, runs[~runs.among(found)]
         emulator = rest if len(found) == doubted.sum() else fit(runs)
     return emulator, suspects
 
@@ -68,7 +69,7 @@ def _worst(emulator: GroupEmulator, runs: RunTable) -> Array:
             if held and len(held.rows) >= _FEWEST_RUNS:
                 errors = np.abs(held.standardised)
                 votes[held.rows[errors.argmax()]] += (
-                    errors.max() > _STANDS_OUT * np.median(errors) / 0.7
+                    errors.max() > _STANDS_OUT * np.median(errors) / MEDIAN_SIZE
                 )
     return np.asarray((votes == votes.max()) & (votes > max(len(emulator.outputs) / 2, 1)))
 
@@ -89,7 +90,8 @@ def _contradicted(
             gap = (
                 abs(transform.forward(y) - prediction.mean)[0] if transform.takes(y)[0] else np.inf
             )
-            errors += [gap / sd] * bool(np.isfinite(y[0]))
+            if np.isfinite(y[0]):
+                errors.append(gap / sd)
         typical = float(np.median(errors or [0.0]))
         if run in copies and typical > _COPY_CONTRADICTED:
             found[run] = f"its outputs repeat those of {copies[run]}, at other inputs. {_REMEDY}"

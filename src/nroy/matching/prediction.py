@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -37,6 +38,24 @@ class Source:
     emulator: GroupEmulator
     cut: Cut | None
     cells: dict[int, Array]  # by column, the rows
+
+    @property
+    def rows(self) -> Array:
+        """The points for which it gives any quantity."""
+        return np.unique(np.concatenate(list(self.cells.values())))
+
+
+_Requests = list[tuple[str, Array]]
+"""For each column: the output, and the points with all their coordinates."""
+
+
+class _Predicted(NamedTuple):
+    """One quantity in one regime, at the points for which its source answers."""
+
+    mean: Array
+    sd: Array
+    log_density: Array | float  # of any observation of it alone
+    scales: Array  # as in `Moments`
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,15 +99,15 @@ class Predictor:
         mode then has its own, and a quantity that is not observed has the tangent at its median.
         """
         completed = {c: self.space.complete(points, c) for c in {q.controls for q in quantities}}
-        pairs = [(quantity.output, completed[quantity.controls]) for quantity in quantities]
-        return self._moments(pairs, points, level, mapper, target)
+        requests = [(quantity.output, completed[quantity.controls]) for quantity in quantities]
+        return self._moments(requests, points, level, mapper, target)
 
     def moments_at(
         self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map
     ) -> Moments:
         """At points that each carry their own controls."""
-        pairs = [(name, unit) for name in outputs]
-        return self._moments(pairs, unit[:, self.space.free_columns], level, mapper, None)
+        requests = [(name, unit) for name in outputs]
+        return self._moments(requests, unit[:, self.space.free_columns], level, mapper, None)
 
     def has_modes(self, outputs: Sequence[str], level: int) -> bool:
         emulators = [cut.emulator for cut in self.region.cuts] or [self.whole_box(outputs, level)]
@@ -98,8 +117,10 @@ class Predictor:
         self, outputs: Sequence[str], unit: Array, level: int, mapper: Map = map
     ) -> Moments | None:
         """As `moments_at`, for the lower mode and its `upper`, if the emulators have two."""
-        pairs, points = [(name, unit) for name in outputs], unit[:, self.space.free_columns]
-        return self._modes(self.sources(outputs, points, level, mapper), pairs, level, mapper, None)
+        requests, points = [(name, unit) for name in outputs], unit[:, self.space.free_columns]
+        return self._modes(
+            self.sources(outputs, points, level, mapper), requests, level, mapper, None
+        )
 
     def means(
         self,
@@ -124,75 +145,77 @@ class Predictor:
 
     def _moments(
         self,
-        pairs: list[tuple[str, Array]],
+        requests: _Requests,
         points: Array,
         level: int,
         mapper: Map,
         target: Target | None,
     ) -> Moments:
-        sources = self.sources([output for output, _ in pairs], points, level, mapper)[::-1]
-        modes = None if target is None else self._modes(sources, pairs, level, mapper, target)
-        return modes or self._within(sources, pairs, level, mapper, target, None)
+        sources = self.sources([output for output, _ in requests], points, level, mapper)
+        modes = None if target is None else self._modes(sources, requests, level, mapper, target)
+        return modes or self._within(sources, requests, level, mapper, target, None)
 
     def _modes(
         self,
         sources: list[Source],
-        pairs: list[tuple[str, Array]],
+        requests: _Requests,
         level: int,
         mapper: Map,
         target: Target | None,
     ) -> Moments | None:
         if not any(source.emulator.has_modes for source in sources):
             return None
-        within = partial(self._within, sources, pairs, level, mapper, target)
-        return replace(within(0), upper=within(1), log_odds=_log_odds(sources, pairs, level))
+        within = partial(self._within, sources, requests, level, mapper, target)
+        return replace(within(0), upper=within(1), log_odds=_log_odds(sources, requests, level))
 
     def _within(
         self,
         sources: list[Source],
-        pairs: list[tuple[str, Array]],
+        requests: _Requests,
         level: int,
         mapper: Map,
         target: Target | None,
         mode: int | None,
     ) -> Moments:
         """In one of the two modes, or else in the regime that meets the target best."""
-        count = len(pairs[0][1]) if pairs else 0
-        found, log_chance = np.zeros((2, count, len(pairs))), np.zeros(count)
-        forecasts = target is not None and len(pairs) > len(target.observations.quantities)
-        scales = np.zeros((4, count, len(pairs))) if forecasts else None
-        for source in sources:
+        count = len(requests[0][1]) if requests else 0
+        found, log_chance = np.zeros((2, count, len(requests))), np.zeros(count)
+        forecasts = target is not None and len(requests) > len(target.observations.quantities)
+        scales = np.zeros((4, count, len(requests))) if forecasts else None
+        for source in reversed(sources):  # so that the finest has the last word on the chance
             regimes = [one for one, _ in source.emulator.regimes] if target else [source.emulator]
             if mode is not None and source.emulator.has_modes:
                 regimes = [source.emulator.regimes[mode][0]]
             tasks = [(regime, column) for regime in regimes for column in source.cells]
-            results = iter(mapper(partial(_predicted, source, pairs, level, target), tasks))
+            results = iter(mapper(partial(_predicted, source, requests, level, target), tasks))
             by_regime = [{column: next(results) for column in source.cells} for _ in regimes]
             best = np.zeros(count, int)
             if len(regimes) > 1:
-                rows = np.unique(np.concatenate(list(source.cells.values())))
-                chances = log_ndtr(source.emulator.regime_scores(pairs[min(source.cells)][1][rows]))
+                rows = source.rows
+                chances = log_ndtr(
+                    source.emulator.regime_scores(requests[min(source.cells)][1][rows])
+                )
                 scores = np.zeros((len(regimes), count))
                 for score, own in zip(scores, by_regime, strict=True):
                     for column, cell in source.cells.items():
-                        score[cell] += own[column][2]
+                        score[cell] += own[column].log_density
                 best[rows] = (scores[:, rows] + chances).argmax(axis=0)
                 log_chance[rows] = np.take_along_axis(chances, best[None, rows], 0)[0]
             for column, cell in source.cells.items():
-                each = np.array([own[column][:2] for own in by_regime])
+                each = np.array([(own[column].mean, own[column].sd) for own in by_regime])
                 found[:, cell, column] = each[best[cell], :, np.arange(len(cell))].T
                 if scales is not None:
-                    each = np.array([own[column][3] for own in by_regime])
+                    each = np.array([own[column].scales for own in by_regime])
                     scales[:, cell, column] = each[best[cell], :, np.arange(len(cell))].T
         return Moments(found[0], found[1], log_chance, scales)
 
 
-def _log_odds(sources: list[Source], pairs: list[tuple[str, Array]], level: int) -> Array:
-    odds = np.full((len(pairs[0][1]), len(pairs)), np.nan)
+def _log_odds(sources: list[Source], requests: _Requests, level: int) -> Array:
+    odds = np.full((len(requests[0][1]), len(requests)), np.nan)
     for source in (source for source in sources if source.emulator.has_modes):
-        rows, known = np.unique(np.concatenate(list(source.cells.values()))), dict[int, Array]()
+        rows, known = source.rows, dict[int, Array]()
         for column, cell in source.cells.items():
-            unit = pairs[column][1]  # one array for all the outputs at a setting of the controls
+            unit = requests[column][1]  # one array for all the outputs at a setting of the controls
             if id(unit) not in known:
                 lower, upper = source.emulator.mode_log_chances(unit[rows], level)
                 known[id(unit)] = upper - lower
@@ -202,38 +225,32 @@ def _log_odds(sources: list[Source], pairs: list[tuple[str, Array]], level: int)
 
 def _predicted(
     source: Source,
-    pairs: list[tuple[str, Array]],
+    requests: _Requests,
     level: int,
     target: Target | None,
     task: tuple[GroupEmulator, int],
-) -> tuple[Array, Array, Array | float, Array]:
-    """One quantity's mean and sd, the log density of any observation of it alone, and its scale."""
+) -> _Predicted:
     (emulator, column), cut = task, source.cut
-    output, unit = pairs[column]
-    prediction, transform = (
-        emulator.predict(output, unit[source.cells[column]], level),
-        emulator.transform(output),
-    )
+    output, unit = requests[column]
+    prediction = emulator.predict(output, unit[source.cells[column]], level)
+    transform = emulator.transform(output)
     variance = prediction.variance * (cut.correction(output) if cut else 1.0) ** 2
     if target is None:  # a run, even if it is the simulator's mean that meets the observations
         variance = variance + prediction.averaged
     row = target.direct_rows.get(column) if target and (cut is None or cut.tangents) else None
     straight = np.broadcast_to(float(NONE), (4, len(variance)))
-    if (
-        target is not None
-        and column >= len(target.observations.quantities)
-        and transform.kind != NONE
-    ):
+    forecast = target is not None and column >= len(target.observations.quantities)
+    if forecast and transform.kind != NONE:
         return _at_the_median(transform, prediction.mean, np.sqrt(variance))
     if target is None or row is None:
-        return *transform.moments(prediction.mean, variance), 0.0, straight
+        return _Predicted(*transform.moments(prediction.mean, variance), 0.0, straight)
     mean, sd, residual, scale = linearised(target, row, transform, prediction.mean, variance)
     log_density = -(np.minimum(np.abs(residual) / scale, 1e100) ** 2) / 2 - np.log(scale)
-    return mean, sd, log_density, straight
+    return _Predicted(mean, sd, log_density, straight)
 
 
-def _at_the_median(transform: Transform, m: Array, s: Array) -> tuple[Array, Array, float, Array]:
+def _at_the_median(transform: Transform, m: Array, s: Array) -> _Predicted:
     """By the chord over one sd each way, since a square root has no slope at zero."""
     low, median, high = (np.minimum(transform.backward(m + k * s), 1e140) for k in (-1, 0, 1))
     scale = np.array(np.broadcast_arrays(transform.kind, transform.unit, m, s))
-    return median, (high - low) / 2, 0.0, scale
+    return _Predicted(median, (high - low) / 2, 0.0, scale)

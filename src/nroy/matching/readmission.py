@@ -16,6 +16,8 @@ from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
 _ROOM = 1.25  # beyond the least widening that lets a matching run back in
+_FACTORS = 1.1 ** np.arange(1, 150)  # that are tried: up to about a million
+_AT_FAULT = 2.0  # the implausibility at which an output is blamed, under the multivariate rule
 
 
 def readmitting(
@@ -52,10 +54,11 @@ def _widening(cut: Cut, points: Array) -> dict[str, float]:
     """The widening, of the outputs at fault if that is enough, at which all the points pass."""
     predictions = cut.predictions(points)
     worst = cut.assess_predictions(points, predictions).implausibilities.max(axis=1)
-    at_fault = np.flatnonzero(worst > min(cut.rules.ranked(0).values(), default=2.0)).tolist()
+    limit = min(cut.rules.ranked(0).values(), default=_AT_FAULT)
+    at_fault = np.flatnonzero(worst > limit).tolist()
     blamed = {name for row in at_fault for name in cut.target.observations.outputs_of(row)}
     for outputs in (sorted(blamed), list(cut.variances[0])):
-        for factor in 1.1 ** np.arange(1, 150):
+        for factor in _FACTORS:
             widened = cut.widened(dict.fromkeys(outputs, factor))
             if (widened.assess_predictions(points, predictions).excess <= 0).all():
                 return dict.fromkeys(outputs, float(factor * _ROOM))

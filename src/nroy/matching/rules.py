@@ -10,7 +10,10 @@ from nroy.arrays import Array
 from nroy.problem.settings import Matching
 
 RANKS = {"maximum": 1, "second": 2, "third": 3}
-_TAIL, _DRAWS = 0.005, 20_000
+USUAL_CUTOFF = 3.0
+"""At least 95% of any distribution with one mode lies within this many sd of its mean."""
+_TAIL = 0.005  # the chance that the second, third or multivariate rule rules out the true input
+_DRAWS = 20_000  # from which a cutoff is simulated
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Rules:
 
 def maximum_cutoff(observations: int) -> float:
     """3, raised until independent errors rule out the true input at most one time in twenty."""
-    return max(3.0, -NormalDist().inv_cdf((1 - 0.95 ** (1 / max(observations, 1))) / 2))
+    return max(USUAL_CUTOFF, -NormalDist().inv_cdf((1 - 0.95 ** (1 / max(observations, 1))) / 2))
 
 
 def resolve_rules(

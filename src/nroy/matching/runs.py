@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.matching.rules import Rules
+from nroy.matching.rules import USUAL_CUTOFF, Rules
 from nroy.matching.target import Target
 from nroy.problem.inputs import Space
 from nroy.problem.replicates import Replicates
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
-
-_USUAL_CUTOFF = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +37,9 @@ def compare(runs: RunTable, target: Target, rules: Rules, space: Space) -> Itera
 
     A run that has been made has no noise left to allow for.
     """
-    controls, quantities = (
-        np.delete(runs.unit, space.free_columns, axis=1),
-        target.observations.quantities,
-    )
-    rules = Rules({"maximum": _USUAL_CUTOFF} | rules.cutoffs)
+    controls = np.delete(runs.unit, space.free_columns, axis=1)
+    quantities = target.observations.quantities
+    rules = Rules({"maximum": USUAL_CUTOFF} | rules.cutoffs)
     for setting in dict.fromkeys(quantity.controls for quantity in quantities):
         elsewhere = np.array([quantity.controls != setting for quantity in quantities])
         here = target.only(np.flatnonzero(~target.observations.incidence[:, elsewhere].any(axis=1)))

@@ -15,6 +15,7 @@ from nroy.arrays import Array, Map, Progress, Rng, silent
 from nroy.context import Context
 from nroy.matching.region import LARGEST_TILE, TILE, Region
 from nroy.problem.domain import Domain
+from nroy.sampling.chains import LAST_MEMORY
 from nroy.sampling.moves import bridged_volume, mix
 from nroy.sampling.optimise import minimise
 from nroy.sampling.splitting import (
@@ -29,7 +30,8 @@ from nroy.sampling.splitting import (
     split,
 )
 
-_MOST_SWEPT = 2**20
+_MOST_SWEPT = 2**20  # points, beyond which splitting is quicker
+_WORTH_SWEEPING = 200  # further points for each that is wanted, before chains are quicker
 _FREE_COST = 8  # the cost of a domain's draws that is slight beside that of the emulators
 _LARGE = 0.02  # a region from which a search starts no better than from the box
 
@@ -172,6 +174,7 @@ def _ladder(region: Region, mapper: Map) -> Ladder:
 def _from_the_box(
     region: Region, rng: Rng, mapper: Map, progress: Progress, effort: Thoroughness = THOROUGH
 ) -> RegionSample:
+    # It starts at the slack that keeps 1% of the box or, for a rough search, 5%.
     pilot = region.excess(region.domain.sample(1024, rng), mapper)
     slack = max(region.slack, float(np.sort(pilot)[10 if effort is THOROUGH else 50])) + 1e-6
     points, tried = sweep(region.relaxed(slack), _MOST_SWEPT, effort.population, rng, mapper)
@@ -198,7 +201,7 @@ def _from_the_last(
         return RegionSample(0.0, 0.0, points[:0], last.points)
     effort = THOROUGH if thorough else ROUGH
     points = np.resize(rng.permutation(points), (effort.population, points.shape[1]))
-    points = mix(points, contains, rng, 0.25, effort.last_cycles if thorough else 2)
+    points = mix(points, contains, rng, LAST_MEMORY, effort.last_cycles if thorough else 2)
     return RegionSample(*bridged_volume(points, contains, rng), points, points[:0])
 
 
@@ -211,10 +214,8 @@ def sample(
     progress: Progress = silent,
 ) -> Array:
     """`count` distinct points, uniform over a region that is not empty."""
-    if (
-        count / found.volume
-        <= (4 * _MOST_SWEPT + 200 * count) * _most_swept(region.domain) / _MOST_SWEPT
-    ):
+    affordable = 4 * _MOST_SWEPT + _WORTH_SWEEPING * count
+    if count / found.volume <= affordable * _most_swept(region.domain) / _MOST_SWEPT:
         # A generator of its own: how far the pool reads ahead must not change later draws.
         own = rng.spawn(1)[0]
         hits, total = [], 0

@@ -15,9 +15,11 @@ from nroy.sampling.proposals import covariance
 NEAR = 1.5
 """Runs this near the region are used: about one and a half times the cutoff."""
 _CROWDED = 0.5  # of the spacing that as many points would have if they were uniform
-_CLOSEST, _MOST_PROBES = 2 / 3, 256
-_MOST_THINNED = 2000
+_CLOSEST = 2 / 3  # the share of the runs that `closest` keeps
+_MOST_PROBES = 256
+_AT_A_TIME = 2000  # runs, of which every pair is compared
 FEWEST_NEAR, RUNS_PER_INPUT = 8, 4
+"""A finer cut learns from at least so many runs of each level, and so many more per input."""
 
 
 def _by_point(runs: RunTable) -> tuple[Array, Array]:
@@ -35,7 +37,7 @@ def distances(cut: Cut, runs: RunTable) -> Array:
     first, point = _by_point(runs)
     runs = runs[first]
     points, excess = runs.unit[:, cut.space.free_columns], np.empty(len(runs))
-    for tile in np.array_split(np.arange(len(runs)), 1 + len(runs) // 2000):
+    for tile in np.array_split(np.arange(len(runs)), 1 + len(runs) // _AT_A_TIME):
         predictions = cut.predictions(points[tile], runs.ids[tile].tolist())
         excess[tile] = cut.assess_predictions(points[tile], predictions).excess
     return np.asarray(1 + np.maximum(excess, -3) / 3)[point]
@@ -91,11 +93,10 @@ def with_observed_settings(chosen: RunTable, runs: RunTable, problem: Problem) -
     """
     space, kept = problem.space, runs.among(chosen.ids)
     for output in problem.observations.outputs if space.controls else ():
-        settings = [q.controls for q in problem.observations.quantities if q.output == output]
         known = np.isfinite(runs.column(output))
         if not len(tried := runs.unit[known & kept]):
             continue
-        for control in untried_controls(space, tried, settings):
+        for control in untried_controls(problem, output, tried):
             column = space.names.index(control)
             apart = np.abs(runs.unit[:, column, None] - np.unique(tried[:, column])).min(axis=1)
             kept |= known & (apart > SAME_SETTING)
@@ -115,7 +116,7 @@ def spread_out(runs: RunTable, probes: Array, space: Space) -> RunTable:
     points[:, space.free_columns] = runs.unit[:, space.free_columns] / scale
     for level in np.unique(runs.level):
         rows = np.flatnonzero(runs.level == level)
-        if len(probes) > 2 and 2 < len(rows) <= _MOST_THINNED:
+        if len(probes) > 2 and 2 < len(rows) <= _AT_A_TIME:
             apart = scipy.spatial.distance.cdist(points[rows], points[rows])
             crowded = (apart < _CROWDED * _spacing(probes / scale, len(rows))) & (apart > 0)
             for k in np.flatnonzero(np.tril(crowded).any(axis=1)):

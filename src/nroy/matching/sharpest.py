@@ -68,10 +68,8 @@ def _log_sd(
     prediction = emulator.predict(output, probes, level)
     down, up = transform.reach(prediction.mean, cutting(prediction, probes))
     rows = np.flatnonzero(np.isfinite(runs.column(output)) & (runs.level == level))
-    y, unseen = (
-        runs.column(output)[rows],
-        emulator.predict_unseen(output, runs.unit[rows], level, rows),
-    )
+    y = runs.column(output)[rows]
+    unseen = emulator.predict_unseen(output, runs.unit[rows], level, rows)
     if not transform.takes(y).all():
         return np.inf
     squares = (transform.forward(y) - unseen.mean) ** 2 / (

@@ -16,6 +16,7 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.transforms import NONE
 from nroy.matching.cut import Cut
+from nroy.matching.ordering import best_cutters
 from nroy.matching.sweep import fails_alone, sole_limit
 from nroy.numerics.polynomials import Polynomial, enveloping, evaluate, fitted
 from nroy.problem.domain import Domain
@@ -24,16 +25,16 @@ WORTH_MAKING = 2**17
 """So many points cost a few times more to judge than a sieve does to make."""
 
 _WORTH_USING = 2**13  # fewer points at a time are seldom part of a sweep
-_SAFETY = 2.0
-_PROBES, _TERMS = 4096, 57
-_MOST_OBSERVED = 8
-_FAR, _VAST, _ROUNDING = 10.0, 1e8, 1e-6
-_WORTH_TRYING = 0.1  # the share of what is left that an observation must drop
+_SAFETY = 2.0  # the bound, over the envelope that was measured
+_PROBES, _TERMS = 4096, 57  # of each polynomial: a constant, and seven rounds of eight terms
+_MOST_OBSERVED = 8  # the best cutters, for which polynomials are fitted
+_FAR = 10.0  # ranges of the mean and its reach, beyond which an open end may as well be closed
+_VAST, _ROUNDING = 1e8, 1e-6  # what single precision can span, and its relative error
 
 
 @dataclass(frozen=True, eq=False)
 class _Guess:
-    """At one observation's verdict."""
+    """A guess at one observation's verdict."""
 
     row: int
     mean: Polynomial  # from the middle of the allowed values, with the bound as its envelope
@@ -88,13 +89,10 @@ class Sieve:
 
     @cached_property
     def _first(self) -> list[_Guess]:
-        """Greedily, each guess that drops a worthwhile share of what those before it leave."""
-        rows, chosen = np.arange(_PROBES // 2), list[_Guess]()
-        drops = np.array([guess.misses(self._probes, rows) > 1 for guess in self._guesses])
-        while drops.size and (shares := drops.mean(axis=1)).max() > _WORTH_TRYING:
-            chosen.append(self._guesses[shares.argmax()])
-            drops = drops[:, ~drops[shares.argmax()]]
-        return chosen
+        """The guesses that every point meets, in turn."""
+        uniform = np.arange(_PROBES // 2)
+        drops = np.array([guess.misses(self._probes, uniform) > 1 for guess in self._guesses])
+        return [self._guesses[place] for place in best_cutters(drops)]
 
     def _judged(self, points: Array) -> Array:
         return np.asarray(self._box.contains(points) & self.cut.judges(points))

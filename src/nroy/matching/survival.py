@@ -6,7 +6,9 @@ from nroy.arrays import Array, Map, Rng
 from nroy.matching.region import Region
 from nroy.problem.domain import PRINTED
 
-_ROUNDS, _TRIES, _ROWS = 24, 32, 2048
+_HINTED, _BLIND, _ROUNDS = 2, 6, 24  # the rounds at which each kind of candidate ends
+_CLOSING = 0.6  # the factor on the steps, with each round after those
+_TRIES, _ROWS = 32, 2048  # candidates in a round, and points at a time
 
 
 def most_favourable(
@@ -21,12 +23,13 @@ def most_favourable(
     best, excess = np.where(missing, 0.5, points), np.full(len(points), np.inf)
     for turn in range(_ROUNDS if missing.any() else 0):
         drawn = rng.random((_TRIES, points.shape[1]))
-        if turn < 2 and len(hints):
+        if turn < _HINTED and len(hints):
             drawn = hints[rng.integers(len(hints), size=_TRIES)]
         failing = np.flatnonzero(excess > 0)
         for rows in (failing[start : start + _ROWS] for start in range(0, len(failing), _ROWS)):
             current = best[rows, None]
-            moved = drawn if turn < 6 else current + (drawn - 0.5) * 0.6 ** (turn - 5)
+            reach = _CLOSING ** (turn + 1 - _BLIND)
+            moved = drawn if turn < _BLIND else current + (drawn - 0.5) * reach
             tried = np.where(missing, np.clip(moved, 0, 1), current)
             flat = tried.reshape(-1, tried.shape[-1])
             flat = np.where(missing, region.domain.balanced(flat), flat)

@@ -54,7 +54,8 @@ def usable(runs: RunTable, problem: Problem) -> tuple[RunTable, dict[str, str]]:
 def _require_transformable(runs: RunTable, problem: Problem) -> None:
     for name, spec in problem.outputs.items():
         values, transform = runs.column(name), TRANSFORMS[spec.transform]
-        for row in np.flatnonzero(np.isfinite(values) & ~transform.takes(values))[:1]:
+        if (wrong := np.isfinite(values) & ~transform.takes(values)).any():
+            row = wrong.argmax()
             raise InputError(
                 f"Run {runs.ids[row]}: {name} is {values[row]:g}, but its transform "
                 f'"{spec.transform}" needs values {transform.needs}. Change the transform, '

@@ -30,10 +30,8 @@ def validation_table(history: History, held_out: RunTable | None, suggest: bool)
                 tested = emulator.held_out(name, level, runs.unit)
             elif (tested := _tested(history, name, level, held_out)) is None:
                 continue
-            shares, reason = (
-                emulator.input_shares(name, level),
-                objection(problem, emulator, name, level),
-            )
+            shares = emulator.input_shares(name, level)
+            reason = objection(problem, emulator, name, level)
             active = np.array(problem.space.names)[
                 slice(None) if shares is None else is_active(shares)
             ]
@@ -88,9 +86,7 @@ def _tested(history: History, output: str, level: int, runs: RunTable) -> HeldOu
 
 
 def _suggestions(history: History, emulator: GroupEmulator, runs: RunTable) -> dict[str, str]:
-    points, rng = (
-        runs.unit[:, history.problem.space.free_columns],
-        history.context.rng("transforms"),
-    )
+    points = runs.unit[:, history.problem.space.free_columns]
+    rng = history.context.rng("transforms")
     ensemble = history.ensemble(emulator.outputs, runs, np.zeros(len(runs)), points, rng)
     return emulator.better_transforms(ensemble)

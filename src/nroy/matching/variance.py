@@ -31,7 +31,10 @@ def squared_radius(points: Array) -> Array:
 
 
 def thinned(wide: Any, predicted: Any, bulk: float, rest: float) -> Any:
-    """N is never below the `predicted` variance. It takes arrays or, once compiled, numbers."""
+    """N + (W - N) W / (W + rest), as in `CuttingVariance`, for the `wide` variance W.
+
+    N is never below the `predicted` variance. It takes arrays or, once compiled, numbers.
+    """
     narrow = np.maximum(bulk * wide, np.minimum(wide, predicted))
     return narrow + (wide - narrow) * (wide / (wide + rest + 1e-300))
 
@@ -45,14 +48,14 @@ class CuttingVariance:
     N + (W - N) W / (W + rest), which is how the sum's kurtosis falls.
     """
 
-    margin: float = 1.0
-    factor: float = 1.0  # infinite if the output may rule nothing out
+    margin: float = 1.0  # on the sd that more runs could remove
+    factor: float = 1.0  # on every sd, for heavy tails; infinite if it may rule nothing out
     floor: float = 0.0
     ceiling: float = np.inf
     envelope: tuple[float, float] | None = None  # a lower ceiling, exp(a + b squared_radius)
     correction: float = 1.0  # that later runs called for; it widens predictions too
     noise: float = 1.0  # on the stochastic part of the nugget, which may have tails of its own
-    bulk: float = 1.0
+    bulk: float = 1.0  # N / W
     rest: float = 0.0  # the observation's error and the discrepancy, on the emulated scale
 
     @property

@@ -12,10 +12,23 @@ from nroy.sampling.proposals import Mixture, clusters_for, covariance
 LogDensity = Callable[[Array, Array], Array]
 """Given points and a threshold for each. Where it is below that, -inf will do."""
 
+MEMORY, LAST_MEMORY = 0.45, 0.25
+"""The correlation with their start that moves may leave: on the way to a goal, and at it."""
+
 _REMEMBERED = 1500  # points of each half's past
 _ACCEPTED = 0.25  # the share of steps that their length is tuned to have accepted
 _CROWDING = 3.0  # the scale of a logit, which is 1 for a uniform value
 _WORTH_REPEATING = 0.03  # the share of jumps accepted
+
+
+def first_step(width: int) -> float:
+    """As a share of the difference between two members. It suits a normal density."""
+    return float(1.2 / np.sqrt(width))
+
+
+def retuned(step: float, rate: float, wanted: float) -> float:
+    """Longer if more than the `wanted` share of the steps was accepted, and shorter if fewer."""
+    return float(step * np.exp(np.clip(4 * (rate - wanted), -1.2, 0.5)))
 
 
 class Chains:
@@ -31,12 +44,13 @@ class Chains:
         self.log_density, self.rng = log_density, rng
         self.keep(np.arange(len(points)))
         self.calls, self._cycles, self._refreshed = 0, 0, 0.0
-        self._step = 1.2 / np.sqrt(points.shape[1])
+        self._step = first_step(points.shape[1])
         self._rates = [1.0, 1.0]  # at which jumps were last accepted: without clusters, and with
 
     def keep(self, rows: Array) -> None:
         """Start afresh from these rows, in two halves. Copies of a point stay together."""
         self.points, self.logs = self.points[rows], self.logs[rows]
+        # A random order that depends on the point alone, so that its copies are side by side.
         order = np.argsort(np.sin(1e6 * self.points @ self.rng.random(self.points.shape[1])))
         self.halves = np.array_split(order, 2)
         self._past = deque[Array](maxlen=max(1, 2 * _REMEMBERED // len(rows)))
@@ -67,7 +81,7 @@ class Chains:
             yield
         for _ in range(4 - jumps):
             rate = self._stride(halves, mixtures)
-            self._step *= np.exp(np.clip(4 * (rate - _ACCEPTED), -1.2, 0.5))
+            self._step = retuned(self._step, rate, _ACCEPTED)
             yield
         if self._cycles % 3 == 0 or self._refreshed > _ACCEPTED:
             self._refreshed = self._refresh()

@@ -13,7 +13,7 @@ from nroy.arrays import Array, Rng
 _QUANTILES = np.array([0.0, 0.03, 0.15, 0.5, 0.85, 0.97, 1.0])
 _REACH = 0.2  # the scale of a histogram's tails, as a share of its width
 _TAIL = 0.001  # the mass of each tail, where proposals beyond the points are mostly refused
-_MOST_CURVED = 10
+_MOST_CURVED = 10  # coordinates, whose products may enter a trend
 _MOST_CLUSTERS = 8
 
 
@@ -143,9 +143,8 @@ def _trend(lifted: Array, column: int, before: Array) -> _Trend | None:
         gram += np.diag(1e-13 * gram.diagonal() + 1e-200)
         coefficients = np.linalg.solve(gram, basis @ values)
         left = np.mean((values - coefficients @ basis) ** 2) + 1e-40
-        return count * np.log(left) + len(terms) * np.log(count), _Trend(
-            column, terms, coefficients
-        )
+        criterion = count * np.log(left) + len(terms) * np.log(count)
+        return criterion, _Trend(column, terms, coefficients)
 
     linear = np.column_stack([np.append(before, -1), np.full(len(before) + 1, -1)])
     fits: list[tuple[float, _Trend | None]] = [(regress(linear[-1:])[0], None)]

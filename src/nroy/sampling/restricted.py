@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 from scipy.stats import qmc
 
 from nroy.arrays import Array, Rng
+from nroy.sampling.chains import first_step, retuned
 from nroy.sampling.proposals import Mixture, covariance
 
 LogWeight: TypeAlias = Callable[[Array], Array]
@@ -21,7 +22,7 @@ Draw: TypeAlias = Callable[[int], Array]
 MEMBERS = 8192
 _RAREST_ACCEPTED = 1 / 64  # at which rejection costs as much as a walk
 _TILE, _PILOT_TILES = 2**15, 4
-_ACCEPTANCE = 0.3
+_ACCEPTED = 0.3  # the share of steps that their length is tuned to have accepted
 _STEADY, _MOST_ROUNDS = 1, 60  # of walks
 _PARTS = 4  # of a population, whose differences show how exactly its size is known
 
@@ -59,11 +60,11 @@ def by_rejection(log_weight: LogWeight, width: int, rng: Rng) -> Measured | None
 def by_walking(log_weight: LogWeight, population: Array, log_mass: float, rng: Rng) -> Measured:
     """From a population that follows the weight already."""
     some = population[:1024]
-    logs, step = log_weight(some), 1.2 / np.sqrt(some.shape[1])
+    logs, step = log_weight(some), first_step(some.shape[1])
     for _ in range(12):
         proposed = some + step * _differences(population, len(some), rng)
         rate = np.mean(np.exp(np.minimum(log_weight(proposed) - logs, 0)))
-        step *= np.exp(np.clip(4 * (rate - _ACCEPTANCE), -1.2, 0.5))
+        step = retuned(step, float(rate), _ACCEPTED)
     return Measured(log_mass, float(logs.max()), population, min(step, 1.0))
 
 

@@ -10,11 +10,14 @@ from functools import partial
 import numpy as np
 
 from nroy.arrays import Array, Progress, Rng
+from nroy.sampling.chains import LAST_MEMORY, MEMORY
 from nroy.sampling.moves import bridged_volume, mix
 
 POPULATION = 2000
-_SURVIVING = 0.25
-_SMALLEST = 1e-60
+_SURVIVING = 0.25  # the share of the points that each step keeps
+_SMALLEST = 1e-60  # the volume below which a set counts as empty
+_MOST_STALLED = 4  # steps in a row at which the goal seems out of reach
+_CLOSEST = 200  # points that are kept of a search that fails
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +72,15 @@ def split(
         room = (slack - excess.min()) / (1 - len(points) ** (-1 / points.shape[1]))
         stalled = stalled + 1 if slack - 3 * room > goal else 0
         kept = np.flatnonzero(excess <= threshold)
-        if not len(kept) or stalled > 4 or volume < _SMALLEST:
-            return RegionSample(0.0, 0.0, points[:0], points[np.argsort(excess)[:200]])
+        if not len(kept) or stalled > _MOST_STALLED or volume < _SMALLEST:
+            return RegionSample(0.0, 0.0, points[:0], points[np.argsort(excess)[:_CLOSEST]])
         volume *= len(kept) / len(points)
         rows = rng.permutation(rng.permutation(kept)[np.arange(effort.population) % len(kept)])
         slack, ancestors = threshold, ancestors[rows]
         contains = partial(ladder.contains, slack)
-        memory, most = (0.25, effort.last_cycles) if slack == goal else (0.45, effort.cycles)
+        memory, most = (
+            (LAST_MEMORY, effort.last_cycles) if slack == goal else (MEMORY, effort.cycles)
+        )
         points = mix(points[rows], contains, rng, memory, most)
         done = np.log1p(slack - goal) / np.log1p(first - goal)
         progress("Searching the region", int(99 * (1 - done)), 100)

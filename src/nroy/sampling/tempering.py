@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.sampling.chains import Chains
+from nroy.sampling.chains import LAST_MEMORY, MEMORY, Chains
 from nroy.sampling.weighted import systematic
 
 _EFFECTIVE = 0.3  # the share of the points that each step leaves effective
-_MOVES = 3
-_MEMORY, _LAST_MEMORY = 0.45, 0.25  # the correlation that moves leave on the way, and at the end
-_CYCLES, _LAST_CYCLES = 8, 24
+_MOVES = 3  # after each step of a rough tempering
+_CYCLES, _LAST_CYCLES = 8, 24  # of moves, at most: on the way, and at the end
 
 
 def _heated(logs: Array, heat: float, count: int, rng: Rng) -> tuple[float, Array]:
@@ -29,7 +28,7 @@ def anneal(chains: Chains, count: int) -> Iterator[None]:
     while chains.heat < 1:
         chains.heat, rows = _heated(chains.logs, chains.heat, count, chains.rng)
         chains.keep(rows)
-        chains.mix(*((_MEMORY, _CYCLES) if chains.heat < 1 else (_LAST_MEMORY, _LAST_CYCLES)))
+        chains.mix(*((MEMORY, _CYCLES) if chains.heat < 1 else (LAST_MEMORY, _LAST_CYCLES)))
         yield
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nroy.arrays import Array
+from nroy.arrays import Array, evenly
 from nroy.emulators.gp.correlations import GAUSSIAN, MATERN, ROUGH
 from nroy.emulators.gp.higher_terms import CLEAR_GAIN, with_higher_terms
 from nroy.emulators.gp.hyperparameters import ZERO, Fit, Model, Priors, Product
@@ -29,8 +29,11 @@ CURVATURE, RESIDUAL, NUGGET = (-2.0, 2.0), (0.0, 2.5), (-9.0, 4.0)
 RELEVANCE, PRECISION, ROUGHNESS = (-2.0, 2.3), (0.0, 2.5), (0.0, 2.0)
 STATED_NOISE = (-4.0, 2.5)  # the nugget of a simulator that is said to be stochastic
 _CURVATURE, _RESIDUAL, _NUGGET, _ROUGHNESS, _FIRST_RELEVANCE = range(5)
-_FEW_RUNS, _SEARCHED_RUNS, _MANY_RUNS = 60, 250, 500
-_LARGE_NUGGET = 0.005
+_FEW_RUNS = 60  # with no more, the search is restarted
+_SEARCHED_RUNS = 250  # on which a level with many more is first searched
+_MANY_RUNS, _MOSTLY_NOISE = 500, 0.75  # and a share of the variance with which each is predicted
+_FEWEST_FOR_A_VARYING_NUGGET = 30
+_LARGE_NUGGET = 0.005  # of the output's variance: it may be wiggles that were taken for noise
 _CLEAR_NUGGET = 2.0  # in log density, which chance alone gives about one time in forty
 _SCARCE = 20.0  # in log density, for each hyperparameter per run
 _TEMPERING = 0.6  # 0.5 counts each value of an input once, which still leaves some sds vast
@@ -55,11 +58,14 @@ def fit_base_level(
         rival = refit(promising.model, promising)
         fit = rival if rival.misfit < fit.misfit - CLEAR_GAIN else fit
     # Under many runs and much noise, the family costs time to choose and makes no difference.
-    if judgements.correlation is None and (len(runs) < _MANY_RUNS or _noise_share(fit) < 0.75):
+    if judgements.correlation is None and (
+        len(runs) < _MANY_RUNS or _noise_share(fit) < _MOSTLY_NOISE
+    ):
         fit = _best_correlation(fit, structure, bool(planes))
     fit = _without_needless_nugget(fit) if stochastic.measured else fit
     fit, nugget = _with_varying_nugget(fit, runs)
 
+    # With few runs the hyperparameters may be overfitted, so each fold refits them.
     few = len(runs) < 200 + 20 * len(structure.active)
     if planes:
         validation = CrossValidation.by_planes(fit, runs, few, planes, structure)
@@ -146,7 +152,7 @@ def _model(runs: Runs, known: Array, structure: Structure, interacting: Collecti
 def _searched_rows(count: int, structure: Structure) -> Array:
     """Those of a level's runs on which its hyperparameters are first sought."""
     searched = max(_SEARCHED_RUNS, 10 * len(structure.active))
-    return np.linspace(0, count - 1, searched if count > 1.5 * searched else count).astype(int)
+    return evenly(count, searched if count > 1.5 * searched else count)
 
 
 def quick_fit(runs: Runs, known: Array, structure: Structure) -> Fit:
@@ -249,7 +255,9 @@ def _with_varying_nugget(fit: Fit, runs: Runs) -> tuple[Fit, Noise]:
     model, parameters = fit.model, fit.parameters
     constant = Noise(float(np.exp(parameters[_NUGGET])))
     errors, variance, noise = leave_one_out(model, parameters)
-    if len(runs) < 30 or constant.variance < 0.1 * np.mean(variance + noise):
+    if len(runs) < _FEWEST_FOR_A_VARYING_NUGGET or constant.variance < 0.1 * np.mean(
+        variance + noise
+    ):
         return fit, constant
 
     predictors = noise_predictors(runs.x, runs.y - errors)

@@ -1,5 +1,7 @@
 """Whether an emulator is good enough to cut with, and how heavy its errors' tails are."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.special import bdtrc
 
@@ -9,18 +11,32 @@ from nroy.emulators.gp.planes import runs_per_value
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation
 
-_MOST_INFLATION = 100.0
-_USUAL_MISSES = 0.03
+AMPLE = 20
+"""With this many runs, a level's own cross-validation stands for those below it."""
+TAMED = -4, 4
+"""Standardised errors are held within this, so that no one run decides a correlation."""
+
+_MOST_INFLATION = 100.0  # of the variance, beyond which the fit is no guide to its own errors
+_USUAL_MISSES = 0.03  # the share of the runs outside 3 sd that a sound emulator may have
+_BY_CHANCE = 0.01  # an emulator is set aside if its misses are less probable than this
 _UNRESOLVED = 0.3, 0.6  # cross-validation RMSEs over the output's sd, between which a floor sets in
-_PER_HYPERPARAMETER = 3.0
-_TESTING_A_LINK = 12, 20  # runs: too few to show its errors' tails, and ample
+_PER_HYPERPARAMETER = 3.0  # the margin is 1 + this p / n, for p hyperparameters and n runs
+_SHARED_HYPERPARAMETERS = 4  # the curvature, the residual, the nugget and the roughness
+_TESTING_A_LINK = 12, AMPLE  # runs: too few to show its errors' tails, and enough
+_LEAST_SHRINKAGE = 0.02  # so that a correlation is never singular
+
+
+def bearing_on(runs: Mapping[int, int], level: int) -> list[int]:
+    """Given each tested level's runs: those up to `level`, from the highest that has AMPLE."""
+    tested = [k for k in runs if k <= level]
+    first = max((k for k in tested if runs[k] >= AMPLE), default=0)
+    return [k for k in tested if k >= first]
 
 
 def _informative(emulator: OutputEmulator, level: int) -> list[tuple[Stage, CrossValidation]]:
-    """The validated stages up to `level`, from the highest that has runs enough to show a tail."""
-    stages = [(s, s.validation) for k, s in emulator.stages.items() if k <= level and s.validation]
-    ample = [index for index, (stage, _) in enumerate(stages) if len(stage.y) >= 20]
-    return stages[max(ample, default=0) :]
+    """The stages whose cross-validation bears on `level`."""
+    tested = {k: (s, s.validation) for k, s in emulator.stages.items() if s.validation}
+    return [tested[k] for k in bearing_on({k: len(s.y) for k, (s, _) in tested.items()}, level)]
 
 
 def objection(emulator: OutputEmulator, level: int) -> str | None:
@@ -37,7 +53,7 @@ def failed_check(errors: Array, inflation: float) -> str | None:
         times = np.sqrt(inflation)
         return f"its cross-validation errors are {times:.0f} times what its variance allows"
     misses = int((np.abs(errors) > 3 * np.sqrt(inflation)).sum())
-    if misses and bdtrc(misses - 1, len(errors), _USUAL_MISSES) < 0.01:
+    if misses and bdtrc(misses - 1, len(errors), _USUAL_MISSES) < _BY_CHANCE:
         return f"{misses} of {len(errors)} cross-validated runs lie outside 3 sd"
     return None
 
@@ -59,7 +75,8 @@ def margin(emulator: OutputEmulator, runs: int = 0) -> float:
     """
     base = emulator.stages[emulator.cheapest]
     inputs = np.array([emulator.inputs_shown, len(np.unique(emulator.inputs))])
-    hyperparameters = 4 + (2 + base.kernel.odds.any()) * inputs
+    per_input = 2 + base.kernel.odds.any()  # a relevance, a precision, and any odds
+    hyperparameters = _SHARED_HYPERPARAMETERS + per_input * inputs
     shown, every = np.minimum(hyperparameters / max(runs or len(base.y), 1), 1.0)
     scarcity = shown + (every - shown) * every
     repeats = runs_per_value(base.x) if emulator.unidentified else 1.0
@@ -93,7 +110,7 @@ def least_variance(emulator: OutputEmulator, level: int) -> float:
     stage = emulator.stages[level]
     held = stage.validation
     explained = stage.inactive.slopes is not None or stage.stochastic.variance > 0
-    if held is None or len(stage.y) < 20 or explained or emulator.scaling.anchored:
+    if held is None or len(stage.y) < AMPLE or explained or emulator.scaling.anchored:
         return 0.0
     return unresolved_variance(held.errors[held.checked], stage.y, emulator.scaling.y_scale)
 
@@ -115,7 +132,7 @@ def standardised_errors(emulators: list[OutputEmulator], runs: int, level: int) 
     errors = np.zeros((runs, len(emulators)))
     for column, emulator in enumerate(emulators):
         for stage, held in _informative(emulator, level):
-            errors[held.source, column] = np.clip(held.standardised / stage.inflation**0.5, -4, 4)
+            errors[held.source, column] = np.clip(held.standardised / stage.inflation**0.5, *TAMED)
     return errors
 
 
@@ -126,5 +143,6 @@ def shrunk_correlation(errors: Array) -> Array:
     apart = ~np.eye(errors.shape[1], dtype=bool)
     count = max(1, int(errors.any(axis=1).sum()))
     uncertainty = (errors.T**2 @ errors**2 - correlation**2 / count)[apart].sum()
-    shrinkage = np.clip(uncertainty / max((correlation[apart] ** 2).sum(), 1e-300), 0.02, 1.0)
+    size = max((correlation[apart] ** 2).sum(), 1e-300)
+    shrinkage = np.clip(uncertainty / size, _LEAST_SHRINKAGE, 1.0)
     return np.where(apart, (1 - shrinkage) * correlation, 1.0)

@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 from scipy.special import log_ndtr
 
-from nroy.arrays import Array, row_groups
+from nroy.arrays import Array, evenly, row_groups
 from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.correlations import MATERN
-from nroy.emulators.gp.features import Features, Scaling
+from nroy.emulators.gp.features import FEATURE_SD, UNIFORM_SD, Features, Scaling
 from nroy.emulators.gp.hyperparameters import ZERO, Model, Priors, Product
 from nroy.emulators.gp.kernel import ONE, as_features
 from nroy.emulators.gp.noise import Noise
@@ -25,8 +25,9 @@ from nroy.emulators.transforms import Transform
 # The mean and sd of each natural logarithm. The link's own noise has variance 1, so a large
 # amplitude means a sharp boundary, and a small one labels that fall at random.
 _AMPLITUDE, _RELEVANCE, _CURVATURE, _RESIDUAL = (4.0, 3.0), (0.0, 1.5), (-2.5, 1.0), (-2.5, 1.0)
-_ROUNDS, _SWEEPS, _DAMPING = 8, 6, 0.7
-_MOST_RUNS = 600
+_ROUNDS, _SWEEPS = 8, 6  # of refitting the hyperparameters, and of updating the sites in each
+_DAMPING = 0.7  # the share of an update that is made, since all the sites move at once
+_MOST_RUNS = 600  # since each sweep factorises a matrix of this size
 _CLEARLY, _PER_INPUT = 2.0, 0.4  # in log probability; each input is a way to fit by chance
 _FLAT = 1e-7  # the least precision of a site
 
@@ -54,7 +55,7 @@ class Classifier:
         cls, x: Array, labels: Array, inputs: Array, rows: Array, counts: Array | float
     ) -> Self:
         spread = x.std(axis=0)
-        features = Features(x.mean(axis=0), 0.5 / np.where(spread > 0, spread, 12**-0.5))
+        features = Features(x.mean(axis=0), FEATURE_SD / np.where(spread > 0, spread, UNIFORM_SD))
         x, signs = features(x[rows]), np.where(labels[rows], 1.0, -1.0)
         model = _model(x, inputs)
         sites = np.full(len(x), _FLAT), np.zeros(len(x))
@@ -99,9 +100,7 @@ def _thinned(x: Array, labels: Array) -> Array:
     """Evenly, and in the classes' own proportions."""
     if len(x) <= _MOST_RUNS:
         return np.arange(len(x))
-    return np.unique(
-        np.argsort(labels, kind="stable")[np.linspace(0, len(x) - 1, _MOST_RUNS).astype(int)]
-    )
+    return np.unique(np.argsort(labels, kind="stable")[evenly(len(x), _MOST_RUNS)])
 
 
 def _model(x: Array, inputs: Array) -> Model:

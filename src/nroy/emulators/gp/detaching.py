@@ -13,6 +13,7 @@ from nroy.emulators.gp.structure import Structure
 
 FEWEST_RUNS = 6
 _PLAINLY_USEFUL = 0.7  # a correlation between the levels at which there is nothing to try
+_HARDLY_WORSE = 1.25  # the ratio of cross-validation errors
 
 
 def detached_if_better(linked: Stage, step: Step) -> Stage:
@@ -25,8 +26,8 @@ def detached_if_better(linked: Stage, step: Step) -> Stage:
     if scale < 1e-9 * abs(centre) or together >= _PLAINLY_USEFUL * scale * cheap.std():
         return linked
     alone = replace(fitted_alone(runs, step.structure), below=below)
-    better = log_evidence(alone) > log_evidence(linked) and alone.error < 1.25 * linked.error
-    return alone if better else linked
+    likelier = log_evidence(alone) > log_evidence(linked)
+    return alone if likelier and alone.error < _HARDLY_WORSE * linked.error else linked
 
 
 def fitted_alone(runs: Runs, structure: Structure) -> Stage:

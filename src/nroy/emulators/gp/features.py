@@ -7,6 +7,11 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.gp.edges import edge_columns
 
+FEATURE_SD = 0.5
+"""Each feature is stretched to this sd over the runs, for which all the priors are stated."""
+UNIFORM_SD = 12**-0.5
+"""Of a unit coordinate. It stands in where the runs do not vary an input."""
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -29,7 +34,7 @@ class Features:
         return replace(
             self,
             centre=np.append(self.centre, columns.mean(axis=0)),
-            stretch=np.append(self.stretch, 0.5 / columns.std(axis=0)),
+            stretch=np.append(self.stretch, FEATURE_SD / columns.std(axis=0)),
             edges=edges,
         )
 

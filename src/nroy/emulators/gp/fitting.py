@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nroy.arrays import Array
+from nroy.arrays import Array, evenly
 from nroy.emulators.gp.averaging import are_enough, pseudo_values, replicate_means
 from nroy.emulators.gp.base_level import fit_base_level, unfitted
 from nroy.emulators.gp.detaching import FEWEST_RUNS as FEWEST_ALONE
 from nroy.emulators.gp.detaching import log_evidence
 from nroy.emulators.gp.edges import find_edges
-from nroy.emulators.gp.features import Features, Scaling
+from nroy.emulators.gp.features import FEATURE_SD, UNIFORM_SD, Features, Scaling
 from nroy.emulators.gp.hyperparameters import Fit
 from nroy.emulators.gp.judgements import Judgements, Link
 from nroy.emulators.gp.link_model import Step
@@ -31,7 +31,12 @@ from nroy.emulators.prediction import is_constant
 from nroy.emulators.transforms import NONE, TRANSFORMS, Transform
 
 FEWEST_RUNS = 3
-_RUNS_FOR_A_SCALE = 100
+"""At one level, for it to carry an emulator."""
+_RUNS_FOR_A_SCALE, _PER_INPUT = 100, 8  # that choose a scale: so many, or more with many inputs
+_WORTH_EDGES = 0.02  # the error, over the output's sd, above which sharp edges are looked for
+_EDGES_LEAVE = 0.95  # the share of that error which they may leave, and be kept
+_CATEGORY_STRETCH = 0.5  # of a column of zeros and ones, however rare its choice
+_MOST_BORROWED = 0.9  # the share of a change that the levels with no runs below it may take
 MOST_RUNS = 2000
 """A level with more takes its hyperparameters from this many, and has at most as many knots."""
 
@@ -117,14 +122,14 @@ def _fit_on(training: Training, transform: Transform, start: Fit | None) -> Outp
     planes, structure = _layout(training, base, structure)
     hidden = unidentified(base.x, base.y, planes, structure) if planes else None
     stage = fit_base_level(base, structure, start, planes)
-    if stage.error > 0.02 and len(edges := _edges(training, base)):
+    if stage.error > _WORTH_EDGES and len(edges := _edges(training, base)):
         features = scaling.features.with_edges(edges, training.x[np.isfinite(y)])
         wider = replace(scaling, features=features)
         groups = np.append(inputs, inputs.max() + 1 + np.arange(len(edges)))
         edged = replace(structure, inputs=groups, stretch=wider.features.stretch)
         base = _runs(training, y, variance, wider, cheapest)
         rival = fit_base_level(base, edged, planes=Planes.of(base.x, planes.ranks))
-        if rival.error < 0.95 * stage.error:
+        if rival.error < _EDGES_LEAVE * stage.error:
             scaling, structure, stage = wider, edged, rival
             inputs = np.append(inputs, inputs[edges[:, 0].astype(int)])
 
@@ -146,7 +151,7 @@ def _fit_on(training: Training, transform: Transform, start: Fit | None) -> Outp
             stage = _constrained(_bridged(completed(stage, k), k - last - 1), training, scaling)
         elif any(link.stated) or not any(len(runs[above]) for above in levels if above > k):
             for gap in range(last + 1, k + 1):
-                shrink = _shrink(training.links[gap - 1], training.links[gap])
+                shrink = training.links[gap].shrink_from(training.links[gap - 1])
                 stage = unrun_link(stage, replace(step, shrink=shrink))
         else:
             continue
@@ -188,7 +193,7 @@ def choose_transform(training: Training) -> tuple[Transform, Fit | None]:
     unknown = np.zeros(len(rows))
     runs = pool(scaling.features(training.x[rows]), scaled[rows], unknown, unknown, rows)
     runs = replace(runs, y=y[runs.source])[
-        _spaced(len(runs), max(_RUNS_FOR_A_SCALE, 8 * len(structure.active)))
+        evenly(len(runs), max(_RUNS_FOR_A_SCALE, _PER_INPUT * len(structure.active)))
     ]
     structure = _layout(training, runs, structure)[1]
     must_take = np.append(y[np.isfinite(y)], training.observed)
@@ -210,17 +215,13 @@ def _step(
     """`below` are the levels that are fitted so far."""
     link, absent = training.links[level], training.absent_at(level)
     new = tuple(sorted(set.intersection(*({*training.absent_at(k)} for k in below)) - {*absent}))
-    shrink, own = _shrink(training.links[below[-1]], link), replace(structure, absent=absent)
+    shrink, own = link.shrink_from(training.links[below[-1]]), replace(structure, absent=absent)
     return Step(runs, link, shrink, own, LowerLink() if new else lower, new)
 
 
 def _layout(training: Training, runs: Runs, structure: Structure) -> tuple[Planes, Structure]:
     planes = Planes.of(runs.x, structure.continuous_columns(training.discrete))
     return planes, replace(structure, repeats=planes.repeats(runs.x))
-
-
-def _spaced(count: int, most: int) -> Array:
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
 def _transformed(training: Training, transform: Transform) -> tuple[Array, Array]:
@@ -257,13 +258,13 @@ def _scaling(training: Training, y: Array, cheapest: int) -> Scaling:
     width = len(training.inputs) + training.judgements.basis
     x = np.unique(training.x[np.isfinite(y), :width], axis=0)
     varied = np.ptp(x, axis=0) > 0
-    stretch = 0.5 / np.where(varied, x.std(axis=0), 12**-0.5)
+    stretch = FEATURE_SD / np.where(varied, x.std(axis=0), UNIFORM_SD)
     for i in {i for absent in training.absent for i in absent}:
         having = np.array([i not in absent for absent in training.absent])[training.level]
         for column in np.flatnonzero(training.inputs == i):
             own = np.unique(training.x[np.isfinite(y) & having, column])
-            stretch[column] = 0.5 / (own.std() if len(own) >= FEWEST_ALONE else 12**-0.5)
-    stretch[np.flatnonzero(np.bincount(training.inputs)[training.inputs] > 1)] = 0.5
+            stretch[column] = FEATURE_SD / (own.std() if len(own) >= FEWEST_ALONE else UNIFORM_SD)
+    stretch[np.flatnonzero(np.bincount(training.inputs)[training.inputs] > 1)] = _CATEGORY_STRETCH
     rows = np.isfinite(y) & (training.level == cheapest)
     values = np.unique(np.column_stack([training.x[rows], y[rows]]), axis=0)[:, -1]
     constant = is_constant(values)
@@ -318,10 +319,6 @@ def _spread(runs: Runs) -> Runs:
     return runs[np.sort(chosen)]
 
 
-def _shrink(below: Link, above: Link) -> float:
-    return below.size / above.size if below.size and above.size else 1.0
-
-
 def _bridged(stage: Stage, gaps: int) -> Stage:
     """Put levels with no runs under `stage`. They share out its change, so it stays as fitted."""
     if not gaps:
@@ -330,7 +327,7 @@ def _bridged(stage: Stage, gaps: int) -> Stage:
     assert below is not None
     widening = float(np.sqrt(below.inflation))
     gain = stage.gain / widening
-    share = min(1.0, 0.9 / max(gain**2, 1e-12))
+    share = min(1.0, _MOST_BORROWED / max(gain**2, 1e-12))
     for _ in range(gaps):
         below = Stage(
             below=below,

@@ -40,6 +40,10 @@ class Link:
     size: float | None = None
     shrunk: bool = False  # whether a linear change stays shrunk while no run is left to test it
 
+    def shrink_from(self, below: "Link") -> float:
+        """The factor on stochastic variance that the two levels' sizes imply."""
+        return below.size / self.size if below.size and self.size else 1.0
+
     @property
     def stated(self) -> tuple[bool, bool, bool]:
         return self.a_sd is not None, self.b_sd is not None, self.gamma is not None

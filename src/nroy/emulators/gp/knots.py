@@ -24,7 +24,7 @@ from nroy.emulators.gp.adjustment import JITTER, Adjustment, factorise
 if TYPE_CHECKING:
     from nroy.emulators.gp.stage import Stage
 
-_TILE = 1024
+_TILE = 1024  # runs at a time
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,7 +63,7 @@ def averaged(
 
 def _probes(below: Stage, x: Array, scale: float) -> Probes:
     """Points near the cheapest level's runs, for a level whose own runs are at x."""
-    cheap = (*below.chain, below)[0].x
+    cheap = below.cheapest.x
     rows = np.linspace(0, len(cheap) - 1, _PROBES).astype(int)
     points = cheap[rows] + _OFF_RUN * (cheap[rows - len(cheap) // 2] - cheap[rows])
     sites, mean = below.locate(np.vstack([x, points]))

@@ -21,9 +21,11 @@ from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.structure import MOST_INTERACTING, Structure
 
 _INTERACTING = 1e3  # the odds of the mean below, in a nonlinear link
-_ENOUGH_FOR_NEW = 6  # runs
+_ENOUGH_FOR_NEW = 6  # runs, to show how much a new input does
 _UNSHOWN = 8.0  # with which a new input's linear term has a quarter of the variance
-_NEW_PRECISION = 0.22  # in place of the cheapest level's, for an input that it does not have
+# A change's precision is the geometric mean of the usual one and the cheapest level's, which counts
+# as no less than the least. An input that the cheapest level lacks has the usual one.
+_USUAL_PRECISION, _LEAST_PRECISION = 0.22, 0.02
 _Terms: TypeAlias = list[tuple[tuple[int, int], Product]]
 
 
@@ -68,7 +70,7 @@ def inherit(below: Stage, runs: Runs, stochastic: Noise) -> Below:
         noise = covariance.diagonal() + inactive + below.stochastic.at(runs.x, mean)
         raw = max(runs.y.var() / (mean.var() + noise.mean()), 1e-12)
         ratio = raw ** ((len(runs) - 2) / len(runs))
-    terms = (*below.chain, below)[0].kernel.terms
+    terms = below.cheapest.kernel.terms
     expected, variance = below.coefficient_moments(terms)
     guide = mean + (np.mean(runs.y - mean) if len(runs) else 0.0)
     return Below(
@@ -137,7 +139,7 @@ def _family(below: Below, step: Step) -> tuple[Correlation, list[Product]]:
 
     Stated sizes are relative to that level's residual, so with them its odds stay.
     """
-    kernel, link = (*below.stage.chain, below.stage)[0].kernel, step.link
+    kernel, link = below.stage.cheapest.kernel, step.link
     if kernel.correlation == ANOVA and (link.length is not None or link.gamma is not None):
         return ANOVA, [(odds, ()) for odds in (*kernel.odds[:BELOW], _INTERACTING, 0.0)]
     simpler = {ROUGH: MATERN, ANOVA: GAUSSIAN}.get(kernel.correlation, kernel.correlation)
@@ -194,9 +196,7 @@ def _new_terms(below: Below, step: Step, named: LinkPriors) -> _Terms:
     if not (new := [i for i in structure.active if i in step.new]):
         return []
     size, curvature = below.variance_ratio, named.add("new curvature")
-    if (
-        0 < len(step.runs) < _ENOUGH_FOR_NEW
-    ):  # too few to show its size, so any surprise may be its doing
+    if 0 < len(step.runs) < _ENOUGH_FOR_NEW:  # so any surprise may be its doing
         size = _UNSHOWN * max(size, float(np.mean((step.runs.y - below.mean) ** 2)))
     relevance = {i: named.add("new relevance", of=i) for i in new}
     relevance |= {i: named.add("new interaction", of=i) for i in structure.active if i not in new}
@@ -219,11 +219,12 @@ def _precisions(below: Below, step: Step, named: LinkPriors) -> list[Product]:
     roughness = named.add("roughness")
     own = {i: named.add("precision", of=i) for i in structure.active}
     for column, i in structure.columns():
-        precision = _NEW_PRECISION if i in step.new else float(cheapest[column])
+        precision = _USUAL_PRECISION if i in step.new else float(cheapest[column])
         if link.length is not None or link.gamma is not None:
             precisions[column] = (precision / (link.length or 1.0) ** 2, ())
         elif structure.stated_precision(column) is not None:
             precisions[column] = (precision, ())
         else:
-            precisions[column] = (np.sqrt(0.22 * max(precision, 0.02)), [roughness, own[i]])
+            mean = np.sqrt(_USUAL_PRECISION * max(precision, _LEAST_PRECISION))
+            precisions[column] = (mean, [roughness, own[i]])
     return precisions

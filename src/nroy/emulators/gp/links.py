@@ -19,6 +19,9 @@ from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation, log_score, tail_factor
 
 _FEWEST_FOR_NONLINEAR = 10
+_CLEARLY = 1.0  # in log density, for a nonlinear link to be preferred
+_FEWEST_TESTED = 3  # runs, that can be cross-validated
+_REFITTED = range(15, 200)  # runs with which each fold refits the hyperparameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +45,8 @@ def fit_link(below: Stage, step: Step) -> tuple[Stage, LowerLink]:
         parameters, scale = found.unshrunk, _slope(fit.model, found.unshrunk)
         fit = replace(fit, model=link_model(inherited, step, scale, fit.nonlinear)[0], scale=scale)
     validation = None
-    if len(runs) >= 3:
-        refit = 15 <= len(runs) < 200
+    if len(runs) >= _FEWEST_TESTED:
+        refit = len(runs) in _REFITTED
         validation = CrossValidation.of(
             Fit(fit.model, parameters, 0.0, fit.covariance), runs, refit
         )
@@ -113,7 +116,7 @@ def _best_fit(below: Below, step: Step) -> _LinkFit:
         return fit
     rival = _fit(below, step, nonlinear=True)
     gain = log_score(rival.model, rival.parameters) - log_score(fit.model, fit.parameters)
-    return rival if gain > 1 else fit
+    return rival if gain > _CLEARLY else fit
 
 
 def _fit(below: Below, step: Step, nonlinear: bool) -> _LinkFit:
@@ -139,6 +142,7 @@ def _slope(model: Model, parameters: Array) -> float:
     """
     kernel = model.kernel(parameters)
     adjustment = Adjustment(factorise(model.variance(parameters)))
+    # The feature is half the mean below, so the two sides are 0.2 of that mean apart.
     step = np.zeros(model.features.shape[1])
     step[BELOW] = 0.05
     up, down = model.features + step, model.features - step

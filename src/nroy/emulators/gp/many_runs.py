@@ -13,8 +13,8 @@ from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation
 
 _CANDIDATES = 3  # for each knot that there may be
-_ROUNDS = 16
-_SLIGHT = 0.03
+_ROUNDS = 16  # of drawing knots, each from what those before it leave
+_SLIGHT = 0.03  # the variance that the knots may miss, over the noise that they leave
 
 
 def with_every_run(fitted: Stage, runs: Runs, planes: bool = False) -> Stage:

@@ -29,11 +29,9 @@ def most_probable(linked: Stage, step: Step) -> Stage:
 def _guided(linked: Stage, step: Step) -> Stage:
     runs, below, structure = step.runs, linked.below, step.structure
     assert below is not None
-    column, guide, stated = (
-        len(structure.inputs),
-        int(structure.inputs.max()) + 1,
-        structure.judgements,
-    )
+    column = len(structure.inputs)
+    guide = int(structure.inputs.max()) + 1
+    stated = structure.judgements
     wider = replace(
         structure,
         inputs=np.append(structure.inputs, guide),

@@ -10,6 +10,8 @@ from nroy.emulators.gp.kernel import Kernel, as_features
 
 STATED_DEGREES = 20.0
 """A stated sd counts as much as one measured with this many degrees of freedom."""
+FEWEST_FOR_SLOPES = 8
+"""Points with a measured variance, that can show how it changes."""
 _TILE = 512
 
 
@@ -93,7 +95,7 @@ def measured_noise(x: Array, mean: Array, variances: Array, degrees: Array, prio
     pooled = float(np.average(variances, weights=degrees))
     if pooled == 0:
         return Noise(0.0)
-    if len(x) < 8:
+    if len(x) < FEWEST_FOR_SLOPES:
         if prior.variance == 0:
             return Noise(pooled)
         ratios = variances / prior.at(x, mean)

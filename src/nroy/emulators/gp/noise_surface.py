@@ -22,6 +22,7 @@ _AMPLITUDE, _PRECISION, _DISPERSION = (0.0, 1.5), (-1.0, 2.0), (0.0, 0.7)
 _ROUNDS, _LONGEST_STEP = 8, 1.5
 _WILD = 9.0  # a ratio of variances, beyond which its pull grows only as its logarithm
 _CLEARLY = 3.0  # in log density
+_GOLDEN = 0.618034  # its multiples, less their whole parts, spread evenly however many are taken
 
 
 def bent(plane: Noise, x: Array, mean: Array, variances: Array, degrees: Array) -> Noise:
@@ -32,7 +33,7 @@ def bent(plane: Noise, x: Array, mean: Array, variances: Array, degrees: Array) 
     rows = np.flatnonzero(degrees > 0)
     if plane.slopes is None or len(rows) < _FEWEST_POINTS:
         return plane
-    spaced = np.argsort(np.arange(len(rows)) * 0.618034 % 1)
+    spaced = np.argsort(np.arange(len(rows)) * _GOLDEN % 1)
     rows = rows[spaced[np.argsort(-degrees[rows[spaced]], kind="stable")][:_MOST_POINTS]]
     x, mean, degrees = x[rows], mean[rows], degrees[rows]
     ratios = variances[rows] / plane.at(x, mean)

@@ -29,11 +29,19 @@ _STAGE = Fields(
 )
 
 
+def transform_record(transform: Transform) -> dict[str, Any]:
+    return transform._asdict() | {"kind": KINDS[transform.kind]}
+
+
+def read_transform(record: Mapping[str, Any]) -> Transform:
+    return Transform(KINDS.index(record["kind"]), record["unit"], record.get("learned", False))
+
+
 def to_record(emulator: OutputEmulator) -> dict[str, Any]:
     return {
         "features": _FEATURES.of(emulator.scaling.features),
         "scaling": _SCALING.of(emulator.scaling),
-        "transform": emulator.transform._asdict() | {"kind": KINDS[emulator.transform.kind]},
+        "transform": transform_record(emulator.transform),
         "cheapest": emulator.cheapest,
         "inputs": emulator.inputs,
         "unidentified": emulator.unidentified and _UNIDENTIFIED.of(emulator.unidentified),
@@ -74,13 +82,10 @@ def from_record(record: Mapping[str, Any]) -> OutputEmulator:
         stage = _stage(level, stage)
     features = Features(**_FEATURES.read(record["features"]))
     scaling = Scaling(features, **_SCALING.read(record["scaling"]))
-    transform = Transform(
-        **record["transform"] | {"kind": KINDS.index(record["transform"]["kind"])}
-    )
     hidden = record["unidentified"] and Unidentified(**_UNIDENTIFIED.read(record["unidentified"]))
     return OutputEmulator(
         scaling,
-        transform,
+        read_transform(record["transform"]),
         record["cheapest"],
         stage,
         record["inputs"],

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from nroy.arrays import Array
-from nroy.emulators.gp.noise import STATED_DEGREES, Noise, measured_noise
+from nroy.emulators.gp.noise import FEWEST_FOR_SLOPES, STATED_DEGREES, Noise, measured_noise
 from nroy.emulators.gp.noise_surface import bent
 
 FEWEST_CHECKED = 20
@@ -38,7 +38,8 @@ class Runs:
         variances = np.where(stated, self.stated, self.scatter)
         degrees = np.where(stated, STATED_DEGREES, self.count - 1.0)
         noise = measured_noise(self.x, mean, variances, degrees, prior)
-        if not self.replicates_differ or noise.slopes is None or (degrees > 0).sum() < 8:
+        few = (degrees > 0).sum() < FEWEST_FOR_SLOPES
+        if few or not self.replicates_differ or noise.slopes is None:
             return noise
         noise = bent(noise, self.x, mean, variances, degrees)
         enough = degrees.sum() >= _DEGREES_PER_SLOPE * (2 + self.x.shape[1])

@@ -19,13 +19,14 @@ from nroy.emulators.gp.validation import leave_one_out
 from nroy.emulators.student import Student
 from nroy.emulators.transforms import ASINH, LOG, NONE, SQRT, Transform
 
-_FEWEST_VALUES = 8
+_FEWEST_VALUES = 8  # distinct ones, that can choose a scale
 _CLEARLY, _PER_RUN = 3.0, 0.03  # the gain in log density for which the user's own units are left
 _HOPELESS = 8.0  # a loss in log density, after which still stronger scales are not tried
 _NARROW = 3.0  # a ratio of values within which the scales between none and log hardly differ
 _SMALL_RANGE, _LOWER = 10.0, 0.8  # within this ratio, errors must also fall to this share
-_TRIMMED = 0.95
-_SQUARABLE = 1e100
+_TRIMMED = 0.95  # the quantile of the runs' gains, beyond which none counts for more
+_SQUARABLE = 1e100  # the largest value whose variances surely stay finite
+_WIDEST = 1e6  # the ratio of values that a stand-in for the log treats as the log does
 _RESOLVABLE = 1e-12  # of the largest value: a finer resolution is lost in rounding
 
 
@@ -35,15 +36,21 @@ def plain(y: Array) -> Transform:
     return Transform(NONE, largest if largest > _SQUARABLE else 1.0)
 
 
+def nearly_log(values: Array) -> Transform:
+    """The nearest thing to the logarithm that can take zeros and negative values."""
+    sizes = np.abs(values[values != 0])
+    return Transform(ASINH, float(max(sizes.min(), sizes.max() / _WIDEST)), learned=True)
+
+
 def candidates(y: Array, must_take: Array) -> list[Transform]:
     """From the mildest to the strongest. Each takes every value in `must_take`."""
     sizes = np.abs(y[y != 0])
     least, most = float(sizes.min()), float(sizes.max())
     units = [unit for unit in (most / 10, most / 100, most / 1e4) if unit > 3 * least]
-    rungs = [Transform(SQRT)] * (most > _NARROW * least or not y.all())
+    rungs = [Transform(SQRT)] if most > _NARROW * least or not y.all() else []
     rungs += [Transform(ASINH, unit) for unit in units]
     log = Transform(LOG)
-    rungs.append(log if log.takes(must_take).all() else Transform(ASINH, max(least, most / 1e6)))
+    rungs.append(log if log.takes(must_take).all() else nearly_log(y))
     return [rung._replace(learned=True) for rung in rungs if rung.takes(must_take).all()]
 
 
@@ -58,7 +65,8 @@ def learn_scale(
     if len(np.unique(y)) < _FEWEST_VALUES:
         return own, None
     fit = quick_fit(replace(runs, y=_standard(own, y)[0]), np.zeros(len(y)), structure)
-    resolution *= resolution > _RESOLVABLE * np.abs(y).max()
+    if resolution <= _RESOLVABLE * np.abs(y).max():
+        resolution = 0.0
     clearly = max(_CLEARLY, _PER_RUN * len(y))
     rungs = [_Rung.fitted(own, fit, y, resolution)]
     for transform in candidates(y, must_take):
@@ -84,7 +92,7 @@ def learn_scale(
 
 @dataclass(frozen=True, eq=False)
 class _Rung:
-    """A scale, with each run as predicted on it from the others."""
+    """One of the scales, mild to strong, with each run as predicted on it from the others."""
 
     transform: Transform
     fit: Fit

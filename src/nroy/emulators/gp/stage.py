@@ -72,8 +72,13 @@ class Stage:
         """Every stage below this one, cheapest first."""
         return (*self.below.chain, self.below) if self.below else ()
 
+    @property
+    def cheapest(self) -> "Stage":
+        return self.chain[0] if self.chain else self
+
     @cached_property
     def gains(self) -> tuple[float, ...]:
+        """The weight that each stage's change has at this level, cheapest first."""
         return (*(self.gain * gain for gain in (self.below.gains if self.below else ())), 1.0)
 
     @property

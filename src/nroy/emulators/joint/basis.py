@@ -10,14 +10,14 @@ from typing import Self
 
 import numpy as np
 
-from nroy.arrays import Array
+from nroy.arrays import Array, evenly
 
 FEWEST_RUNS = 6
 """At one level, to tell its noise from its signal."""
 MOST_COMPONENTS = 32
 _PILOT_RUNS, _RIDGES = 300, (1e-3, 0.03, 0.3, 3.0)
 _LEAST_NOISE = 1e-4  # of a point's variance, so that no point outweighs all the others
-_FILLINGS = 24
+_FILLINGS = 24  # rounds of refitting the values that are missing or doubtful
 _SHOWS = 0.2  # of its usual freedom from the fit, for a residual to count
 _UNINFORMED = 25.0  # a score whose error variance is this many times the scores' own is dropped
 
@@ -167,7 +167,7 @@ def _noise(x: Array, values: Values, evening: float) -> Array:
     found = {}
     for k in (k for k in values.levels if (level == k).sum() >= FEWEST_RUNS):
         rows = np.flatnonzero(level == k)
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _PILOT_RUNS)).astype(int)]
+        rows = rows[evenly(len(rows), _PILOT_RUNS)]
         error = _pilot_error(x[rows], y[rows])
         if stated is not None:
             error = np.fmax(error - mean_of(stated[rows]), 0.05 * error)

@@ -9,10 +9,11 @@ import numpy as np
 from nroy.arrays import Array
 from nroy.emulators.gp import checks
 from nroy.emulators.gp.output import OutputEmulator
-from nroy.emulators.joint.fitting import AMPLE, Tested, cross_validated, informative
+from nroy.emulators.gp.records import read_transform, transform_record
+from nroy.emulators.joint.fitting import Tested, cross_validated, informative
 from nroy.emulators.joint.model import JointModel
 from nroy.emulators.student import Student
-from nroy.emulators.transforms import KINDS, Transform
+from nroy.emulators.transforms import Transform
 from nroy.records import Fields
 
 _SHARES = np.array([0.0, 0.5, 1.0])
@@ -22,7 +23,7 @@ _OPTIMISM = np.array([0.0, 0.5, 1.0])
 _OTHER_POINTS = 3.0  # how many points' worth the evidence of the rest of the curve counts for
 _MOST_COUNTED = 40  # runs of one level, so that many cheap ones do not drown the dear ones
 _INDEPENDENT = 0.1  # the share of a modelled variance that is taken as each point's own
-_NEIGHBOURS = 5
+_NEIGHBOURS = 5  # points on each side, whose errors are pooled under stated noise
 _TESTED = Fields("rows", "checked", "y", "errors", "variance", "noise_share")
 _CURVE = Fields("names", "shares", "score_variances", "own_variances")
 
@@ -124,7 +125,7 @@ class Curve:
     def standardised(self, point: int, level: int) -> list[tuple[int, Array]]:
         """The point's errors in and near the region, at each level that bears on this one."""
         found = []
-        for k in informative(dict(self.tests), level):
+        for k in informative(self.tests, level):
             test = self.tests[k]
             errors = (test.errors[:, point] / np.sqrt(test.variance[:, point]))[test.checked]
             found.append((k, errors[np.isfinite(errors)]))
@@ -143,7 +144,7 @@ class Curve:
         for k, errors in self.standardised(point, level):
             test = self.tests[k]
             share = float(test.noise_share[point])
-            if self.model.remainders[k].stated and share > 0.5 and len(errors) < 2 * AMPLE:
+            if self.model.remainders[k].stated and share > 0.5 and len(errors) < 2 * checks.AMPLE:
                 near = slice(max(point - _NEIGHBOURS, 0), point + _NEIGHBOURS + 1)
                 errors = (test.errors / np.sqrt(test.variance))[test.checked, near]
                 errors = errors[np.isfinite(errors) & (self.shares[near] > 0)]
@@ -155,14 +156,14 @@ class Curve:
         if test is None or self.model.remainders[level].stated or leading.stochastic.variance > 0:
             return 0.0
         known = np.isfinite(test.errors[:, point])
-        if known.sum() < AMPLE or not (known & test.checked).any():
+        if known.sum() < checks.AMPLE or not (known & test.checked).any():
             return 0.0
         errors = test.errors[known & test.checked, point]
         return checks.unresolved_variance(errors, test.y[known, point])
 
     def correlation(self, points: Sequence[int], level: int) -> Array | None:
         """Between its errors, as the model has it. None if the level's own runs can show it."""
-        if level in self.tests and len(self.tests[level].rows) >= AMPLE:
+        if level in self.tests and len(self.tests[level].rows) >= checks.AMPLE:
             return None
         loadings = self.model.loadings[:, points]
         covariance = loadings.T * self.score_variances[level] @ loadings
@@ -174,16 +175,15 @@ class Curve:
     def to_record(self) -> dict[str, Any]:
         return _CURVE.of(self) | {
             "model": self.model.to_record(),
-            "transform": self.transform._asdict() | {"kind": KINDS[self.transform.kind]},
+            "transform": transform_record(self.transform),
             "tests": [_TESTED.of(one) | {"level": level} for level, one in self.tests.items()],
         }
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        kind = KINDS.index(record["transform"]["kind"])
         return cls(
             model=JointModel.from_record(record["model"]),
-            transform=Transform(**record["transform"] | {"kind": kind}),
+            transform=read_transform(record["transform"]),
             tests={one["level"]: Tested(**_TESTED.read(one)) for one in record["tests"]},
             **_CURVE.read(record),
         )

@@ -9,17 +9,18 @@ import numpy as np
 from nroy.arrays import Array, Rng
 from nroy.emulators.encoding import Encoding
 from nroy.emulators.gp.fitting import TooFewRunsError
+from nroy.emulators.gp.records import read_transform, transform_record
 from nroy.emulators.gp.scales import plain
 from nroy.emulators.joint.basis import FEWEST_RUNS, mean_of
 from nroy.emulators.joint.fitting import fit_joint, usable_points
 from nroy.emulators.joint.model import JointModel
 from nroy.emulators.joint.scales import learned_scale, transformed
 from nroy.emulators.protocol import Ensemble
-from nroy.emulators.transforms import KINDS, TRANSFORMS, Transform
+from nroy.emulators.transforms import TRANSFORMS, Transform
 from nroy.errors import StateError
 from nroy.records import Fields
 
-_EVENINGS = (0.0, 0.5, 1.0)
+_EVENINGS = (0.0, 0.5, 1.0)  # for each model, the power of its noise by which a cell is divided
 _AT_A_TIME = 2**17  # values
 _FIELD = Fields("cells", "usual", "usual_sd")
 
@@ -95,15 +96,10 @@ class FieldEmulator:
         return np.asarray(fields)
 
     def to_record(self) -> dict[str, Any]:
-        transform = self.transform._asdict() | {"kind": KINDS[self.transform.kind]}
         models = [model.to_record() for model in self.models]
-        return _FIELD.of(self) | {"models": models, "transform": transform}
+        return _FIELD.of(self) | {"models": models, "transform": transform_record(self.transform)}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        scale = Transform(
-            **record["transform"] | {"kind": KINDS.index(record["transform"]["kind"])}
-        )
-        return cls(
-            tuple(map(JointModel.from_record, record["models"])), scale, **_FIELD.read(record)
-        )
+        models = tuple(map(JointModel.from_record, record["models"]))
+        return cls(models, read_transform(record["transform"]), **_FIELD.read(record))

@@ -1,10 +1,13 @@
 """From the runs of a curve or a field to its joint model, checked on whole runs left out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nroy.arrays import Array, Map
+from nroy.emulators.gp.checks import AMPLE, bearing_on
+from nroy.emulators.gp.fitting import FEWEST_RUNS as FEWEST_FOR_A_LEVEL
 from nroy.emulators.gp.fitting import TooFewRunsError, Training, fit_output
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.joint.basis import FEWEST_RUNS, Basis, Values, mean_of
@@ -12,12 +15,10 @@ from nroy.emulators.joint.model import JointModel
 from nroy.emulators.joint.remainder import Leftovers, remainders
 from nroy.emulators.student import Student
 
-AMPLE = 20
-"""With this many runs, a level's own cross-validation stands for those below it."""
 _BATCH, _PATIENCE = 2, 2  # components fitted at a time, and useless ones in a row that end it
 _USEFUL = 1.5  # the gain in log density, over the level's mean, that earns a component its place
 _NEGLIGIBLE = 0.01  # of a point's squared error, for all that the further components hold
-_POOLED_RUNS = 30.0
+_POOLED_RUNS = 30.0  # what the other points' errors count for, where all of it is stated noise
 _STUDENTS = 24  # points whose errors show how much wider a Student t is
 
 
@@ -59,7 +60,7 @@ def fit_joint(
     """
     present = np.isfinite(y).any(axis=1)
     counts = np.bincount(training.level[present])
-    rows = np.flatnonzero(present & (training.level >= np.argmax(counts >= 3)))
+    rows = np.flatnonzero(present & (training.level >= np.argmax(counts >= FEWEST_FOR_A_LEVEL)))
     values = Values(y[rows], training.level[rows], _completed(stated, y, training.level, rows))
     basis = Basis.of(training.x[rows, : len(training.inputs)], values, smoother, evening)
     unbiased, errors, likeliest = basis.scores(values)
@@ -195,7 +196,7 @@ def cross_validated(fit: OutputEmulator, x: Array, rows: Array, level: int) -> A
     `rows` are sorted. A replicate is predicted without any of its fellows.
     """
     stage, scale = fit.stages[level], fit.scaling.y_scale
-    found = np.array(list(vars(fit.predict(x[rows], level)).values()))
+    found = fit.predict(x[rows], level).stacked()
     if (held := stage.validation) is not None:
         places = {inputs.tobytes(): k for k, inputs in enumerate(x[held.source])}
         place = np.array([places.get(inputs.tobytes(), -1) for inputs in x[rows]], int)
@@ -239,11 +240,9 @@ def _tested(
     )
 
 
-def informative(tests: dict[int, Tested], level: int) -> list[int]:
-    """The tested levels up to this one, from the highest that has ample runs."""
-    tested = [k for k in tests if k <= level]
-    first = max((k for k in tested if len(tests[k].rows) >= AMPLE), default=0)
-    return [k for k in tested if k >= first]
+def informative(tests: Mapping[int, Tested], level: int) -> list[int]:
+    """The levels whose tests bear on this one."""
+    return bearing_on({k: len(test.rows) for k, test in tests.items()}, level)
 
 
 def _inflated(model: JointModel, tests: dict[int, Tested]) -> tuple[JointModel, dict[int, Tested]]:

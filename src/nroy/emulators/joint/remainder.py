@@ -159,8 +159,7 @@ def remainders(
     """For every level from the cheapest that has runs."""
     found: dict[int, Remainder] = {}
     for level in range(min(leftovers), len(links)):
-        below, sizes = found.get(level - 1), (links[level - 1].size, links[level].size)
-        shrink = sizes[0] / sizes[1] if sizes[0] and sizes[1] else 1.0
+        below, shrink = found.get(level - 1), links[level].shrink_from(links[level - 1])
         if level in leftovers:
             found[level] = Remainder.measured(leftovers[level], below, scale, shrink)
         elif below:

@@ -6,12 +6,12 @@ import numpy as np
 
 from nroy.arrays import Array, Map
 from nroy.emulators.gp.fitting import Training
-from nroy.emulators.gp.scales import plain
+from nroy.emulators.gp.scales import nearly_log, plain
 from nroy.emulators.joint.fitting import fit_joint
 from nroy.emulators.transforms import ASINH, LOG, NONE, SQRT, Transform
 
 _STRENGTH = {NONE: 0, SQRT: 1, ASINH: 2, LOG: 3}
-_SAMPLED = 1000
+_SAMPLED = 1000  # cells, that choose a scale
 _CLEARLY = 0.01  # in log density for each value: the gain for which the user's own units are left
 
 
@@ -22,9 +22,8 @@ def common_scale(learned: Sequence[Transform], must_take: Array) -> Transform:
     for scale in reversed(ranked[: (len(ranked) + 1) // 2]):
         if scale.kind != NONE and scale.takes(must_take).all():
             return scale
-        if scale.kind == LOG:  # it cannot take a zero, so the nearest thing that can
-            sizes = np.abs(must_take[must_take != 0])
-            return Transform(ASINH, float(max(sizes.min(), sizes.max() / 1e6)), learned=True)
+        if scale.kind == LOG:
+            return nearly_log(must_take)
     return plain(must_take)
 
 
