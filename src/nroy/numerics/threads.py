@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -25,16 +25,26 @@ def allowed_cores() -> int:
 
 
 @cache
-def _controller() -> Any:
+def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
 
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """BLAS's own threads would compete with the pool's, and change results with their number."""
-    limit: AbstractContextManager[Any] = _controller().limit(limits=1, user_api="blas")
-    return limit
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS's own threads would compete with the pool's, and change results with their number.
+
+    threadpoolctl's `limit` would take a fifth of the time of one point's likelihood.
+    """
+    changed = [(one, count) for one in _libraries() if (count := one.get_num_threads()) != 1]
+    try:
+        for library, _ in changed:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, count in changed:
+            library.set_num_threads(count)
 
 
 def thread_map(jobs: int | None = None) -> Map:
