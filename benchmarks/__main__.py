@@ -11,7 +11,7 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = (
     *("suite", "unseen", "matching", "emulators", "links", "published"),
-    *("ensembles", "curves", "fields", "speed", "scale"),
+    *("ensembles", "curves", "fields", "speed", "doors", "many_runs", "scale"),
     *("constraints", "lacking", "exported"),
     *("galaxies", "posteriors", "greenland", "experiments", "stochastic", "report"),
 )

@@ -1,6 +1,5 @@
-"""An exported model: its gradients, its posterior in emcee, and the time for one likelihood."""
+"""An exported model: its gradients, and its posterior in emcee."""
 
-import time
 import warnings
 
 import emcee
@@ -8,9 +7,6 @@ import numpy as np
 import pandas as pd
 from emcee.moves import DEMove, KDEMove
 from scipy.special import softmax
-from scipy.stats import qmc
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF
 from sklearn.mixture import GaussianMixture
 
 import nroy
@@ -100,57 +96,10 @@ def posteriors(whole):
     return table(["study", "gap in the mean, in sds", "gap in the sd"], rows)
 
 
-def microseconds(work, points):
-    work(points[0])
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        for point in points:
-            work(point)
-        times.append(1e6 * (time.process_time() - start) / len(points))
-    return min(times)
-
-
-def speed(studies):
-    x = qmc.LatinHypercube(8, rng=0).random(80)
-    peers = [
-        GaussianProcessRegressor(RBF(np.ones(8)), alpha=1e-6, optimizer=None).fit(x, y)
-        for y in curve.curve(x).T
-    ]
-    theirs = microseconds(lambda p: [one.predict(p[None], return_std=True) for one in peers], x)
-    rows = []
-    for name, study in studies.items():
-        with scratch() as path:
-            model = nroy.load(study.export(path.with_suffix(".npz")))
-        points = model.sample(200).to_numpy()
-        one, many = (
-            microseconds(model.log_likelihood, points),
-            microseconds(model.log_likelihood, [points]) / 200,
-        )
-        rows.append([name, f"{one:,.0f}", f"{theirs / one:.1f}", f"{many:,.0f}"])
-    header = [
-        "`curve`, 15 outputs",
-        "µs for one point",
-        f"times as fast as scikit-learn's {theirs:,.0f} µs",
-    ]
-    return table([*header, "µs a point, among 200"], rows)
-
-
-def curve_studies():
+def main():
     seen = pd.DataFrame(
         {"output": curve.OUTPUTS, "value": curve.curve(curve.TRUTH)[0], "sd": curve.SD}
     )
-    stated = {"inputs": dict.fromkeys(curve.INPUTS, (0, 1)), "observations": seen, "quiet": True}
-    first = nroy.Study.create(None, simulator=curve.simulate, **stated)
-    first.design(80), first.run(), first.wave()
-    separate, joint = (
-        nroy.Study.create(None, simulator=curve.simulate, **stated),
-        curve.create(None, quiet=True),
-    )
-    separate.match(100), joint.match(100)
-    return {"one wave of 80 runs": first, "a whole match": separate, "the same, as a curve": joint}
-
-
-def main():
-    studies = curve_studies()
-    return "\n\n".join([gradients(), posteriors(studies["a whole match"]), speed(studies)])
+    inputs = dict.fromkeys(curve.INPUTS, (0, 1))
+    whole = nroy.match(curve.simulate, inputs, seen, 100, quiet=True)
+    return "\n\n".join([gradients(), posteriors(whole)])

@@ -1,6 +1,5 @@
 """The largest studies that users bring, each in a process of its own to measure its memory."""
 
-import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -10,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 import nroy
-from benchmarks.common import scratch, table
+from benchmarks.common import gigabytes, scratch, table
 from benchmarks.data import scores
-from benchmarks.speed import CASES, first_wave
-from nroy.matching.search import sweep
-from nroy.numerics.threads import thread_map
+from benchmarks.speed import RUNS, SWEPT
+from benchmarks.suite.scores import PROBLEMS
+from benchmarks.suite.scores import study_of as suite_study
 
 
 def study_of(width, outputs, count):
@@ -40,13 +39,13 @@ def study_of(width, outputs, count):
 
 
 def long_sweep():
-    region, _ = first_wave(*CASES["80 runs"])
-    hits, tried = sweep(region, 10**9, 10**9, np.random.default_rng(0), thread_map())
-    return f"{len(hits):,} of {tried:,} pass"
+    study, rng = suite_study(PROBLEMS["curve"], 0), np.random.default_rng(0)
+    study.add(RUNS), study.wave()
+    hits = sum(study.region.contains(rng.random((SWEPT, 8))).sum() for _ in range(10**9 // SWEPT))
+    return f"{hits:,} pass"
 
 
 SIZES = {
-    "runs": ("10,000 runs of 8 inputs and 10 outputs", study_of, (8, 10, 10_000)),
     "inputs": ("60 inputs, 5 outputs and 600 runs", study_of, (60, 5, 600)),
     "outputs": ("500 outputs, 8 inputs and 200 runs", study_of, (8, 500, 200)),
     "sweep": ("a sweep of 1e9 points", long_sweep, ()),
@@ -56,8 +55,7 @@ SIZES = {
 def measured(name):
     label, work, arguments = SIZES[name]
     start, result = time.process_time(), work(*arguments)
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return [label, f"{time.process_time() - start:.0f}", f"{gigabytes:.2f}", result]
+    return [label, f"{time.process_time() - start:.0f}", gigabytes(), result]
 
 
 def main(names=tuple(SIZES)):

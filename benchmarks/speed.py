@@ -1,126 +1,166 @@
-"""The sweep and the fit, each as a ratio to scikit-learn in the same process."""
+"""The sweep, the fits and single points, each as a ratio of CPU times in one run.
 
+nroy is called only through its public interface. To compare with an earlier release too, name the
+folder that holds its package in NROY_EARLIER, such as the src of an older checkout.
+"""
+
+import os
+import subprocess
 import sys
-import time
-import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.stats import qmc
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
 
 import nroy
-from benchmarks.common import scratch, table
-from benchmarks.data import DATA, levels, unit_inputs
-from benchmarks.matching import OBSERVED, make_runs
+from benchmarks.common import scratch, seconds, table
+from benchmarks.doors import run_command
 from benchmarks.peers import plain_sklearn
-from nroy.examples import curve, curve2
-from nroy.matching.region import LARGEST_TILE, TILE
-from nroy.numerics.threads import allowed_cores, thread_map
-from tests.support import plain
+from benchmarks.suite.scores import PROBLEMS, study_of
+from nroy.examples import curve
 
-POINTS = np.random.default_rng(0).random((2**21, 8))
-CASES = {
-    "80 runs": (curve, {None: 80}, None),
-    "200 runs": (curve, {None: 200}, None),
-    "80 low + 10 high": (curve2, {"low": 80, "high": 10}, None),
-    "80 runs, multivariate": (curve, {None: 80}, ["multivariate"]),
-}
+CURVE, SWEPT, COMPARED = PROBLEMS["curve"], 4_000_000, 20_000
+X = qmc.LatinHypercube(8, rng=0).random(80)
+Y = CURVE.simulate(X)
+INPUTS, OUTPUTS = [f"x{i}" for i in range(8)], [f"y{i}" for i in range(15)]
+RUNS = pd.DataFrame(np.hstack([X, Y]), columns=[*INPUTS, *OUTPUTS])
 
+# It is run by each release in turn, so it uses only what the first one had.
+ONE_POINT = """
+import sys, time
+import nroy, pandas as pd
 
-def seconds(work, repeats=3):
-    """The best of a few tries."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def first_wave(example, counts, rules):
-    with scratch() as path:
-        study = example.create(path, quiet=True)
-        for level, count in counts.items():
-            make_runs(study, study.design(count, level))
-        study.wave(rules=rules)
-        with study.workspace() as workspace:
-            return workspace.history.region, study.runs()
+runs, seen, point = (pd.read_csv(f"{name}.csv") for name in ("runs", "seen", "point"))
+inputs = dict.fromkeys(point.columns, (0, 1))
+study = nroy.Study.create(sys.argv[1], inputs, list(seen.output), seen, quiet=True)
+study.add(runs), study.wave(), study.predict(point)
+start = time.process_time()
+for _ in range(50):
+    study.predict(point)
+print((time.process_time() - start) / 50)
+"""
 
 
-def baseline_rates(runs):
-    """Points a second: for all outputs, and dropping each point at the first that rules it out."""
-    x = runs[curve.INPUTS].to_numpy()
-    fits = [plain_sklearn(x, y) for y in curve.curve(x).T]
-    points = POINTS[: 2 * TILE]
+def best(work, *arguments, repeats=3):
+    return min(seconds(work, *arguments) for _ in range(repeats))
 
-    def with_early_exit():
+
+def peers():
+    plain = partial(GaussianProcessRegressor, RBF(np.ones(8)), alpha=1e-6, optimizer=None)
+    return [plain().fit(X, y) for y in Y.T]
+
+
+def every_output(fits, points):
+    return [fit.predict(points, return_std=True) for fit in fits]
+
+
+def early_exit(fits, points):
+    """Drop each point at the first output that rules it out, and try the best cutters first."""
+
+    def kept(row, left):
+        (mean, sd), (value, error) = fits[row].predict(left, return_std=True), seen[row]
+        return np.abs(mean - value) <= 3 * np.hypot(sd, error)
+
+    seen, order, left = np.transpose(CURVE.observed()), [], points
+    while len(order) < len(fits) and len(left):
+        others = (row for row in range(len(fits)) if row not in order)
+        order.append(min(others, key=lambda row: kept(row, left[:2000]).sum()))
+        left = left[kept(order[-1], left)]
+
+    def sweep():
         left = points
-        for fit, value in zip(fits, OBSERVED, strict=True):
-            mean, sd = fit.predict(left, return_std=True)
-            left = left[np.abs(mean - value) <= 3 * np.hypot(sd, curve.SD)]
+        for row in order:
+            left = left[kept(row, left)]
 
-    full = seconds(lambda: [fit.predict(points, return_std=True) for fit in fits])
-    return len(points) / full, len(points) / seconds(with_early_exit)
+    return sweep
 
 
-def multiply_adds_a_second():
-    """This processor's limit in double precision, as a large matrix product reaches it."""
-    matrix = np.ones((2000, 2000))
-    return len(matrix) ** 3 / seconds(lambda: matrix @ matrix)
+def sweeps(studies):
+    """The first call reads the wave and makes its sieve. `check` computes everything."""
+    points, fits, rows = np.random.default_rng(0).random((SWEPT, 8)), peers(), []
+    plain = best(every_output, fits, points[:COMPARED]) / COMPARED
+    early = best(early_exit(fits, points[:COMPARED])) / COMPARED
+    for name, study in studies.items():
+        with scratch() as path:
+            study = nroy.Study.open(study.save(path), jobs=1, quiet=True)
+            first, later = (best(study.region.contains, points, repeats=k) / SWEPT for k in (1, 2))
+            inside = study.sample(COMPARED // 2).to_numpy()
+            near = inside + np.random.default_rng(0).normal(0, 0.005, inside.shape)
+            tested = np.vstack([near.clip(0, 1), points[: 10 * COMPARED]])
+            differ = study.region.contains(tested) == study.check(tested).ruled_out
+        ratios = [f"{ratio:.0f}" for ratio in (plain / first, plain / later, early / later)]
+        rows.append([name, f"{1e9 * later:.0f}", *ratios, f"{differ.sum()} of {len(tested):,}"])
+    header = ["`region.contains`", "ns a point", "times the baseline, first call", "later calls"]
+    return table([*header, "times the early exit", "verdicts unlike `check`'s"], rows)
 
 
-def peak_megabytes(region, tiles):
-    tracemalloc.start()
-    for _ in thread_map()(region.contains, (POINTS[:LARGEST_TILE].copy() for _ in range(tiles))):
-        pass
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+def fits(whole):
+    """`whole` has no run yet, and is matched here."""
+    plain = best(lambda: [plain_sklearn(X, y) for y in Y.T])
+    times = {
+        "`Emulator.fit`": best(nroy.Emulator(n_jobs=1).fit, X, Y),
+        "the whole `match`": seconds(whole.match, CURVE.budget),
+        "`calibrate`": seconds(whole.calibrate),
+    }
+    with scratch() as path:
+        times["`report`"] = seconds(whole.report, path.with_suffix(".html"))
+    rows = [[name, f"{time:.2f}", f"{time / plain:.2f}"] for name, time in times.items()]
+    return table(["on `curve`", "CPU seconds", f"in plain fits, of {plain:.2f} s"], rows)
 
 
-def sweep_row(label, limit):
-    region, runs = first_wave(*CASES[label])
-    rate = len(POINTS) / seconds(lambda: region.contains(POINTS, thread_map()))
-    full, early = baseline_rates(runs)
-    # Half of these points lie near the region's edge, where verdicts are hardest to agree on.
-    near = POINTS[region.relaxed(0.5).contains(POINTS, thread_map())][:10_000]
-    tested = np.vstack([near, POINTS[:10_000]])
-    differing = region.contains(tested) != (plain.excess(region.cuts[0], tested) <= 0)
-    # The least that a verdict can need: one output's mean, at 8 + 12 multiply-adds for each run.
-    share = rate * 20 * len(runs) / limit
-    memory = " / ".join(f"{peak_megabytes(region, tiles):.0f}" for tiles in (16, 128))
-    ratios = [f"{rate / full:.0f}", f"{rate / early:.0f}"]
-    checked = f"{differing.sum()} of {len(tested):,}"
-    return [label, f"{1e9 / rate:.0f}", *ratios, f"{share:.0%}", checked, memory]
+def likelihoods(studies):
+    fits, rows = peers(), []
+    plain = best(lambda: [every_output(fits, point[None]) for point in X]) / len(X)
+    for name, study in studies.items():
+        with scratch() as path:
+            model = nroy.load(study.export(path.with_suffix(".npz")))
+        points = model.sample(200).to_numpy()
+        one = best(lambda: list(map(model.log_likelihood, points))) / len(points)  # noqa: B023
+        rows.append([name, f"{1e6 * one:.0f}", f"{plain / one:.0f}"])
+    return table(["one likelihood", "µs", f"times scikit-learn's {1e6 * plain:,.0f} µs"], rows)
 
 
-def sweeps():
-    limit = multiply_adds_a_second()
-    header = ["first wave of curve", "ns a point", "times the baseline", "with its early exit"]
-    header += ["share of the limit", "verdicts that differ", "MB at 1 / 8 million points"]
-    return table(header, [sweep_row(label, limit) for label in CASES])
+def single_points():
+    """Each release makes its own study from the same runs."""
+    releases = {"now": dict(os.environ)}
+    if earlier := os.environ.get("NROY_EARLIER"):
+        releases["earlier"] = os.environ | {"PYTHONPATH": earlier}
+    times = {"`Study.predict` of one point": [], "`nroy predict`": [], "`nroy status`": []}
+    with scratch() as path:
+        path.mkdir()
+        seen = dict(zip(("value", "sd"), CURVE.observed(), strict=True), output=OUTPUTS)
+        for name, frame in {"runs": RUNS, "seen": seen, "point": RUNS[INPUTS][:1] * 0.9}.items():
+            pd.DataFrame(frame).to_csv(path / f"{name}.csv", index=False)
+        for name, environment in releases.items():
+            script = [sys.executable, "-c", ONE_POINT, name]
+            found = [float(subprocess.check_output(script, cwd=path, env=environment))]
+            for command in (["predict", name, "point.csv"], ["status", name]):
+                found.append(best(run_command, command, path, environment, repeats=5))
+            for row, time in zip(times.values(), found, strict=True):
+                row.append(time)
+    rows = [
+        [name, *(f"{1e3 * t:,.1f}" for t in row), *(f"{t / row[0]:.1f}" for t in row[1:])]
+        for name, row in times.items()
+    ]
+    return table(
+        ["", *(f"ms, {name}" for name in releases), *["times as fast"] * bool(earlier)], rows
+    )
 
 
-def fit_row(label, x, y, level, repeats):
-    ours = seconds(lambda: nroy.Emulator().fit(x, y, level=level), repeats)
-    cheap = [(level == 0) & np.isfinite(column) for column in y.T]
-    pairs = list(zip(cheap, y.T, strict=True))
-    theirs = seconds(lambda: [plain_sklearn(x[rows], y[rows]) for rows, y in pairs], repeats)
-    return [label, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"]
-
-
-def fits():
-    x = first_wave(*CASES["80 runs"])[1][curve.INPUTS].to_numpy()
-    rows = [fit_row("curve, 80 runs", x, curve.curve(x), np.zeros(80, int), 3)]
-    runs = pd.read_csv(DATA / "camels_smf" / "runs.csv")
-    y = runs.filter(like="smf_").to_numpy()
-    rows.append(fit_row("camels_smf", unit_inputs("camels_smf", runs), y, levels(runs), 1))
-    return table(["fit", "nroy, with cross-validation (s)", "scikit-learn (s)", "ratio"], rows)
-
-
-def main(parts=("sweeps", "fits")):
-    tables = [globals()[part]() for part in parts]
-    return "\n\n".join([f"On {allowed_cores()} cores.", *tables])
+def main():
+    first, whole = study_of(CURVE, 0), study_of(CURVE, 0)
+    first.add(RUNS), first.wave()
+    warm = study_of(CURVE, 1)  # so that nothing timed pays for importing or compiling
+    warm.match(40, waves=2), warm.calibrate(), warm.region.contains(np.tile(X, (2000, 1)))
+    fitting = fits(whole)
+    studies = {"one wave of 80 runs": first, "the whole match": whole}
+    studies["the same, declared as a curve"] = joint = curve.create(None, quiet=True, jobs=1)
+    joint.match(CURVE.budget)
+    return "\n\n".join([sweeps(studies), fitting, likelihoods(studies), single_points()])
 
 
 if __name__ == "__main__":
-    print(main(*filter(None, [sys.argv[1:]])))
+    print(main())
