@@ -109,3 +109,13 @@ def test_an_array_is_read_as_its_table_is(tmp_path):
         points.loc[70_000, "b"] = value
         with pytest.raises(InputError, match=words):
             study.region.contains(points.to_numpy())
+
+
+def test_a_function_that_fails_in_part_of_the_box_only_costs_the_sieve(tmp_path, monkeypatch):
+    region = region_of(matched(tmp_path, lambda x: x[:, 0] + x[:, 1], 3, 20, [1.0]))
+
+    def refuse(*_):
+        raise InputError("it returned values that are not finite")
+
+    monkeypatch.setattr(type(region.cuts[0]), "predict", refuse)
+    assert region.sieve_for(WORTH_MAKING) is None

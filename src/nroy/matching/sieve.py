@@ -15,6 +15,7 @@ import numpy as np
 
 from nroy.arrays import Array
 from nroy.emulators.transforms import NONE
+from nroy.errors import InputError
 from nroy.matching.cut import Cut
 from nroy.matching.ordering import best_cutters
 from nroy.matching.sweep import fails_alone, sole_limit
@@ -85,7 +86,10 @@ class Sieve:
         if len(cut.branches) > 1 or cut.within or not cut.tangents:
             return []
         guesses = (_guess(cut, row, self._probes) for row in cut.order[:_MOST_OBSERVED].tolist())
-        return [guess for guess in guesses if guess]
+        try:
+            return [guess for guess in guesses if guess]
+        except InputError:  # a user's function that holds only where the constraints do
+            return []
 
     @cached_property
     def _first(self) -> list[_Guess]:
