@@ -1,14 +1,13 @@
 """Run the named benchmarks, or all of them, and print their tables.
 
-Where docs/benchmarks.md has `<!-- benchmarks.NAME -->`, the table also goes there, up to
-`<!-- end -->`.
+Each also goes into the page of docs/ that marks a place for it, as `manual.py` describes.
 """
 
 import sys
 from importlib import import_module
-from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+from benchmarks.manual import write_tables
+
 NAMES = (
     *("suite", "unseen", "matching", "emulators", "links", "published"),
     *("ensembles", "curves", "fields", "speed", "doors", "many_runs", "scale"),
@@ -20,6 +19,4 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:
         text = import_module(f"benchmarks.{name}").main()
         print(f"\n## {name}\n\n{text}", flush=True)
-        before, marker, rest = PAGE.read_text().partition(f"<!-- benchmarks.{name} -->\n")
-        if marker:
-            PAGE.write_text(f"{before}{marker}{text}\n{rest[rest.index('<!-- end -->') :]}")
+        write_tables(name, text)
