@@ -99,11 +99,14 @@ class Cascade:
     def _options(self, nearer: RunTable, last: RunTable, left: int) -> list[RunTable]:
         """The runs that the next cut might learn from, best first, with `left` tries after it.
 
-        The last tries are kept for what the first leave out: crowded runs, and then all the runs.
+        The last tries are kept for what the first cannot do: being rid of isolated runs, and then
+        using all the runs.
         """
         problem, options = self.history.problem, []
         if left > 1:
             options.append(self._thinned(nearer))
+        if left == 1:
+            options.append(closest(nearer, self.probes, problem.space))
         if left > 0:
             options += [nearer, closest(last, self.probes, problem.space)]
         return [*(with_observed_settings(one, self.runs, problem) for one in options), self.runs]

@@ -57,7 +57,9 @@ class RunTable:
             np.concatenate([getattr(self, name), getattr(more, name)])
             for name in ("ids", "level", "unit", "y", "sd")
         )
-        y[: len(self)][~self.among(shown.ids)] = np.nan
+        y[:] = np.nan
+        places = {run: row for row, run in enumerate(ids)}
+        y[np.fromiter(map(places.__getitem__, shown.ids), int, len(shown))] = shown.y
         return RunTable(ids, level, unit, y, sd, self.outputs)
 
     def smoothed(self, problem: Problem) -> "RunTable":
