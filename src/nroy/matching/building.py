@@ -1,6 +1,6 @@
 """Assembling a cut from the outputs whose emulators pass their checks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -45,11 +45,15 @@ def assemble(
     instruction: Instruction,
     points: Array,
     explored: Explored,
+    doubts: Mapping[str, str],
 ) -> Cut:
-    """`runs` are those that the emulator was given, and `points` sample what it is to cut."""
+    """`runs` are those that the emulator was given, and `points` sample what it is to cut.
+
+    `doubts` gives reasons of the caller's own to set outputs aside.
+    """
     level, space, observations = problem.matched_level, problem.space, target.observations
     reasons = {
-        name: _reason(problem, emulator, name, runs)
+        name: _reason(problem, emulator, name, runs) or doubts.get(name)
         for name in emulator.outputs
         if name in instruction.outputs
     }

@@ -24,6 +24,7 @@ from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
 from nroy.matching.selection import closest, distances, near, spread_out, with_observed_settings
 from nroy.matching.sharpest import better_known, is_sharper
+from nroy.matching.surprises import unforeseen
 from nroy.problem.replicates import is_noisy
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
@@ -175,8 +176,11 @@ class Cascade:
         tried = np.where(problem.lacking[own.level], np.nan, own.unit)
         reached = np.vstack([tried, history.failures.explained])[:, space.free_columns]
         explored = Explored.by(reached, probes, space.free, self.ranges)
+        every = runs.showing(self.runs)
+        judged = self.region.contains(every.unit[:, space.free_columns])
+        doubts = unforeseen(emulator, every, target, judged)
         for instruction in instructions:
-            cut = assemble(problem, emulator, runs, target, instruction, probes, explored)
+            cut = assemble(problem, emulator, runs, target, instruction, probes, explored, doubts)
             cut = cut if self.region.cuts else with_screen(cut, probes, self.rng)
             cut, notes = readmitting(cut, self.runs, target, problem)
             self.region, self.notes = self.region.with_cut(cut), self.notes + notes

@@ -51,9 +51,7 @@ def allowed(target: Target, row: int, transform: Transform, limit: float) -> Arr
 
     An end that the scale cannot take lies beyond all its values.
     """
-    weight, low, high, below, above = target.rows[row]
-    sides = np.array([-1.0, 1.0])
-    ends = np.array([low, high]) + sides * limit * np.sqrt([below, above]) / abs(weight)
+    ends, sides = target.matching_values(row, limit), np.array([-1.0, 1.0])
     within = transform.takes(ends) & ((ends != 0) | (transform.kind != SQRT))
     within &= np.abs(ends) < Target.OPEN
     found = np.where(

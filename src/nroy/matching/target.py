@@ -106,6 +106,11 @@ class Target:
         """For an observation of one quantity: the nearest values of it that would meet that."""
         return np.asarray(np.clip(values, *self.rows[row, 1:3]))
 
+    def matching_values(self, row: int, limit: float = 3.0) -> Array:
+        """For an observation of one quantity: the least and most of it that are within `limit`."""
+        weight, low, high, below, above = self.rows[row]
+        return np.asarray([low, high] + limit * np.sqrt([below, above]) * [-1, 1] / abs(weight))
+
     def fixed_variance(self, row: int, residual: Array) -> Array:
         """The diagonal of `fixed`, with the error bar that faces the prediction."""
         error, rounding = self.observations.facing_sd(residual, row), self.observations.rounding
