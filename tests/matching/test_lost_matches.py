@@ -139,3 +139,15 @@ def test_a_run_that_meets_its_observation_is_kept_though_another_output_blew_up(
     assert study.region.contains(MIDDLE)
     assert "y1" in study.status().suspects[0]["reason"]
     assert study.predict(MIDDLE).filter(like="y1").abs().max(axis=None) < 1
+
+
+def test_a_learned_scale_reaches_the_observation_less_the_discrepancys_mean(tmp_path):
+    def scale(mean):
+        biased = [{"kind": "independent", "sd": 0.01, "mean": mean}]
+        study = create(tmp_path / str(mean), 2, [0.5], discrepancy=biased)
+        study.add(runs_of(lambda x: np.exp(x @ [5, -3]), hypercube(25, 2)))
+        study.wave()
+        return region_of(study).cuts[0].transforms[0]
+
+    assert scale(0.1).name == "log"
+    assert scale(0.6).takes(np.array([-0.1])).all()

@@ -123,7 +123,7 @@ class Encoding:
             judgements=self.judgements(output),
             sd=runs.sd[:, column],
             distance=ensemble.distance,
-            observed=self.problem.observations.direct_centres.get(output, ()),
+            observed=ensemble.observed(output),
             resolution=self._resolution(output),
             rising=self._rising(output, ensemble.points[:_PROBES]),
             discrete=self._discrete(runs.unit),

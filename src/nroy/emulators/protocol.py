@@ -7,6 +7,7 @@ cheapest. Means and variances are on the scale that `transform` gives.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,6 +42,19 @@ class Ensemble:
     points: Array  # a sample of where the emulator will be used
     mapper: Map = map
     progress: Progress = silent
+
+    @cached_property
+    def _shifts(self) -> dict[str, float]:
+        problem = self.problem
+        if not any(statement.mean for statement in problem.statements(problem.matched_level)):
+            return {}
+        components = problem.discrepancy(problem.matched_level, self.runs.typical_values())
+        return dict(zip(problem.outputs, np.sum([one.mean for one in components], 0), strict=True))
+
+    def observed(self, output: str) -> tuple[float, ...]:
+        """Values that its scale must reach: as observed, and less the discrepancy's mean."""
+        centres = self.problem.observations.direct_centres.get(output, ())
+        return (*centres, *(centre - self._shifts.get(output, 0.0) for centre in centres))
 
     def hiding(self, hidden: Array) -> Self:
         """With some values missing: `hidden` broadcasts to the runs' rows and outputs."""

@@ -77,11 +77,11 @@ def _joint(names: Sequence[str], separate: SeparateEmulators, ensemble: Ensemble
     problem, runs, encoding = ensemble.problem, ensemble.runs, Encoding(ensemble.problem)
     place = {name: column for column, name in enumerate(runs.outputs)}
     y, sd = (values[:, [place[name] for name in names]] for values in (runs.y, runs.sd))
-    spec, centres = problem.outputs[names[0]], problem.observations.direct_centres
+    spec = problem.outputs[names[0]]
     scale = TRANSFORMS[spec.transform]
     if spec.transform in ("auto", "none"):
         learned = [separate.fits[name].transform for name in names if name in separate.fits]
-        observed = [value for name in names for value in centres.get(name, ())]
+        observed = [value for name in names for value in ensemble.observed(name)]
         scale = common_scale(learned, np.append(y, observed))
     smoother = None
     if width := problem.settings.runs.smooth.get(spec.curve or ""):
