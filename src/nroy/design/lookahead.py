@@ -10,6 +10,7 @@ from nroy.emulators.protocol import GroupEmulator
 _UNFORESEEN = 0.1
 """A refit finds structure that today's emulator lacks: allow for this share of its variance,
 and at least for its nugget."""
+_NUGGETS = 10  # of which that share is one
 _JITTER = 1e-8  # of the largest variance, as noise on every run
 
 
@@ -42,7 +43,7 @@ class Lookahead:
             here = level == k
             prediction = emulator.predict(output, points[every[here]], k)
             noise[here] = prediction.scatter + prediction.inactive
-            unexplained = 1 / _UNFORESEEN * (prediction.inactive.mean() + floor)
+            unexplained = _NUGGETS * (prediction.inactive.mean() + floor)
             unresolved[k] = _UNFORESEEN * max(covariance.diagonal()[here].mean(), unexplained)
         # What is unresolved at one level passes up to the next, as the level itself does.
         for k in usable:
