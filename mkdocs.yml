@@ -82,6 +82,7 @@ nav:
       - files.md
       - method.md
       - benchmarks.md
+      - speed.md
       - limits.md
   - The project:
       - architecture.md
