@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 import nroy
 from tests.support.studies import create, demanding, refusal
@@ -59,3 +60,29 @@ def test_an_empty_region_is_confirmed_and_the_closest_input_is_by_the_means():
     assert last["conflict"]["closest"] == pytest.approx(
         {"heat": heat.flat[best], "half_life": half_life.flat[best]}, abs=1
     )
+
+
+def ridge(x):
+    return {"y": np.exp(-(((x["a"] + x["b"] * x["c"] - 0.7) / 0.03) ** 2)) + 0.1 * x["c"]}
+
+
+CUBE = dict.fromkeys("abc", (0, 1))
+
+
+def test_runs_go_on_filling_the_box_while_the_only_output_is_set_aside():
+    study = matched(ridge, {"y": (1, 0.05)}, 60, CUBE, seed=3)
+    assert sum(bool(wave["set_aside"]) for wave in study.status().waves) >= 3
+    assert pdist(study.runs()[list(CUBE)]).min() > 0.05
+
+
+@pytest.mark.parametrize("seed", [6, 7])
+def test_the_box_is_searched_before_nothing_is_said_to_match(seed):
+    study = matched(ridge, {"y": (1, 0.05)}, 60, CUBE, seed=seed)
+    assert study.status().waves[0]["verdict"] == "empty"
+    assert study.region.contains(np.array([[0.45, 0.5, 0.5]]))[0]
+
+
+@pytest.mark.parametrize(("budget", "cost"), [(50, 25 + 4), (500, 40 + 4)])
+def test_that_search_ends_at_half_the_budget_or_twenty_runs_an_input(budget, cost):
+    status = matched(lambda x: {"y": x["a"] + x["b"]}, {"y": (5, 0.05)}, budget).status()
+    assert (status.verdict, status.cost) == ("empty", cost)

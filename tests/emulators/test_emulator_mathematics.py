@@ -126,7 +126,7 @@ def test_looking_ahead_foresees_the_variance_left_by_a_run(four_levels, monkeypa
     space = SimpleNamespace(features=lambda unit: unit)
     problem = SimpleNamespace(space=space, outputs={}, as_run=lambda unit, levels: unit)
     group = SeparateEmulators(Encoding(problem), {"y": four_levels}, {}, 60)
-    view = Lookahead(group, "y", x, 30, 3, {3: np.array([30])}, np.eye(31))
+    view = Lookahead(group, "y", x, 30, 3, {3: np.array([30])}, {}, np.eye(31))
     top, run = four_levels.top, four_levels.scaling.features(x[30:])
     noise = top.inactive.at(run, top.locate(run)[1]) / top.tail**2
     covariance = top.adjusted_covariance(four_levels.sites(x, 3))

@@ -22,7 +22,8 @@ def aims(history: History, unit: Array) -> tuple[list[Aim], Array | float]:
     """
     references = unit[:REFERENCES]
     problem, points = history.problem, references[:, history.problem.space.free_columns]
-    typical = Aim(SeparateEmulators.before_any_run(problem, references), TYPICAL, _NEGLIGIBLE)
+    prior = SeparateEmulators.before_any_run(problem, references)
+    typical = Aim(prior, TYPICAL, _NEGLIGIBLE, fitted=False)
     if not history.waves or is_unexplored(history, points):
         return [typical], 1.0
     finest = history.region.cuts[-1]

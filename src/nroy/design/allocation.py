@@ -26,16 +26,18 @@ class Aim:
     emulator: GroupEmulator
     output: str
     rest: float  # the variance that no run can remove, on its emulated scale
+    fitted: bool = True  # or else it stands in for an output, and has seen no run
 
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    """Rows of `unit`: the references first, and then whatever may be, or has been, run."""
+    """Rows of `unit`: the references first, then whatever may be run, and then what has been."""
 
     unit: Array
     candidates: Mapping[int, Array]  # by level
-    made: Mapping[int, Array]  # runs that the emulators have not seen, such as pending ones
-    success: Array  # the chance that a run at each row succeeds
+    success: Array  # the chance that a run succeeds, at each reference and candidate
+    unseen: Mapping[int, Array]  # runs that the fitted emulators have not seen, as pending ones
+    made: Mapping[int, Array]  # those and the others, for an aim that is not fitted
 
 
 class Allocation:
@@ -45,30 +47,19 @@ class Allocation:
         self, aims: Sequence[Aim], shortlist: Shortlist, matched: int, replicates: bool
     ) -> None:
         """With `replicates`, the same run may be chosen more than once."""
-        rows = {
-            level: np.concatenate(
-                [shortlist.made.get(level, []), shortlist.candidates.get(level, [])]
-            ).astype(int)
-            for level in sorted({*shortlist.candidates, *shortlist.made})
-        }
-        rows = {level: found for level, found in rows.items() if len(found)}
-        white = shortlist.unit @ whitening(
-            shortlist.unit[np.concatenate(list(shortlist.candidates.values()))]
-        )
-        nearness = np.exp(-cdist(white, white, "sqeuclidean") / white.shape[1])
-        self._views = [
-            Lookahead(a.emulator, a.output, shortlist.unit, REFERENCES, matched, rows, nearness)
-            for a in aims
-        ]
-        self._rests = [aim.rest for aim in aims]
+        rows = shortlist.candidates
         self._levels = np.repeat(list(rows), [len(found) for found in rows.values()])
         self._rows = np.concatenate(list(rows.values()))
+        white = shortlist.unit @ whitening(shortlist.unit[self._rows])
+        nearness = np.exp(-cdist(white, white, "sqeuclidean") / white.shape[1])
+        self._views = []
+        for aim in aims:
+            made = shortlist.unseen if aim.fitted else shortlist.made
+            asked = aim.emulator, aim.output, shortlist.unit, REFERENCES, matched
+            self._views.append(Lookahead(*asked, rows, made, nearness))
+        self._rests = [aim.rest for aim in aims]
         self._replicates = replicates
         self._worth = shortlist.success[self._rows] ** 2
-        made = [np.arange(len(found)) < len(shortlist.made.get(k, [])) for k, found in rows.items()]
-        for index in np.flatnonzero(np.concatenate(made)).tolist():
-            self._take(index)
-            self._worth[index] = 0.0
         self._before = self._left()
         self.chosen: list[tuple[int, int]] = []
         """The level and the shortlist's row of each run."""
@@ -76,12 +67,6 @@ class Allocation:
     def _left(self) -> Array:
         """For each aim, the mean variance over the references."""
         return np.array([view.remaining.mean() for view in self._views])
-
-    def _take(self, index: int) -> None:
-        for view in self._views:
-            view.choose(index)
-        if not self._replicates:
-            self._worth[index] = 0.0
 
     def add(self, costs: Mapping[int, float]) -> int | None:
         """Add the run that gains most per unit cost, among these levels. Its level, if any."""
@@ -93,7 +78,10 @@ class Allocation:
         best = int(scores.argmax())
         if not scores[best] > 0:
             return None
-        self._take(best)
+        for view in self._views:
+            view.choose(best)
+        if not self._replicates:
+            self._worth[best] = 0.0
         self.chosen.append((int(self._levels[best]), int(self._rows[best])))
         return self.chosen[-1][0]
 

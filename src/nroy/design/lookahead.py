@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from nroy.arrays import Array
+from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.protocol import GroupEmulator
 
 _UNFORESEEN = 0.1
@@ -18,8 +19,9 @@ class Lookahead:
     """The adjusted covariance of reference points with candidate runs, as candidates are chosen.
 
     The first `references` of the `points` stand for the region at the matched level, and
-    `candidates` gives the rows that may be run at each level. `nearness` is a short-range
-    correlation between all the rows, which stands for structure that is not yet resolved.
+    `candidates` gives the rows that may be run at each level. `made` gives those that have been,
+    though the emulator has not seen them. `nearness` is a short-range correlation between all the
+    rows, which stands for structure that is not yet resolved.
     """
 
     def __init__(
@@ -30,10 +32,11 @@ class Lookahead:
         references: int,
         matched: int,
         candidates: Mapping[int, Array],
+        made: Mapping[int, Array],
         nearness: Array,
     ) -> None:
-        rows = [np.arange(references), *candidates.values()]
-        level = np.repeat([matched, *candidates], [len(r) for r in rows])
+        rows = [np.arange(references), *candidates.values(), *made.values()]
+        level = np.repeat([matched, *candidates, *made], [len(r) for r in rows])
         every, cheapest = np.concatenate(rows), min(emulator.levels(output) or [0])
         usable = np.unique(level[level >= cheapest]).tolist()
         covariance = emulator.covariance(output, points[every], np.maximum(level, usable[0]))
@@ -53,10 +56,12 @@ class Lookahead:
                 if above > k:
                     unresolved[above] = max(unresolved[above] - unresolved[k] * gain**2, 0.0)
             covariance += unresolved[k] * np.outer(gains, gains) * nearness[np.ix_(every, every)]
+        count = references + sum(map(len, candidates.values()))
+        covariance = _adjusted(covariance, noise + floor, count)
         self._own = covariance[references:, references:]
         self._cross = covariance[:references, references:].copy()
         self._variance = np.maximum(self._own.diagonal(), 0.0)
-        self._noise = (noise + floor)[references:]
+        self._noise = (noise + floor)[references:count]
         self._updates = np.empty((0, len(self._noise)))
         self.remaining = np.maximum(covariance.diagonal()[:references], 1e-300)
         """The variance that the runs chosen so far leave at each reference."""
@@ -77,3 +82,13 @@ class Lookahead:
         self._variance = np.maximum(self._variance - update**2, 0.0)
         self._updates = np.vstack([self._updates, update])
         self.remaining = np.maximum(self.remaining - resolved**2, 1e-9 * self.remaining)
+
+
+def _adjusted(covariance: Array, noise: Array, count: int) -> Array:
+    """Of the first `count` rows, by runs at the others. One with infinite noise tells nothing."""
+    runs = count + np.flatnonzero(np.isfinite(noise[count:]))
+    if not len(runs):
+        return covariance[:count, :count]
+    adjustment = Adjustment(factorise(covariance[np.ix_(runs, runs)] + np.diag(noise[runs])))
+    whitened = adjustment.whiten(covariance[runs, :count])
+    return np.asarray(covariance[:count, :count] - whitened.T @ whitened)

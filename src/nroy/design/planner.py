@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.design.aiming import at_the_boundary, challenges, is_surely_empty, likely_match
-from nroy.design.aims import aims, is_unexplored
-from nroy.design.allocation import REFERENCES, Allocation, Shortlist
+from nroy.design.aiming import at_the_boundary, challenges, is_surely_empty
+from nroy.design.aims import is_unexplored
+from nroy.design.allocation import Allocation, Shortlist
 from nroy.design.replication import probes, repeats
+from nroy.design.shortlisting import CANDIDATES, allocate, likely_to_succeed
 from nroy.design.spread import screening_design, well_spread
 from nroy.emulators.encoding import Encoding
 from nroy.errors import InputError, StateError
@@ -23,8 +24,6 @@ from nroy.problem.statement import Problem
 CONFIRMING = "confirmation"
 ROUNDING = 1e-9  # in sums of costs, so that ten runs at 0.1 fit a budget of 1
 
-_CANDIDATES = 400  # the points among which each run is chosen
-_MOST_MADE = 600  # of the latest runs that the emulators have not seen, which a batch allows for
 _MOST_CHOSEN = 300  # at one level; a larger batch is spread evenly instead
 _FEWEST_RUNS = 3  # from which a level, or its link to the one below, can be fitted
 _FIRST_PER_INPUT = 10  # cheap runs in a first design: the usual rule of thumb
@@ -32,12 +31,9 @@ _MOST_PER_INPUT = 20  # runs at one level in a batch of `match`
 _FEWEST_PER_INPUT = 3  # runs in a batch, before it may stop because more would not help
 _CHALLENGING = 0.12  # the most of a batch that tests what is ruled out
 _ROUND_UP = 0.2  # so that a batch of 7 has one such test
-_LIKELY = 0.5  # the share of the references, and of the candidates, at the likely match
 _CHECKING = 0.05  # of a batch's cost for cheap replicates, and as much for cheap challenges
 _LARGE_NUGGET = 0.25  # of an observation's variance: it is then worth asking whether it is noise
 _MOST_REPLICATES = 8  # that ask this
-_NEARLY_AS_SAFE = 0.7  # a candidate's chance of success, as a share of the best one's
-_SAFEST = 0.8  # the quantile of that chance, above which a candidate is kept in any case
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +127,7 @@ class Planner:
             return Batch([level] * count, self._spread(count, made, level))
         tests = self._challenges(int(_CHALLENGING * count + _ROUND_UP))
         first = {level: np.vstack([tests, self._bounding(count, level)])}
-        allocation, shortlist = self._allocation([level], first)
+        allocation, shortlist = allocate(self.history, self.runs, [level], first, self.rng)
         for _ in range(count - len(first[level])):
             if allocation.add({level: 1.0}) is None:
                 break
@@ -151,6 +147,12 @@ class Planner:
         return Batch(
             [self.matched] * count, unit, "They test whether the match has converged.", CONFIRMING
         )
+
+    def searching(self, count: int) -> Batch:
+        """Cheap runs in the gaps between the others, all through the box."""
+        unit = self._viable(self.history.region.domain.sample(CANDIDATES + 5 * count, self.rng))
+        unit = unit[well_spread(unit, count, self.runs.unit, whiten=False)]
+        return Batch([0] * len(unit), unit, "They look for a match that no run has hinted at.")
 
     def _closest(self, count: int, level: int) -> Batch:
         """Where the region is empty: the input that comes closest, and the least secure others."""
@@ -208,7 +210,7 @@ class Planner:
             return self._with_repeats(max(1, int(min(budget, share) / costs[top] + ROUNDING)), top)
 
         first = self._set_apart(budget, share, affordable)
-        allocation, shortlist = self._allocation(affordable, first)
+        allocation, shortlist = allocate(self.history, self.runs, affordable, first, self.rng)
         counts = Counter({level: len(unit) for level, unit in first.items()})
         required = self._required()
         while True:
@@ -289,64 +291,15 @@ class Planner:
     def _hypercube(self, count: int) -> Array:
         return self.space.snap(self.space.domain.design(count, self.rng))
 
-    def _candidates(self, count: int, points: Array) -> tuple[Array, Array]:
-        """Those of the points where runs should succeed, and the chance that each does."""
-        unit = self.rng.permutation(
-            np.unique(self.space.with_any_controls(points, self.rng), axis=0)
-        )
-        success = np.exp(self.history.failures.log_success(unit)).clip(min=0.01)
-        least = min(_NEARLY_AS_SAFE * success.max(), np.quantile(success, _SAFEST))
-        kept = np.flatnonzero(success >= least)
-        return unit[kept[:count]], success[kept[:count]]
-
     def _spread(self, count: int, made: Array, level: int) -> Array:
         """Points far from each other and from those `made`, picked from a few times as many."""
         points = self.found.points
         wanted = max(min(5 * count, 2 * count + 5000), min(len(points), 2000))
-        unit, _ = self._candidates(
-            wanted, points if wanted <= len(points) else self.history.sample(wanted, self.rng)
-        )
+        if wanted > len(points):
+            points = self.history.sample(wanted, self.rng)
+        unit, _ = likely_to_succeed(self.history, points, wanted, self.rng)
         own = ~self.problem.lacking[level]
         return np.asarray(unit[np.resize(well_spread(unit[:, own], count, made[:, own]), count)])
-
-    def _allocation(
-        self, levels: list[int], first: Mapping[int, Array]
-    ) -> tuple[Allocation, Shortlist]:
-        """`first` holds runs already chosen for this batch, by level."""
-        uniform = self.history.failures.viable(self.found.points[::-1])
-        likely = likely_match(self.history, self.rng) if self.history.waves else uniform[:0]
-        points, offered = (
-            np.vstack([likely[: int(_LIKELY * size)], uniform, self.found.points])[:size]
-            for size in (REFERENCES, _CANDIDATES)
-        )
-        candidates, success = self._candidates(_CANDIDATES, offered)
-        seen = self.runs.among({*self.completed.ids} - self.history.unused)
-        unseen = self.runs[~seen & (self.runs.level <= self.matched)][-_MOST_MADE:]
-        settings = {q.controls for q in self.problem.observations.quantities}
-        references = self.space.with_any_controls(points, self.rng)
-        if settings and self.space.controls:  # half as observed; the rest serve forecasts
-            observed = np.resize(sorted(settings), (REFERENCES // 2, len(self.space.controls)))
-            references[::2] = self.space.complete(points[::2], observed)
-        unit = np.vstack([references, candidates, unseen.unit, *first.values()])
-        made_levels = np.concatenate(
-            [unseen.level, *(np.full(len(u), k) for k, u in first.items())]
-        )
-        offset = REFERENCES + len(candidates)
-        shortlist = Shortlist(
-            unit,
-            dict.fromkeys(levels, np.arange(REFERENCES, offset)),
-            {int(k): offset + np.flatnonzero(made_levels == k) for k in np.unique(made_levels)},
-            np.concatenate([np.ones(REFERENCES), success, np.ones(len(made_levels))]),
-        )
-        wanted, chance = aims(self.history, unit)
-        shortlist = replace(shortlist, success=shortlist.success * chance)
-        noisy = any(
-            aim.emulator.predict(aim.output, unit[:1], level).scatter.any()
-            for aim in wanted
-            for level in range(self.matched + 1)
-            if aim.emulator.reaches(aim.output, level)
-        )
-        return Allocation(wanted, shortlist, self.matched, replicates=noisy), shortlist
 
     def _batch(
         self, allocation: Allocation, shortlist: Shortlist, first: Mapping[int, Array]

@@ -17,39 +17,45 @@ _NEAR = 0.5  # of the way from the median run to the nearest value that would ma
 _STRAYING = 3.0  # times as far as nine runs in ten, which counts as near too: a peak's flank
 _FORESEEN = 1 / 3  # of the way from the median run to a run's own value
 _SURPRISED = 1 / 3  # the share of the near runs that must be unforeseen
+_REASON = "only a few runs come near its observation, and the others do not predict them"
 
 
 def unforeseen(
-    emulator: GroupEmulator, runs: RunTable, target: Target, judged: Array
+    emulator: GroupEmulator, runs: RunTable, target: Target, inside: Array
 ) -> dict[str, str]:
     """Why each such output is set aside.
 
-    `runs` start with the emulator's table, and `judged` says which lie where it is to cut.
+    `runs` start with the emulator's table, and `inside` says which lie where it is to cut.
     """
+    if len(emulator.regimes) > 1:
+        return {}
     reasons = {}
-    for column, row in target.direct_rows.items() if len(emulator.regimes) == 1 else ():
+    for column, row in target.direct_rows.items():
         name = target.observations.quantities[column].output
-        if name not in emulator.outputs:
+        if name not in emulator.outputs or not len(rows := _telling(emulator, name, runs)):
             continue
-        for level in reversed(np.unique(runs.level).tolist()):
-            rows = np.flatnonzero((runs.level == level) & np.isfinite(runs.column(name)))
-            if len(rows) >= _FEWEST_RUNS and emulator.reaches(name, level):
-                y = runs.column(name)
-                near = rows[_are_near(y[rows], target.matching_values(row)) & judged[rows]]
-                if _is_surprised(emulator, name, runs, near, float(np.median(y[rows]))):
-                    reasons[name] = (
-                        "only a few runs come near its observation, and the others do not "
-                        "predict them"
-                    )
-                break
+        y = runs.column(name)[rows]
+        middle = float(np.median(y))
+        near = rows[_are_near(y - middle, target.matching_values(row) - middle) & inside[rows]]
+        if _is_surprised(emulator, name, runs, near, middle):
+            reasons[name] = _REASON
     return reasons
 
 
+def _telling(emulator: GroupEmulator, output: str, runs: RunTable) -> Array:
+    """The rows of the highest emulated level that has enough values of the output, if any has."""
+    known = np.isfinite(runs.column(output))
+    for level in reversed(np.unique(runs.level).tolist()):
+        rows = np.flatnonzero(known & (runs.level == level))
+        if len(rows) >= _FEWEST_RUNS and emulator.reaches(output, level):
+            return rows
+    return np.empty(0, int)
+
+
 def _are_near(y: Array, matching: Array) -> Array:
-    """`matching` has the least and the most value that match."""
-    middle = np.median(y)
-    way, usual = np.clip(middle, *matching) - middle, np.quantile(np.abs(y - middle), 0.9)
-    return np.asarray(np.sign(way) * (y - middle) > min(_NEAR * abs(way), _STRAYING * usual))
+    """`matching` has the least and the most value that match. All are less the runs' median."""
+    way, usual = np.clip(0.0, *matching), np.quantile(np.abs(y), 0.9)
+    return np.asarray(np.sign(way) * y > min(_NEAR * abs(way), _STRAYING * usual))
 
 
 def _is_surprised(

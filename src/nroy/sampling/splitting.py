@@ -4,7 +4,7 @@ The set is reached through larger ones that hold it. The shares that survive eac
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -41,7 +41,7 @@ class Thoroughness:
 
 
 THOROUGH, ROUGH = Thoroughness(POPULATION, 12, 40), Thoroughness(800, 2, 3)
-UNMEASURED = Thoroughness(800, 2, 3, bridged=False)
+UNMEASURED = replace(ROUGH, bridged=False)
 
 
 @dataclass(frozen=True)
