@@ -159,9 +159,10 @@ def test_equal_inputs_with_different_outputs_measure_the_noise():
     assert rmse(mean - TEST[:, 0]) < 0.04
 
 
-def test_noise_that_grows_across_the_inputs_is_followed():
-    x = hypercube(200, 2)
-    y = x[:, 1] + np.random.default_rng(0).normal(0, 0.01 * 30 ** x[:, 0])
+@pytest.mark.parametrize("seed", range(8))
+def test_noise_that_grows_across_the_inputs_is_followed(seed):
+    x = hypercube(200, 2, seed)
+    y = x[:, 1] + np.random.default_rng(seed).normal(0, 0.01 * 30 ** x[:, 0])
     sd = predicted(x, y, np.array([[0.1, 0.5], [0.9, 0.5]]))[1]
     np.testing.assert_allclose(sd, 0.01 * 30 ** np.array([0.1, 0.9]), rtol=0.35)
 

@@ -49,6 +49,19 @@ def test_three_runs_find_forrester_s_linear_change():
     assert np.median(found[:, 1]) < 1.5
 
 
+def test_a_plane_is_not_forced_through_noisy_runs():
+    def error(seed):
+        rng, test = np.random.default_rng(seed), hypercube(200, 4, 9)
+
+        def low(x):
+            return smooth(x) + 0.1 * rng.normal(size=len(x))
+
+        emulator = fitted(low, lambda x: 1.1 * low(x), hypercube(60, 4), hypercube(6, 4, seed))
+        return rmse(emulator.predict(test) - 1.1 * smooth(test))
+
+    assert max(map(error, range(1, 7))) < 0.2
+
+
 def test_runs_that_confirm_a_linear_change_narrow_its_intervals():
     cheap = np.linspace(0, 1, 30)[:, None]
     error, sd = errors(cheap_forrester, forrester, cheap, hypercube(6, 1), LINE)

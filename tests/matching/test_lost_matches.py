@@ -120,12 +120,16 @@ def test_a_far_value_that_meets_an_observed_sum_is_believed(tmp_path):
     assert study.region.contains(MIDDLE)
 
 
-def test_the_ceiling_leaves_room_for_the_tails_of_wild_noise(tmp_path):
-    x = hypercube(12, 2).repeat(250, axis=0)
-    noise = 0.01 * np.random.default_rng(0).standard_t(3, len(x))
-    runs = runs_of(lambda x: x[:, 0] + noise, x)
-    study = after_a_wave(tmp_path, {"y0": (0.5, 1e-3)}, runs, outputs={"y0": {"transform": "none"}})
-    cut = region_of(study).cuts[0]
+def test_wild_noise_is_one_mode_and_the_ceiling_leaves_room_for_its_tails(tmp_path):
+    cuts, stated = [], {"y0": {"transform": "none"}}
+    for seed in range(8):
+        x = hypercube(12, 2, seed).repeat(250, axis=0)
+        y = x[:, 0] + 0.01 * np.random.default_rng(seed).standard_t(3, len(x))
+        runs = runs_of(lambda _, y=y: y, x)
+        study = after_a_wave(tmp_path / str(seed), {"y0": (0.5, 1e-3)}, runs, outputs=stated)
+        cuts.append(region_of(study).cuts[0])
+    assert all(len(cut.branches) == 1 for cut in cuts)
+    cut = max(cuts, key=lambda cut: cut.variance(0).noise)
     variance, prediction = cut.variance(0), cut.predict(0, GRID)
     assert variance.noise > 2
     assert np.isfinite(variance.ceiling)

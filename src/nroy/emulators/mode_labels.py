@@ -22,6 +22,7 @@ _COMPLETE = 0.9  # the share of each level's runs that an output must have, to l
 _ROUNDS, _NEIGHBOURS = 4, 12
 _BAND = 1 / 6  # of the gap, on each side of a surface or of the middle
 _VALLEY, _CHANCE = 0.4, 0.01  # the middle holds less than this share of either mode's runs
+_UNPAIRED = 3  # runs of a mode that count, for each that has one of the other mode at its point
 _STEPS = 4.0  # of a discrete output, that must lie between modes
 _PENALTIES = (1e-6, 1e-3, 1e-1, 10.0)  # of the ridge, among which cross-validation chooses
 _MOST_PAIRED = 6  # inputs, with which the surfaces still have products of pairs
@@ -92,6 +93,7 @@ def _surfaces(x: Array, y: Array, chosen: Array) -> _Surfaces | None:
     (basis, penalty), steps = _basis(x), np.diff(np.unique(y))
     step = steps.min() if len(steps) > 1 else 0.0
     first, point = row_groups(x)
+    group = np.where(np.bincount(point)[point] > 1, point + 1, 0)
     near = (
         scipy.spatial.KDTree(x[first])
         .query(x[first], min(_NEIGHBOURS, len(first)))[1]
@@ -106,7 +108,9 @@ def _surfaces(x: Array, y: Array, chosen: Array) -> _Surfaces | None:
                 place, raw = _place(t, *ends), ends if unit is None else unit * np.sinh(ends)
                 apart = raw[1] - raw[0] > _STEPS * np.maximum(step, _outer_steps(y, *raw))
                 counted = _mixed(place > 0.5, point, near) & apart
-                found.append(_Surfaces(coefficients, unit, _clarity(place[counted])))
+                found.append(
+                    _Surfaces(coefficients, unit, _clarity(place[counted], group[counted]))
+                )
         best = max(found, key=lambda one: one.clarity, default=None)
         if best and best.clarity > -np.log(_CHANCE):
             return best
@@ -181,9 +185,16 @@ def _mixed(upper: Array, point: Array, near: Array) -> Array:
     return np.asarray(mixed[point])
 
 
-def _clarity(place: Array) -> float:
-    low, middle, high = ((np.abs(place - centre) < _BAND).sum() for centre in (0, 0.5, 1))
-    chance = bdtr(middle, middle + min(low, high), _VALLEY / (1 + _VALLEY))
+def _clarity(place: Array, group: Array) -> float:
+    """Replicates share a `group`, and so do all the runs that have none.
+
+    The modes must meet within groups: a wild run among many that agree is no second mode.
+    """
+    low, middle, high = (
+        np.bincount(group, np.abs(place - centre) < _BAND) for centre in (0, 0.5, 1)
+    )
+    at_either = min(low.sum(), high.sum(), _UNPAIRED * np.minimum(low, high).sum())
+    chance = bdtr(middle.sum(), int(middle.sum() + at_either), _VALLEY / (1 + _VALLEY))
     return float(-np.log(chance + 1e-300))
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from nroy.arrays import Array, Map, Progress, silent
 from nroy.emulators.prediction import HeldOut, Prediction
 from nroy.emulators.transforms import TRANSFORMS, Transform
+from nroy.problem.discrepancy import summed
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
 
@@ -49,7 +50,8 @@ class Ensemble:
         if not any(statement.mean for statement in problem.statements(problem.matched_level)):
             return {}
         components = problem.discrepancy(problem.matched_level, self.runs.typical_values())
-        return dict(zip(problem.outputs, np.sum([one.mean for one in components], 0), strict=True))
+        mean, _ = summed(components, np.arange(len(problem.outputs)))
+        return dict(zip(problem.outputs, mean, strict=True))
 
     def observed(self, output: str) -> tuple[float, ...]:
         """Values that its scale must reach: as observed, and less the discrepancy's mean."""

@@ -33,6 +33,8 @@ _FEW_RUNS = 60  # with no more, the search is restarted
 _SEARCHED_RUNS = 250  # on which a level with many more is first searched
 _MANY_RUNS, _MOSTLY_NOISE = 500, 0.75  # and a share of the variance with which each is predicted
 _FEWEST_FOR_A_VARYING_NUGGET = 30
+_SLIGHT_NUGGET = 0.1  # of the variance with which each run is predicted from the others
+_UNRESOLVED = 0.5  # the share of the residual that the other runs leave, if it is like noise
 _LARGE_NUGGET = 0.005  # of the output's variance: it may be wiggles that were taken for noise
 _CLEAR_NUGGET = 2.0  # in log density, which chance alone gives about one time in forty
 _SCARCE = 20.0  # in log density, for each hyperparameter per run
@@ -169,6 +171,12 @@ def _start(model: Model) -> Array:
     return start
 
 
+def _noisy_start(model: Model) -> Array:
+    start = np.array(model.priors.means)
+    start[[_NUGGET, _RESIDUAL, _ROUGHNESS]] = -1.5, -4.0, -2.0
+    return start
+
+
 def _first_fit(runs: Runs, known: Array, structure: Structure, start: Fit | None) -> Fit:
     """Search on a few hundred runs, and finish on all of them."""
     active, rows = structure.active, _searched_rows(len(runs), structure)
@@ -194,10 +202,9 @@ def _restarted(fit: Fit, start: Array) -> Fit:
 
     Wiggles must be clearly better: taking noise for them is overconfident beside every run.
     """
-    wiggly, noisy = start.copy(), start.copy()
+    wiggly = start.copy()
     wiggly[_ROUGHNESS] += 3.0
-    noisy[[_NUGGET, _RESIDUAL, _ROUGHNESS]] = -1.5, -4.0, -2.0
-    rivals = fit, refit(fit.model, wiggly), refit(fit.model, noisy)
+    rivals = fit, refit(fit.model, wiggly), refit(fit.model, _noisy_start(fit.model))
     return min(rivals, key=lambda rival: rival.misfit - 3 * _noise_share(rival))
 
 
@@ -251,14 +258,19 @@ def _without_needless_nugget(fit: Fit) -> Fit:
 
 
 def _with_varying_nugget(fit: Fit, runs: Runs) -> tuple[Fit, Noise]:
-    """Let the nugget vary with the inputs and the output, if the runs clearly ask for it."""
+    """Let the nugget vary with the inputs and the output, if the runs clearly ask for it.
+
+    Uneven noise is often taken for a residual so rough that no run says much of its neighbours.
+    """
     model, parameters = fit.model, fit.parameters
     constant = Noise(float(np.exp(parameters[_NUGGET])))
-    errors, variance, noise = leave_one_out(model, parameters)
-    if len(runs) < _FEWEST_FOR_A_VARYING_NUGGET or constant.variance < 0.1 * np.mean(
-        variance + noise
-    ):
+    if len(runs) < _FEWEST_FOR_A_VARYING_NUGGET:
         return fit, constant
+    errors, variance, noise = leave_one_out(model, parameters)
+    if constant.variance < _SLIGHT_NUGGET * np.mean(variance + noise):
+        if variance.mean() < _UNRESOLVED * model.kernel(parameters).residual_variance:
+            return fit, constant
+        parameters = _noisy_start(model)
 
     predictors = noise_predictors(runs.x, runs.y - errors)
     sds = slope_sds(runs.x.shape[1])

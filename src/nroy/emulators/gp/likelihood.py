@@ -14,6 +14,13 @@ IMPOSSIBLE = 1e12
 
 
 @compiled
+def _layout(terms: int, width: int, family: Correlation) -> tuple[bool, int, int]:
+    """Whether there are odds, and where in `values` they start and the residual variance is."""
+    anova = family.family == ANOVA.family
+    return anova, terms + width, terms + width + anova * width
+
+
+@compiled
 def assembled(
     values: Array,
     basis: Array,
@@ -29,8 +36,7 @@ def assembled(
     `inherited` is added to K unless it is empty.
     """
     terms, count = basis.shape
-    anova, middle = family.family == ANOVA.family, terms + features.shape[1]
-    last = middle + anova * features.shape[1]
+    anova, middle, last = _layout(terms, features.shape[1], family)
     stretch, correlation = np.sqrt(values[terms:middle]), np.empty((count, count))
     centres, rate = as_centres(features, stretch), np.empty((0, 0))
     if anova:
@@ -62,8 +68,7 @@ def misfit(
     The gradient is -tr(W dK) / 2, with W = a a^T - K^-1 and a = K^-1 r.
     """
     terms, count = basis.shape
-    anova, middle = family.family == ANOVA.family, terms + features.shape[1]
-    last = middle + anova * features.shape[1]
+    anova, middle, last = _layout(terms, features.shape[1], family)
     stretched, odds = features * np.sqrt(values[terms:middle]), values[middle:last]
     weights, correlation, rate = assembled(values, basis, features, family, known, inherited)
     for i in range(count):

@@ -20,6 +20,8 @@ _MOST_RUNS = 60  # with more, the mode serves
 _PROBES = 16  # the widening is one number, which a few points settle
 _OFF_RUN = 0.2  # of the way from one cheap run to another, since at a run nothing is inherited
 _PLAUSIBLE = 0.025  # a tenth of its prior probability: below it, a linear change is refuted
+_EXACT = 1e-5  # of the output's variance: noise that does not count
+_SHOWN = 0.25  # of the variance that runs could remove: a smaller nugget may be only the prior's
 _UNSHRUNK = 3000.0  # the factor on a prior variance that leaves its coefficient to the runs
 _AFFORDABLE = 36.0  # the most that this may multiply the variance by; beyond, runs are ill placed
 
@@ -51,7 +53,7 @@ def averaged(
     chances = dict(zip(kinds, draws.weights.reshape(len(kinds), -1).sum(axis=1), strict=True))
     unshrunk = None
     plausible = chances.get(LINEAR, 0.0) > _PLAUSIBLE and not step.link.shrunk
-    if plausible and not _can_test_a_linear_change(model):
+    if plausible and not _is_noisy(below) and not _can_test_a_linear_change(model):
         free = named.with_linear_part(parameters, _UNSHRUNK)
         free_mean, free_variance = predicted(model, free, at)
         if free_variance.mean() < _AFFORDABLE * variance.mean():
@@ -79,6 +81,12 @@ def _variances(model: Model, named: LinkPriors) -> list[list[int]]:
     if ("curvature", 0) in named.indices:
         products.append([SHARED, named.indices["b", 0], named.indices["curvature", 0]])
     return products
+
+
+def _is_noisy(below: Below) -> bool:
+    """Whether the level below shows noise, which a plane through a few runs would magnify."""
+    noise = np.mean(below.inactive + below.stochastic)
+    return bool(noise > max(_EXACT, _SHOWN * below.covariance.diagonal().mean()))
 
 
 def _can_test_a_linear_change(model: Model) -> bool:
