@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -141,6 +142,7 @@ class Recogniser:
     def _best(self, row: Row, candidates: Iterator[tuple[Run, bool]]) -> Run | None:
         """The run that the row repeats; or else one that is pending; or else one that it fills."""
         finite, pending, lacking = self._finite(row.values), None, None
+        repeated: list[tuple[float, Run]] = []  # with how far rounding has moved its results
         for run, sure in candidates:
             if not run.settled:
                 pending = pending or (run if run.pending and sure else None)
@@ -148,10 +150,13 @@ class Recogniser:
                 had = self._finite(run.values)
                 was_empty = not had or run.changed > run.settled
                 if had & finite or (not finite and was_empty and sure):
-                    return run
-                if finite and sure and not run.withdrawn:
+                    gap = sum(abs(run.values[name] - row.values[name]) for name in had & finite)
+                    repeated.append((gap, run))
+                    if not gap or len(repeated) == _CROWD:
+                        break
+                elif finite and sure and not run.withdrawn:
                     lacking = lacking or run
-        return pending or lacking
+        return min(repeated, key=itemgetter(0))[1] if repeated else pending or lacking
 
     def _candidates(
         self, here: dict[str, None], near: dict[str, bool], taken: set[str]

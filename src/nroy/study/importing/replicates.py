@@ -2,17 +2,20 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from heapq import merge
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 
 from nroy.arrays import Array
-from nroy.study.importing.rounding import Place
+from nroy.study.importing.rounding import COINCIDENCE, Place
 from nroy.study.storage.ledger import Run
 from nroy.tables.cells import last_digit
 
 _IN_ORDER = 0.9  # the share of a batch that a corrected copy of it repeats, row by row
+_Results: TypeAlias = tuple[float | None, ...]
 
 
 class Crowd:
@@ -89,7 +92,7 @@ def coincidences(
         k for k in outputs if any(k in v for v, _ in rows) and all(k in r.values for r, _ in here)
     ]
 
-    def results(values: dict[str, Any]) -> tuple[float | None, ...]:
+    def results(values: dict[str, Any]) -> _Results:
         cells = (values.get(name) for name in shared)
         return tuple(v if isinstance(v, float) and np.isfinite(v) else None for v in cells)
 
@@ -106,11 +109,29 @@ def coincidences(
     occupied = {place for _, place in here}
     if all(place not in occupied for place, _ in offered - known):
         return set()
-    found = set()
-    for batch in batches.values():
-        turns = {place: iter(given[place]) for _, place, _ in batch}
-        changed = sum(next(turns[place], own) != own for _, place, own in batch)
-        lacking = Counter((place, own) for _, place, own in batch) - offered
-        if lacking and changed > max(1, (1 - _IN_ORDER) * len(batch)):
-            found |= {run for run, _, _ in batch}
-    return found
+    copied = partial(_is_copied, given=given, offered=offered)
+    return {run for batch in batches.values() if not copied(batch) for run, _, _ in batch}
+
+
+def _is_copied(
+    batch: list[tuple[str, Place, _Results]],
+    given: dict[Place, list[_Results]],
+    offered: Counter[tuple[Place, _Results]],
+) -> bool:
+    """Whether the `given` rows hold the batch: corrected, in its order, or beyond coincidence."""
+    turns = {place: iter(given[place]) for _, place, _ in batch}
+    changed = sum(next(turns[place], own) != own for _, place, own in batch)
+    if changed <= max(1, (1 - _IN_ORDER) * len(batch)):
+        return True
+    needed = Counter((place, own) for _, place, own in batch)
+    if needed - offered:
+        return False
+    in_order = defaultdict(list)
+    for _, place, own in batch:
+        in_order[place].append(own)
+    if all(str(own)[1:-1] in str(given[place]) for place, own in in_order.items()):
+        return True  # they stand together, as when new rows were put above them
+    # Fresh rows would give a result about as often as these do, unless theirs seldom repeat.
+    alone = Counter(place for (place, _), count in offered.items() if count == 1)
+    rates = [offered[place, own] - alone[place] / len(given[place]) for place, own in needed]
+    return bool(scipy.special.gammainc(list(needed.values()), rates).prod() < COINCIDENCE)

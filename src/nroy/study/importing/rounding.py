@@ -17,8 +17,8 @@ Place: TypeAlias = tuple[float, ...]
 _FURTHEST = 0.02
 """The mean share of the ranges by which rounding may move a run that has no id."""
 
-_COINCIDENCE = 0.02
-"""Rows are taken for designed runs only if picking by hand would land as near less often."""
+COINCIDENCE = 0.02
+"""Rows are taken for known runs only if chance would bring them as near less often."""
 
 
 def _steps(shown: Array, own: Array) -> Array:
@@ -104,12 +104,12 @@ class Designed:
         points = [places[row] for row in first]
         loose = self._each_rounding_to(shown[first], own[first], points)
         strict = list(map(set, self._each_rounding_to(shown[first], steps[first], points)))
-        alone = self._chance(shown, own, self._open) * len(rows) < _COINCIDENCE
+        alone = self._chance(shown, own, self._open) * len(rows) < COINCIDENCE
         alone &= self._widths(shown, own).mean(axis=1) <= 2 * _FURTHEST
         hits = sum(bool(strict[k]) for k in point)
         whole = hits == len(rows) >= max(2, len(self._pending))
         chance = float(self._chance(shown, steps, len(self._ids)).mean())
-        together = whole or (hits > 1 and _tail(hits, len(rows), chance) < _COINCIDENCE)
+        together = whole or (hits > 1 and _tail(hits, len(rows), chance) < COINCIDENCE)
         nearest = [
             {run: bool(sure or (together and run in close)) for run in found}
             for found, close, sure in zip(loose, strict, alone[first], strict=True)
