@@ -37,21 +37,29 @@ def rms(values):
     return np.sqrt(np.nanmean(np.square(values)))
 
 
-@pytest.fixture(scope="module")
-def noisy():
-    rng, t = np.random.default_rng(0), np.linspace(0, 1, 12)
+def noisy_runs(seed):
+    rng, t = np.random.default_rng(seed), np.linspace(0, 1, 12)
     x = rng.random((30, 3))
     y = shape(x, t) + rng.normal(0, 0.1, (30, 12))
     y[rng.random(y.shape) < 0.1] = np.nan
     return *fitted(y, x, t), t
 
 
-def test_points_share_strength_and_their_intervals_hold_new_runs(noisy):
-    (emulator, _, t), rng = noisy, np.random.default_rng(1)
-    x = rng.random((400, 3))
-    (mean, sd), exact = moments(emulator, x), shape(x, t)
-    assert rms(mean - exact) < 0.8 * rms(moments(emulator.separate, x)[0] - exact)
-    assert 0.8 < rms((exact + rng.normal(0, 0.1, exact.shape) - mean) / sd) < 1.1
+@pytest.fixture(scope="module")
+def noisy():
+    return noisy_runs(0)
+
+
+def test_points_share_strength_and_their_intervals_hold_new_runs():
+    rng, found = np.random.default_rng(9), []
+    for emulator, _, t in map(noisy_runs, range(5)):
+        x = rng.random((400, 3))
+        (mean, sd), exact = moments(emulator, x), shape(x, t)
+        new = exact + rng.normal(0, 0.1, exact.shape)
+        found.append([mean - exact, moments(emulator.separate, x)[0] - exact, (new - mean) / sd])
+    joint, separate, standardised = map(rms, np.swapaxes(found, 0, 1))
+    assert joint < 0.8 * separate
+    assert 0.8 < standardised < 1.1
 
 
 def test_its_covariance_has_the_adjusted_variance_on_its_diagonal(noisy):

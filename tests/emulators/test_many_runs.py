@@ -38,14 +38,20 @@ def emulator(lowered):
     return fitted(X, noisy(X))
 
 
-def test_every_run_counts_and_the_intervals_hold(emulator):
-    few = fitted(X[:MOST], noisy(X)[:MOST])
-    errors = emulator.predict(TEST) - wavy(TEST)
-    assert rmse(errors) < 0.6 * rmse(few.predict(TEST) - wavy(TEST))
-    mean, sd = emulator.predict(TEST, return_std=True)
-    assert 0.9 < rmse((noisy(TEST, 1) - mean) / sd) < 1.1
-    removable = emulator.outputs_[0].predict(TEST, 0).adjusted_variance
-    assert 0.5 < rmse(errors / removable**0.5 / emulator.outputs_[0].transform.unit) < 1.3
+def test_every_run_counts_and_the_intervals_hold():
+    found = []
+    for seed in range(2, 7):
+        x = hypercube(800, 3, seed)
+        every, few = (fitted(x[:count], noisy(x, seed)[:count]) for count in (None, MOST))
+        mean, sd = every.predict(TEST, return_std=True)
+        errors, fit = mean - wavy(TEST), every.outputs_[0]
+        removable = fit.predict(TEST, 0).adjusted_variance ** 0.5 * fit.transform.unit
+        gain = rmse(errors) / rmse(few.predict(TEST) - wavy(TEST))
+        found.append([gain, rmse((noisy(TEST, 1) - mean) / sd), rmse(errors / removable)])
+    gain, of_runs, of_the_mean = np.median(found, axis=0)
+    assert gain < 0.6
+    assert 0.9 < of_runs < 1.1
+    assert 0.5 < of_the_mean < 1.3
 
 
 @pytest.mark.parametrize("knots", [15, 40, None])

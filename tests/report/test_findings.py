@@ -3,6 +3,7 @@
 import re
 import shlex
 from html import unescape
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
@@ -140,7 +141,8 @@ def test_the_weakest_emulators_are_named_and_drawn_first(rough):
 
 def test_cross_validated_sharpness_shows_an_emulator_that_was_too_sure():
     x = uniform(25, "abcd")
-    hard = {"kink": (x.a - x.b).abs() + x.c * x.d, "pole": x.a / (x.b + 0.1) + x.d}
+    hard = {f"kink {a}{b}": (x[a] - x[b]).abs() + x.c * x.d for a, b in combinations("abcd", 2)}
+    hard |= {f"pole {a}{b}": x[a] / (x[b] + 0.1) + x.d for a, b in permutations("abcd", 2)}
     study = Study.create(None, dict.fromkeys("abcd", (0, 1)), list(hard), jobs=1, quiet=True)
     study.add(x.assign(**hard))
     worst = study.validate().sort_values("inflation").iloc[-1]

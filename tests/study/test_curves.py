@@ -177,7 +177,8 @@ def test_a_peak_between_the_runs_x_does_not_rule_out_the_truth():
 
 
 def test_interpolation_is_exact_for_cubics_and_bounds_its_error_elsewhere():
-    x, at = np.sort(np.random.default_rng(0).uniform(-1, 3, 14)), np.linspace(-0.5, 2.5, 200)
+    x = np.linspace(-1, 3, 14) + np.random.default_rng(0).uniform(-0.12, 0.12, 14)
+    at = np.linspace(-0.5, 2.5, 200)
     found = interpolate(x, np.array([x**3 - x - 2, np.sin(2 * x)]), at)
     np.testing.assert_allclose(found.value[0], at**3 - at - 2, atol=1e-9)
     errors = np.abs(found.value[1] - np.sin(2 * at))

@@ -26,7 +26,8 @@ def line(tmp_path):
 
 def near_a_round_number(study):
     design = study.runs()
-    run = design.loc[(design.a - design.a.round(1)).abs().idxmin()]
+    gaps = (design.a - design.a.round(1)).abs()
+    run = design.loc[gaps.idxmin()]
     assert 0 < abs(run.a - round(run.a, 1)) < 0.02
     return run
 
@@ -53,7 +54,9 @@ def test_a_hand_picked_grid_takes_over_nothing(line, steps):
 
 @pytest.mark.parametrize("digits", [2, 3])
 def test_a_whole_rounded_design_settles_it_even_beside_a_hand_picked_row(line, digits):
-    design, picked = line.runs(), round(near_a_round_number(line).a, 1)
+    design = line.runs()
+    tenths = np.setdiff1d(design.a.round(1), design.a.round(2))  # so that it equals no other row
+    picked = min(tenths, key=lambda tenth: (design.a - tenth).abs().min())
     ids = line.add(pd.DataFrame({"a": [picked, *design.a.round(digits)], "y": range(11)}))
     assert line.status().pending == 0
     assert ids == ["r0011", *design.run]
