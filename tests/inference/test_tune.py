@@ -44,3 +44,13 @@ def test_a_setting_with_no_value_exits_with_2(tmp_path, capsys):
         main(["tune", str(tmp_path), "--set", "a"])
     assert ending.value.code == 2
     assert "INPUT=VALUE" in capsys.readouterr().err
+
+
+def test_tuning_keeps_out_of_where_runs_fail(tmp_path):
+    def simulate(runs):
+        return {"y": runs.x.where(runs.x < 0.6)}
+
+    observations = {"output": ["y"], "value": [0.9], "sd": [0.1]}
+    table = study_of(tmp_path, {"x": {"min": 0, "max": 1}}, simulate, 40, observations).tune()
+    assert table.x[0] == pytest.approx(0.6, abs=0.03)
+    assert table.attrs["chi_squared"] == pytest.approx(((0.9 - table.x[0]) / 0.1) ** 2, rel=0.01)

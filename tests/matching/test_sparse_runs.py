@@ -113,13 +113,14 @@ def test_a_match_without_costs_is_refused_before_anything_is_stored(tmp_path):
     assert not study.status().waves
 
 
-def test_a_damaged_cache_is_fitted_again(tmp_path):
+def test_a_damaged_cache_is_fitted_again_and_mended(tmp_path):
     study = create(tmp_path)
     study.add(runs(8))
     before = study.predict([0.5, 0.5])
     (file,) = tmp_path.glob("cache/*/arrays.npz")
     file.write_bytes(b"cut short")
     assert Study.open(tmp_path, jobs=1, quiet=True).predict([0.5, 0.5]).equals(before)
+    assert np.load(file).files
 
 
 def test_a_match_goes_on_from_runs_that_are_too_alike_to_fit(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from nroy.arrays import Array, Rng
+from nroy.emulators.failures import Failures
 from nroy.inference.prior import Prior
 from nroy.matching.search import least
 from nroy.numerics.whitening import Factors
@@ -16,6 +17,7 @@ from nroy.problem.observations import Observations
 _PROBES, _STARTS = 4096, 6  # points that are tried, and the best that are descended from
 _STEP = 1e-6  # of a finite difference
 _SETTLED = 1e-6  # a relative fall in chi-squared, below which a descent stops
+_BARRIER = 1e3  # in sds, for each unit by which a run's log chance of success is below evens
 _EXACT = 1e-4  # the error given to an exact observation, as a share of the simulator's spread
 
 
@@ -29,10 +31,14 @@ def tune(
     simulate: Callable[[Array], Array],
     observations: Observations,
     prior: Prior,
+    failures: Failures,
     hints: Array,
     rng: Rng,
 ) -> Tuned:
-    """`simulate` gives the observed quantities. Of the prior only its held inputs matter."""
+    """`simulate` gives the observed quantities. Of the prior only its held inputs matter.
+
+    It keeps out of where runs are likelier to fail than not, since no run supports a fit there.
+    """
     space = prior.space
     drawn = np.vstack([prior.domain.sample(_PROBES, rng), hints[:, prior.columns]])
     drawn = drawn[prior.domain.contains(drawn)]
@@ -42,9 +48,13 @@ def tune(
     specs = list(space.inputs.values())
     free = np.array([c for c in prior.columns if not specs[c].count], int)
     discrete = [c for c in prior.columns if specs[c].count]
-    search = _Search(lambda points: weigh(simulate(points)), prior, free, discrete)
 
-    ranked = probes[np.argsort((weigh(simulated) ** 2).sum(axis=1), kind="stable")]
+    def residuals(points: Array, simulated: Array) -> Array:
+        beyond = np.maximum(np.log(0.5) - failures.log_success_as_observed(points), 0.0)
+        return np.column_stack([weigh(simulated), _BARRIER * beyond])
+
+    search = _Search(lambda points: residuals(points, simulate(points)), prior, free, discrete)
+    ranked = probes[np.argsort((residuals(probes, simulated) ** 2).sum(axis=1), kind="stable")]
     # The best probe at each of the best discrete settings is a start too.
     leaders = np.sort(np.unique(ranked[:, discrete], axis=0, return_index=True)[1])
     starts = ranked[np.union1d(np.arange(_STARTS), leaders[: 2 * _STARTS])]

@@ -34,7 +34,8 @@ def tuning_table(
     for mode in (0, 1) if has_modes else [None]:
         means = partial(history.predictor.means, level=beliefs.level, mode=mode)
         simulate = partial(means, observations.quantities)
-        fits.append((tuning.tune(simulate, observations, prior, hints, context.rng("tune")), means))
+        asked = simulate, observations, prior, history.failures, hints
+        fits.append((tuning.tune(*asked, context.rng("tune")), means))
     tuned, means = min(fits, key=lambda fit: fit[0].chi_squared)
     context.say(_describe(beliefs, tuned, held))
 

@@ -34,7 +34,8 @@ def implausibility_bar(scale: ScalarMappable, cutoff: float, bar: Axes, upright:
     orientation = "vertical" if upright else "horizontal"
     drawn = bar.figure.colorbar(scale, bar, orientation=orientation, extend="max")
     above = [v for v in round_values(cutoff, top, 3, False) if v > cutoff + (top - cutoff) / 4]
-    ticks = [*(v for v in round_values(0, cutoff, 4, False) if v < 0.75 * cutoff), cutoff, *above]
+    clear = 0.75 if upright or len(number(cutoff)) == 1 else 0.6  # of the cutoff's own label
+    ticks = [*(v for v in round_values(0, cutoff, 4, False) if v < clear * cutoff), cutoff, *above]
     drawn.set_ticks(ticks, labels=[number(tick) for tick in ticks])
     (bar.axhline if upright else bar.axvline)(cutoff, color=INK, linewidth=1.5)
     bar.spines["outline"].set_visible(False)

@@ -59,9 +59,18 @@ def cached_fit(
     if place not in loaded:
         loaded[place] = fit()
         with suppress(StateError):  # a read-only study, or another command stored the same fit
-            store.write(place, _files(to_record(loaded[place])))
+            _keep(store, place, _files(to_record(loaded[place])))
     found: _Fit = loaded[place]
     return found
+
+
+def _keep(store: Store, place: str, files: dict[str, bytes]) -> None:
+    """A damaged entry is mended file by file, since no folder is ever replaced."""
+    if not store.names(place):
+        store.write(place, files)
+        return
+    for name, content in files.items():
+        store.write(f"{place}/{name}", content)
 
 
 def _record(store: Store, place: str, structure: str = _RECORD) -> Any:
