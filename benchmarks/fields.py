@@ -128,9 +128,10 @@ def costs():
 
 
 def main(*parts):
-    return "\n\n".join(
-        globals()[part]() for part in parts or ("accuracy", "hidden_truths", "costs")
-    )
+    """The costs are measured first, since a process inherits the peak memory of its parent."""
+    parts = parts or ("accuracy", "hidden_truths", "costs")
+    tables = {part: globals()[part]() for part in sorted(parts, key=lambda part: part != "costs")}
+    return "\n\n".join(tables[part] for part in parts)
 
 
 if __name__ == "__main__":
