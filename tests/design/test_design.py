@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
+from nroy.design.aiming import challenges
 from nroy.design.spread import screening_design
 from tests.support.cube import create, hypercube, matched, runs_of, settle
 
@@ -95,3 +96,13 @@ def test_a_screening_design_finds_the_few_inputs_that_matter(tmp_path):
     study = create(tmp_path, 20)
     settle(study, lambda x: np.exp(x[:, 3]) + x[:, 7] * x[:, 12], study.design(screening=True))
     assert study.validate(suggest=False).active[0] == "x3; x7; x12"
+
+
+def test_some_challenges_differ_from_a_point_of_the_region_in_one_input(tmp_path):
+    study = matched(tmp_path, wavy, 3, 15, [0.8], 0.01)
+    with study.workspace() as workspace:
+        history, rng = workspace.history, np.random.default_rng(0)
+        found = challenges(history, 10, history.runs.unit, rng)
+        shared = (found[:, None] == history.explored.points).sum(axis=2).max(axis=1)
+    assert not study.region.contains(found).any()
+    assert sorted(shared) == [0] * 5 + [2] * 5

@@ -31,3 +31,19 @@ def test_a_steep_output_still_cuts_when_its_few_high_runs_are_foreseen(tmp_path,
     wave = study.wave()
     assert not wave.set_aside
     assert 0.003 < wave.volume < 0.05
+
+
+def peak(x):
+    """Its background is added, so on a log scale that seems to lower the peak too."""
+    return 1.2 * np.exp(-((x[:, 0] - 0.3) ** 2 + (x[:, 1] - 0.6) ** 2) / 0.1**2) + 0.1 * x[:, 2]
+
+
+def test_a_peak_is_kept_where_its_background_is_low(tmp_path):
+    losses, volumes = [], []
+    for seed in range(12):
+        study = create(tmp_path / str(seed), 3, [1.0], 0.05)
+        study.add(runs_of(peak, hypercube(100, 3, seed)))
+        volumes.append(study.wave().volume)
+        losses.append(1 - study.region.contains(POINTS[np.abs(peak(POINTS) - 1) < 0.1]).mean())
+    assert max(losses) < 0.05
+    assert np.median(volumes) < 0.1

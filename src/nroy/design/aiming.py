@@ -8,6 +8,7 @@ from nroy.matching.cut import POSSIBLE
 from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.variance import CuttingVariance
+from nroy.problem.domain import Domain
 from nroy.sampling.tempering import tempered
 
 _POPULATION, _STEPS = 256, 6  # of the tempering towards the likely match
@@ -44,17 +45,46 @@ def likely_match(history: History, rng: Rng) -> Array:
 def challenges(history: History, count: int, made: Array, rng: Rng) -> Array:
     """Up to `count` points that are ruled out only if the emulators' sds can be trusted.
 
-    They are drawn from the box and from every earlier region, so that each cut is tested, and
-    kept apart from the points that have been `made`.
+    Half are the weakest of the box and of every earlier region, so that each cut is tested. The
+    others differ from a point of the region in one input, since a region that is cut short
+    continues there. All are kept apart from the points that have been `made`.
     """
-    region, mapper = history.region, history.context.mapper
+    region, found = history.region, history.explored.points[: _OF_THE_BOX // 2]
+    box = region.domain.sample(_OF_THE_BOX, rng)
+    beyond = _doubtful(history, _one_input_from(found, box, region.domain, rng))
+    beyond = beyond[well_spread(beyond, (count + rng.integers(2)) // 2, made, whiten=False)]
+    count, made = count - len(beyond), np.vstack([made, beyond])
     earlier = (wave.found.points[-_OF_A_WAVE:] for wave in history.waves[:-1])
-    points = np.vstack([region.domain.sample(_OF_THE_BOX, rng), *earlier])
+    weakest = _doubtful(history, np.vstack([box, *earlier]))[: _CONTENDERS * count]
+    return np.vstack([beyond, weakest[well_spread(weakest, count, made, whiten=False)]])
+
+
+def _one_input_from(points: Array, others: Array, domain: Domain, rng: Rng) -> Array:
+    """Each point with one input as another has it, where the constraints allow that."""
+    points, others = points[:, domain.columns], others[: len(points), domain.columns]
+    moved = np.arange(points.shape[1]) == rng.integers(points.shape[1], size=(len(points), 1))
+    points = np.where(moved, others, points)
+    return domain.lift(points[domain.chart.contains(points)])
+
+
+def _doubtful(history: History, points: Array) -> Array:
+    """Those that are ruled out, and would be well inside under doubt. The weakest come first."""
+    region, mapper = history.region, history.context.mapper
     points = points[~region.contains(points, mapper)]
     excess = _doubted(region).excess(points, mapper)
-    weakest = np.argsort(excess)[: _CONTENDERS * count]
-    points = points[weakest[excess[weakest] <= -_RIM]]
-    return points[well_spread(points, count, made, whiten=False)] if len(points) else points
+    return np.asarray(points[np.argsort(excess)[: np.sum(excess <= -_RIM)]])
+
+
+def least_refuted(history: History, count: int, made: Array, rng: Rng) -> Array:
+    """For an empty region: the points that the first cut comes nearest to keeping.
+
+    Finer cuts have left out any lone run that strays towards the observations, as on a peak's foot.
+    """
+    region = history.region
+    points = region.domain.sample(4 * _OF_THE_BOX, rng)
+    excess = Region(region.cuts[:1], region.domain).excess(points, history.context.mapper)
+    points = points[np.argsort(excess)[: _CONTENDERS * count]]
+    return np.asarray(points[well_spread(points, count, made, whiten=False)])
 
 
 def at_the_boundary(history: History, batch: int, made: Array) -> Array:

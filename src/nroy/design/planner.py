@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nroy.arrays import Array, Rng
-from nroy.design.aiming import at_the_boundary, challenges, is_surely_empty
+from nroy.design.aiming import at_the_boundary, challenges, is_surely_empty, least_refuted
 from nroy.design.aims import is_unexplored
 from nroy.design.allocation import Allocation, Shortlist
 from nroy.design.replication import probes, repeats
@@ -165,7 +165,10 @@ class Planner:
             [best, self.found.closest, self.history.region.domain.sample(count, self.rng)]
         )
         unit = self._as_observed(points)
-        chosen = np.vstack([unit[:2], self._challenges(max(count - 2, 0))])[:count]
+        made = self.runs.unit[:, self.space.free_columns]
+        likeliest = self._viable(least_refuted(self.history, count // 2, made, self.rng))
+        chosen = np.vstack([unit[:2], likeliest])
+        chosen = np.vstack([chosen, self._challenges(max(count - len(chosen), 0))])[:count]
         more = unit[well_spread(unit, count - len(chosen), np.vstack([self.runs.unit, chosen]))]
         return Batch(
             [level] * count,

@@ -1,6 +1,6 @@
 """Assembling a cut from the outputs whose emulators pass their checks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored, untried_controls
 from nroy.matching.ordering import best_cutters
 from nroy.matching.rules import Rules, resolve_rules
+from nroy.matching.surprises import Surprises
 from nroy.matching.target import Target
 from nroy.matching.variance import CuttingVariance, cutting_variance, with_ceiling
 from nroy.problem.inputs import Space
@@ -45,15 +46,12 @@ def assemble(
     instruction: Instruction,
     points: Array,
     explored: Explored,
-    doubts: Mapping[str, str],
+    surprises: Surprises,
 ) -> Cut:
-    """`runs` are those that the emulator was given, and `points` sample what it is to cut.
-
-    `doubts` gives reasons of the caller's own to set outputs aside.
-    """
+    """`runs` are those that the emulator was given, and `points` sample what it is to cut."""
     level, space, observations = problem.matched_level, problem.space, target.observations
     reasons = {
-        name: _reason(problem, emulator, name, runs) or doubts.get(name)
+        name: _reason(problem, emulator, name, runs) or surprises.reasons.get(name)
         for name in emulator.outputs
         if name in instruction.outputs
     }
@@ -66,7 +64,9 @@ def assemble(
         own, by_output = runs if rows.all() else runs.showing(runs[rows]), {}
         for name in outputs:
             rest = _rest(target, name, regime.transform(name), together)
-            by_output[name] = cutting_variance(regime, name, level, own).beside(rest)
+            variance = cutting_variance(regime, name, level, own).beside(rest)
+            floor = max(variance.floor, surprises.floors.get(name, 0.0))
+            by_output[name] = replace(variance, floor=floor)
         variances.append(by_output)
     cut = Cut(
         space=space,

@@ -24,7 +24,7 @@ from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
 from nroy.matching.selection import closest, distances, near, spread_out, with_observed_settings
 from nroy.matching.sharpest import better_known, is_sharper
-from nroy.matching.surprises import unforeseen
+from nroy.matching.surprises import surprises
 from nroy.problem.replicates import is_noisy
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
@@ -178,7 +178,7 @@ class Cascade:
         explored = Explored.by(reached, probes, space.free, self.ranges)
         every = runs.showing(self.runs)
         judged = self.region.contains(every.unit[:, space.free_columns])
-        doubts = unforeseen(emulator, every, target, judged)
+        doubts = surprises(emulator, every, target, judged, problem.matched_level)
         for instruction in instructions:
             cut = assemble(problem, emulator, runs, target, instruction, probes, explored, doubts)
             cut = cut if self.region.cuts else with_screen(cut, probes, self.rng)
