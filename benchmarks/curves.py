@@ -122,8 +122,8 @@ def lengths():
 
 
 def main(*labels):
-    header = ["ensemble", "separate RMSE", "joint RMSE", "median ratio", "worst ratio"]
-    header += ["separate cover", "joint cover", "sharpness"]
+    header = ["ensemble", "RMSE, separate", "RMSE, nroy", "median ratio", "worst point's ratio"]
+    header += ["cover, separate", "cover, nroy", "sharpness"]
     chosen = [k for k in ENSEMBLES if not labels or any(label in k for label in labels)]
     tables = [table(header, map(compared, chosen))] * bool(chosen)
     return "\n\n".join(tables + ([lengths()] if not labels or "lengths" in labels else []))
