@@ -52,7 +52,8 @@ def challenges(history: History, count: int, made: Array, rng: Rng) -> Array:
     region, found = history.region, history.explored.points[: _OF_THE_BOX // 2]
     box = region.domain.sample(_OF_THE_BOX, rng)
     beyond = _doubtful(history, _one_input_from(found, box, region.domain, rng))
-    beyond = beyond[well_spread(beyond, (count + rng.integers(2)) // 2, made, whiten=False)]
+    half = (count + int(rng.integers(2))) // 2  # so that a lone challenge may be of either kind
+    beyond = beyond[well_spread(beyond, half, made, whiten=False)]
     count, made = count - len(beyond), np.vstack([made, beyond])
     earlier = (wave.found.points[-_OF_A_WAVE:] for wave in history.waves[:-1])
     weakest = _doubtful(history, np.vstack([box, *earlier]))[: _CONTENDERS * count]

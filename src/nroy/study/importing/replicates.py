@@ -7,7 +7,6 @@ from heapq import merge
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy
 
 from nroy.arrays import Array
 from nroy.study.importing.rounding import COINCIDENCE, Place
@@ -131,7 +130,9 @@ def _is_copied(
         in_order[place].append(own)
     if all(str(own)[1:-1] in str(given[place]) for place, own in in_order.items()):
         return True  # they stand together, as when new rows were put above them
+    from scipy.special import gammainc  # which is slow to import, and seldom needed here
+
     # Fresh rows would give a result about as often as these do, unless theirs seldom repeat.
     alone = Counter(place for (place, _), count in offered.items() if count == 1)
     rates = [offered[place, own] - alone[place] / len(given[place]) for place, own in needed]
-    return bool(scipy.special.gammainc(list(needed.values()), rates).prod() < COINCIDENCE)
+    return bool(gammainc(list(needed.values()), rates).prod() < COINCIDENCE)
