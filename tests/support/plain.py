@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 from scipy.special import eval_legendre
 
-from nroy.emulators.gp.adjustment import JITTER
+from nroy.numerics.adjustment import JITTER
 
 
 def covariance(kernel, rows, columns):

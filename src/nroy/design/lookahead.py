@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.protocol import GroupEmulator
+from nroy.numerics.adjustment import Adjustment, factorise
 
 _UNFORESEEN = 0.1
 """A refit finds structure that today's emulator lacks: allow for this share of its variance,

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from nroy.arrays import Array, evenly, row_groups
-from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.correlations import MATERN
 from nroy.emulators.gp.features import FEATURE_SD, UNIFORM_SD, Features, Scaling
 from nroy.emulators.gp.hyperparameters import ZERO, Model, Priors, Product
@@ -21,6 +20,7 @@ from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.slopes import prediction_slopes
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.transforms import Transform
+from nroy.numerics.adjustment import Adjustment, factorise
 
 # The mean and sd of each natural logarithm. The link's own noise has variance 1, so a large
 # amplitude means a sharp boundary, and a small one labels that fall at random.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import JITTER
 from nroy.emulators.gp.correlations import Correlation
 from nroy.emulators.gp.kernel import BELOW, fill_correlations, fill_terms
+from nroy.numerics.adjustment import JITTER
 from nroy.numerics.compiling import compiled
 from nroy.numerics.lapack import solve_lower
 

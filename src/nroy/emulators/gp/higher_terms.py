@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.hyperparameters import Fit, LogLinear
 from nroy.emulators.gp.kernel import CUBIC, QUARTIC, evaluate_terms
+from nroy.numerics.adjustment import Adjustment, factorise
 
 CLEAR_GAIN = 3.0
 """In log density. It is asked of the terms alone, and again once everything is refitted."""

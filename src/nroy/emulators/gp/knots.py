@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import JITTER, Adjustment, factorise
+from nroy.numerics.adjustment import JITTER, Adjustment, factorise
 
 if TYPE_CHECKING:
     from nroy.emulators.gp.stage import Stage

@@ -3,10 +3,10 @@
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import JITTER
 from nroy.emulators.gp.anova import anova_traces, fill_anova
 from nroy.emulators.gp.correlations import ANOVA, Correlation, correlate_in_place, decay_rate
 from nroy.emulators.gp.kernel import as_centres, covariance, fill_squared_distances
+from nroy.numerics.adjustment import JITTER
 from nroy.numerics.compiling import compiled
 from nroy.numerics.lapack import invert
 

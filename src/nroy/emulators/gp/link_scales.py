@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.base_level import refit
 from nroy.emulators.gp.hyperparameters import Fit
 from nroy.emulators.gp.kernel import as_features
 from nroy.emulators.gp.runs import Runs
 from nroy.emulators.transforms import Transform
+from nroy.numerics.adjustment import Adjustment, factorise
 
 _FEWEST_FOR_A_SLOPE = 4  # with fewer, a line through the runs fits well by luck too often
 _CLEARLY = 0.5  # in log density. A tie goes to the user's units, where wide intervals stay finite

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.amplitudes import before_any_run
 from nroy.emulators.gp.detaching import detached_if_better
 from nroy.emulators.gp.hyperparameters import Fit, Model
@@ -17,6 +16,7 @@ from nroy.emulators.gp.new_inputs import most_probable
 from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation, log_score, tail_factor
+from nroy.numerics.adjustment import Adjustment, factorise
 
 _FEWEST_FOR_NONLINEAR = 10
 _CLEARLY = 1.0  # in log density, for a nonlinear link to be preferred

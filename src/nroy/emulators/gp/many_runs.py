@@ -6,11 +6,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import JITTER, Adjustment
 from nroy.emulators.gp.knots import Regression
 from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.stage import Stage
 from nroy.emulators.gp.validation import CrossValidation
+from nroy.numerics.adjustment import JITTER, Adjustment
 
 _CANDIDATES = 3  # for each knot that there may be
 _ROUNDS = 16  # of drawing knots, each from what those before it leave

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.stage import Stage
+from nroy.numerics.adjustment import Adjustment, factorise
 
 
 def made_monotone(stage: Stage, x: Array, contrasts: Array, offsets: Array) -> Stage:

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import Adjustment, factorise
 from nroy.emulators.gp.correlations import MATERN
 from nroy.emulators.gp.hyperparameters import ZERO, Model, Priors, Product
 from nroy.emulators.gp.kernel import BELOW, ONE, as_features
 from nroy.emulators.gp.noise import Bend, Noise, noise_predictors
+from nroy.numerics.adjustment import Adjustment, factorise
 
 _FEWEST_POINTS, _MOST_POINTS = 12, 400
 # The mean and sd of each natural logarithm. The dispersion is 1 for normal noise.

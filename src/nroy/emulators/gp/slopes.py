@@ -6,7 +6,6 @@ Each function gives a row for each point, and a column for each coordinate.
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import JITTER
 from nroy.emulators.gp.anova import anova_decay
 from nroy.emulators.gp.correlations import ANOVA, correlate_in_place, decay_rate
 from nroy.emulators.gp.features import Features
@@ -15,6 +14,7 @@ from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.output import OutputEmulator
 from nroy.emulators.gp.stage import Sites, Stage
 from nroy.emulators.prediction import Prediction
+from nroy.numerics.adjustment import JITTER
 
 _ROOT = (4 / 3) ** 0.5
 

@@ -12,12 +12,12 @@ from functools import cached_property
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import JITTER, Adjustment
 from nroy.emulators.gp.expansion import Expansion, evaluate
 from nroy.emulators.gp.kernel import Kernel, as_centres, as_features, evaluate_terms
 from nroy.emulators.gp.knots import Regression
 from nroy.emulators.gp.noise import Noise
 from nroy.emulators.gp.validation import CrossValidation
+from nroy.numerics.adjustment import JITTER, Adjustment
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nroy.arrays import Array
-from nroy.emulators.gp.adjustment import JITTER, Adjustment, factorise
 from nroy.emulators.gp.hyperparameters import Fit, Model
 from nroy.emulators.gp.planes import Planes
 from nroy.emulators.gp.runs import Runs
 from nroy.emulators.gp.structure import Structure
 from nroy.emulators.gp.unidentified import unidentified
 from nroy.emulators.student import Student
+from nroy.numerics.adjustment import JITTER, Adjustment, factorise
 from nroy.numerics.compiling import compiled
 from nroy.numerics.lapack import invert
 
