@@ -43,6 +43,7 @@ def test_sums_of_small_effects_are_predicted_better_with_it_and_none_much_worse(
 def test_it_is_not_chosen_where_all_the_inputs_interact():
     designs = (hypercube(80, 5, seed) for seed in range(4))
     names = [kernel_of(Emulator().fit(x, entangled(x))).correlation.name for x in designs]
+    assert names[0] == "gaussian"
     assert "anova" not in names
 
 

@@ -50,7 +50,15 @@ def noisy():
     return noisy_runs(0)
 
 
-def test_points_share_strength_and_their_intervals_hold_new_runs():
+def test_points_share_strength_and_their_intervals_hold_new_runs(noisy):
+    (emulator, _, t), rng = noisy, np.random.default_rng(1)
+    x = rng.random((400, 3))
+    (mean, sd), exact = moments(emulator, x), shape(x, t)
+    assert rms(mean - exact) < 0.8 * rms(moments(emulator.separate, x)[0] - exact)
+    assert 0.8 < rms((exact + rng.normal(0, 0.1, exact.shape) - mean) / sd) < 1.1
+
+
+def test_that_holds_over_several_ensembles_together():
     rng, found = np.random.default_rng(9), []
     for emulator, _, t in map(noisy_runs, range(5)):
         x = rng.random((400, 3))

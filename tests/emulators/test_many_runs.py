@@ -38,7 +38,17 @@ def emulator(lowered):
     return fitted(X, noisy(X))
 
 
-def test_every_run_counts_and_the_intervals_hold():
+def test_every_run_counts_and_the_intervals_hold(emulator):
+    few = fitted(X[:MOST], noisy(X)[:MOST])
+    errors = emulator.predict(TEST) - wavy(TEST)
+    assert rmse(errors) < 0.6 * rmse(few.predict(TEST) - wavy(TEST))
+    mean, sd = emulator.predict(TEST, return_std=True)
+    assert 0.9 < rmse((noisy(TEST, 1) - mean) / sd) < 1.1
+    removable = emulator.outputs_[0].predict(TEST, 0).adjusted_variance
+    assert 0.5 < rmse(errors / removable**0.5 / emulator.outputs_[0].transform.unit) < 1.3
+
+
+def test_that_holds_at_the_median_of_other_designs():
     found = []
     for seed in range(2, 7):
         x = hypercube(800, 3, seed)
