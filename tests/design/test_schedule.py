@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 import nroy
+from tests.support.cube import narrow_ridge
 from tests.support.studies import create, demanding, refusal
 from tests.support.studies import nroy as command
 
@@ -62,8 +63,8 @@ def test_an_empty_region_is_confirmed_and_the_closest_input_is_by_the_means():
     )
 
 
-def ridge(x):
-    return {"y": np.exp(-(((x["a"] + x["b"] * x["c"] - 0.7) / 0.03) ** 2)) + 0.1 * x["c"]}
+def ridge(inputs):
+    return {"y": narrow_ridge(np.array([[inputs[name] for name in "abc"]]))[0]}
 
 
 CUBE = dict.fromkeys("abc", (0, 1))
@@ -86,3 +87,32 @@ def test_the_box_is_searched_before_nothing_is_said_to_match(seed):
 def test_that_search_ends_at_half_the_budget_or_twenty_runs_an_input(budget, cost):
     status = matched(lambda x: {"y": x["a"] + x["b"]}, {"y": (5, 0.05)}, budget).status()
     assert (status.verdict, status.cost) == ("empty", cost)
+
+
+@pytest.mark.parametrize("asked", [{"n": 48}, {"budget": 100}])
+def test_a_design_by_hand_searches_an_empty_region_too(asked):
+    study = nroy.Study.create(
+        None, CUBE, observations={"y": (1, 0.05)}, simulator=ridge, seed=6, quiet=True
+    )
+    study.design(12)
+    study.run()
+    first = study.wave()
+    assert first.verdict == "empty"
+    assert "could have escaped 12 runs. To look for one, design 48 more" in " ".join(first.notes)
+    assert len(study.design(**asked)) == 48
+    study.run()
+    study.wave()
+    assert study.region.contains(np.array([[0.45, 0.5, 0.5]]))[0]
+
+
+def test_a_design_is_refused_once_the_box_is_searched_and_no_doubt_is_left():
+    study = nroy.Study.create(
+        None, BOX, observations={"y": (5, 0.05)}, simulator=lambda x: x["a"] + x["b"], quiet=True
+    )
+    for count in (10, 33):
+        assert len(study.design(count)) == count
+        study.run()
+        last = study.wave()
+    assert (last.verdict, last.notes) == ("empty", [])
+    with pytest.raises(nroy.StateError, match="region is empty"):
+        study.design(5)

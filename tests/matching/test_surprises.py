@@ -1,24 +1,20 @@
 import numpy as np
 import pytest
 
-from tests.support.cube import create, hypercube, runs_of
+from tests.support.cube import create, hypercube, narrow_ridge, runs_of
 
 POINTS = np.random.default_rng(0).random((50_000, 3))
-
-
-def ridge(x):
-    return np.exp(-(((x[:, 0] + x[:, 1] * x[:, 2] - 0.7) / 0.03) ** 2)) + 0.1 * x[:, 2]
 
 
 @pytest.mark.parametrize("seed", [0, 3, 5, 7])
 @pytest.mark.parametrize("levels", [None, ["low", "high"]])
 def test_a_ridge_that_a_few_runs_have_hit_is_not_ruled_out(tmp_path, levels, seed):
     study = create(tmp_path, 3, [1.0], 0.05, levels=levels)
-    study.add(runs_of(ridge, hypercube(60, 3, seed), **({"level": "low"} if levels else {})))
+    study.add(runs_of(narrow_ridge, hypercube(60, 3, seed), **({"level": "low"} if levels else {})))
     if levels:
-        study.add(runs_of(ridge, hypercube(6, 3, 99), level="high"))
+        study.add(runs_of(narrow_ridge, hypercube(6, 3, 99), level="high"))
     assert "only a few runs come near" in study.wave().set_aside["y0"]
-    assert study.region.contains(POINTS[np.abs(ridge(POINTS) - 1) < 0.1]).all()
+    assert study.region.contains(POINTS[np.abs(narrow_ridge(POINTS) - 1) < 0.1]).all()
 
 
 @pytest.mark.parametrize("seed", range(4))

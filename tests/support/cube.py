@@ -50,3 +50,8 @@ def region_of(study):
 
 def rmse(errors):
     return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def narrow_ridge(x):
+    """Of three inputs. It is within 0.1 of 1 in 2.3% of the cube."""
+    return np.exp(-(((x[:, 0] + x[:, 1] * x[:, 2] - 0.7) / 0.03) ** 2)) + 0.1 * x[:, 2]

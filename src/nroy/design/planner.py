@@ -17,6 +17,7 @@ from nroy.emulators.encoding import Encoding
 from nroy.errors import InputError, StateError
 from nroy.interface import command, option
 from nroy.matching.budget import SETTLED
+from nroy.matching.conflict import runs_to_search
 from nroy.matching.history import History
 from nroy.problem.run_table import RunTable
 from nroy.problem.statement import Problem
@@ -119,9 +120,7 @@ class Planner:
         if not len(self.runs) and self.found.volume == 1:
             return Batch([level] * count, self._hypercube(count))
         if self.found.empty:
-            if is_surely_empty(self.history, self.rng):
-                self.history.require_region()
-            return self._closest(count, level)
+            return self._if_empty(count, level)
         if count > _MOST_CHOSEN or level > self.matched or self._is_unexplored:
             made = self.runs.unit[self.runs.level == level]
             return Batch([level] * count, self._spread(count, made, level))
@@ -148,11 +147,26 @@ class Planner:
             [self.matched] * count, unit, "They test whether the match has converged.", CONFIRMING
         )
 
-    def searching(self, count: int) -> Batch:
-        """Cheap runs in the gaps between the others, all through the box."""
+    def searching(self, most: int) -> Batch | None:
+        """Up to `most` cheap runs in the gaps of the box, if too few stand behind `empty`."""
+        count = min(most, runs_to_search(len(self.runs), self.space))
+        if count <= 0 or not self.found.empty:
+            return None
         unit = self._viable(self.history.region.domain.sample(CANDIDATES + 5 * count, self.rng))
-        unit = unit[well_spread(unit, count, self.runs.unit, whiten=False)]
+        if not len(unit := unit[well_spread(unit, count, self.runs.unit, whiten=False)]):
+            return None
         return Batch([0] * len(unit), unit, "They look for a match that no run has hinted at.")
+
+    def _if_empty(self, count: int, level: int) -> Batch:
+        """The box is searched first. After that, runs are refused if no doubt is left."""
+        if level == 0 and (search := self.searching(count)):
+            if not (rest := count - len(search.levels)):
+                return search
+            unit = np.vstack([search.unit, self._closest(rest, level).unit])
+            return Batch([level] * count, unit, search.expected)
+        if is_surely_empty(self.history, self.rng):
+            self.history.require_region()
+        return self._closest(count, level)
 
     def _closest(self, count: int, level: int) -> Batch:
         """Where the region is empty: the input that comes closest, and the least secure others."""
@@ -198,7 +212,7 @@ class Planner:
     def _viable(self, points: Array) -> Array:
         """As runs, less those that are likelier to fail than not."""
         unit = self._as_observed(points)
-        return np.asarray(unit[self.history.failures.log_success(unit) > np.log(0.5)])
+        return np.asarray(unit[~self.history.failures.are_likely(unit)])
 
     def within(self, budget: float, aim: float | None = None) -> Batch:
         """Never more than `budget`. Given `aim`, stop once that is spent or more would not help."""
@@ -208,6 +222,8 @@ class Planner:
         most = _MOST_CHOSEN if aim is None else min(_MOST_CHOSEN, _MOST_PER_INPUT * (width + 1))
         if not affordable:
             return Batch([], np.empty((0, width)))
+        if aim is None and (search := self.searching(int(budget / costs[0] + ROUNDING))):
+            return search
         if len(costs) == 1 or self.found.empty:
             top = max(affordable)
             return self._with_repeats(max(1, int(min(budget, share) / costs[top] + ROUNDING)), top)

@@ -6,7 +6,6 @@ from nroy.design.planner import ROUNDING, Batch, Planner, level_costs
 
 _FIRST_SHARE = 0.2  # of the budget, for the first batch
 _FEWEST, _MOST = 3, 10  # runs for each input in that batch
-_SEARCHING = 20  # runs for each input, before a region is taken to be empty
 _QUICK, _SLOW = 0.22, 0.35  # a batch's cost as a share of all so far, by how the last wave went
 _PROGRESS = 0.5  # the share of its region that a wave must rule out for the next to come soon
 _NEARLY_ALL = 0.9  # of what is left, which is then spent at once
@@ -30,22 +29,11 @@ def next_batch(planner: Planner, allowance: Allowance, confirmed: bool) -> Batch
             len(planner.space.names) + 2, int(allowance.left / costs[planner.matched] + ROUNDING)
         )
         stands = confirmed and len(set(verdicts)) == 1
-        if verdicts[-1] == "empty" and not stands:
-            search = planner.searching(_searching(planner, allowance, costs[0]))
-            if search.levels:
-                return search
+        to_half = int((allowance.left - allowance.spent) / 2 / costs[0] + ROUNDING)
+        if not stands and (search := planner.searching(to_half)):
+            return search
         return None if stands or not count else planner.confirming(count)
     return planner.within(allowance.left, _spending(planner, allowance, costs))
-
-
-def _searching(planner: Planner, allowance: Allowance, cost: float) -> int:
-    """How many cheap runs should look through the box, before nothing is said to match.
-
-    A peak that fills 3 / n of the box escapes n runs one time in twenty.
-    """
-    lacking = _SEARCHING * len(planner.space.names) - len(planner.runs)
-    affordable = (allowance.left - allowance.spent) / 2 / cost  # to half of the budget
-    return max(0, min(lacking, int(affordable + ROUNDING)))
 
 
 def _spending(planner: Planner, allowance: Allowance, costs: dict[int, float]) -> float:

@@ -50,16 +50,14 @@ def allocate(
     runs = runs[runs.level <= matched]
     unseen = ~runs.among({*history.completed.ids} - history.unused)
     counted = unseen if all(aim.fitted for aim in wanted) else unseen | _around(runs.unit, unit)
-    latest = np.flatnonzero(counted)[-_MOST_MADE:]
-    chosen = [level for level, own in first.items() for _ in own]
-    made = np.concatenate([runs.level[latest], chosen]).astype(int)
-    rows, unseen = len(unit) + np.arange(len(made)), np.r_[unseen[latest], [True] * len(chosen)] > 0
+    made, made_at, unseen = _made(runs[counted], unseen[counted], first)
+    rows = len(unit) + np.arange(len(made))
     shortlist = Shortlist(
-        np.vstack([unit, runs.unit[latest], *first.values()]),
+        np.vstack([unit, made]),
         dict.fromkeys(levels, np.arange(REFERENCES, len(unit))),
         np.concatenate([np.ones(REFERENCES), success]) * chance,
-        _by_level(rows[unseen], made[unseen]),
-        _by_level(rows, made),
+        _by_level(rows[unseen], made_at[unseen]),
+        _by_level(rows, made_at),
     )
     noisy = any(
         aim.emulator.predict(aim.output, unit[:1], level).scatter.any()
@@ -68,6 +66,16 @@ def allocate(
         if aim.emulator.reaches(aim.output, level)
     )
     return Allocation(wanted, shortlist, matched, replicates=noisy), shortlist
+
+
+def _made(runs: RunTable, unseen: Array, first: Mapping[int, Array]) -> tuple[Array, Array, Array]:
+    """The latest runs and those already chosen: their inputs, levels, and which no emulator saw."""
+    chosen = [level for level, own in first.items() for _ in own]
+    return (
+        np.vstack([runs.unit[-_MOST_MADE:], *first.values()]),
+        np.concatenate([runs.level[-_MOST_MADE:], chosen]).astype(int),
+        np.concatenate([unseen[-_MOST_MADE:], np.ones(len(chosen), bool)]),
+    )
 
 
 def _references(space: Space, points: Array, settings: set[tuple[float, ...]], rng: Rng) -> Array:

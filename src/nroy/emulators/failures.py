@@ -13,6 +13,9 @@ from nroy.emulators.gp.classifier import Classifier
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 
+EVEN_CHANCE = float(np.log(0.5))
+"""The log of a chance of success, below which runs are expected to fail."""
+
 _FEWEST_FAILURES = 2  # that can show a pattern
 _ENOUGH_POINTS = 50  # to stand for the region
 
@@ -46,8 +49,12 @@ class Failures:
 
     def viable(self, points: Array) -> Array:
         """Those of the region's points at which runs should succeed, or all if that is too few."""
-        likely = self.log_success_as_observed(points) > np.log(0.5)
+        likely = self.log_success_as_observed(points) > EVEN_CHANCE
         return points[likely] if likely.sum() >= _ENOUGH_POINTS else points
+
+    def are_likely(self, unit: Array) -> Array:
+        """Whether a run at each point is likelier to fail than not."""
+        return self.log_success(unit) < EVEN_CHANCE
 
     def log_success(self, unit: Array) -> Array:
         """The log of the chance that a run at each point gives results."""
@@ -61,7 +68,7 @@ class Failures:
 
     def describe(self, unit: Array) -> str | None:
         """The failing part of the box that `unit` samples, by the limit that best marks it off."""
-        failing = self.log_success(unit) < np.log(0.5)
+        failing = self.are_likely(unit)
         if not failing.any():
             return None
         order = np.argsort(unit, axis=0)

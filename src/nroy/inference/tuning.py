@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from nroy.arrays import Array, Rng
-from nroy.emulators.failures import Failures
+from nroy.emulators.failures import EVEN_CHANCE, Failures
 from nroy.inference.prior import Prior
 from nroy.matching.search import least
 from nroy.numerics.whitening import Factors
@@ -50,7 +50,7 @@ def tune(
     discrete = [c for c in prior.columns if specs[c].count]
 
     def residuals(points: Array, simulated: Array) -> Array:
-        beyond = np.maximum(np.log(0.5) - failures.log_success_as_observed(points), 0.0)
+        beyond = np.maximum(EVEN_CHANCE - failures.log_success_as_observed(points), 0.0)
         return np.column_stack([weigh(simulated), _BARRIER * beyond])
 
     search = _Search(lambda points: residuals(points, simulate(points)), prior, free, discrete)

@@ -13,12 +13,14 @@ from nroy.matching.reconciliation import reconciling_sds
 from nroy.matching.region import Region
 from nroy.matching.search import least
 from nroy.matching.subsets import Subsets
+from nroy.problem.inputs import Space
 from nroy.sampling.optimise import MEMBERS
 
 _MOST_ROUNDS = 25  # after which the set of observations is only added to
 _POINTS = 200  # of the closest, and of the box, that the set must rule out at first
 _AS_CLOSE = 1.002  # times the least excess, up to which the closest input may be polished
 _COMFORTABLE = 2.0  # an implausibility that is not worth lowering
+_SEARCHING = 20  # runs for each input, before a region is taken to be empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,14 @@ class Conflict:
     implausibility: float  # the largest there
     observations: list[str]  # a smallest set that no input meets
     extra_sd: dict[str, float]  # independent discrepancy that would let the closest input pass
+
+
+def runs_to_search(made: int, space: Space) -> int:
+    """How many more runs should look through the box, before nothing is said to match.
+
+    A peak that fills 3 / n of the box escapes n runs one time in twenty.
+    """
+    return max(0, _SEARCHING * len(space.names) - made)
 
 
 def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:

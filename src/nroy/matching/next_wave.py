@@ -8,7 +8,7 @@ from nroy.interface import command
 from nroy.matching.building import Instruction
 from nroy.matching.cascade import Cascade, MoreRunsNeededError
 from nroy.matching.history import History
-from nroy.matching.outcome import cautions, given_back, outcome
+from nroy.matching.outcome import cautions, doubt_of_emptiness, given_back, outcome
 from nroy.matching.search import explore
 from nroy.matching.wave import Summary, Wave, WaveOptions
 from nroy.problem.inputs import Space
@@ -56,7 +56,7 @@ def next_wave(history: History, options: WaveOptions) -> Wave:
             *(f"Set aside run {run}: {reason}" for run, reason in suspects.items()),
             *cascade.notes,
             *cautions(region, returned),
-            *filter(None, [failing]),
+            *filter(None, [doubt_of_emptiness(history, left), failing]),
         ],
         simulated=cascade.simulated,
         options={"outputs": options.outputs, "rules": options.rules},

@@ -7,9 +7,9 @@ import numpy as np
 
 from nroy.arrays import Array, Map, Rng
 from nroy.emulators.prediction import SAFELY_CONSTANT
-from nroy.errors import listing
+from nroy.errors import counted, listing
 from nroy.matching.budget import SETTLED, variance_budget
-from nroy.matching.conflict import diagnose
+from nroy.matching.conflict import diagnose, runs_to_search
 from nroy.matching.cut import Cut
 from nroy.matching.history import History
 from nroy.matching.region import Region
@@ -56,6 +56,16 @@ def cautions(region: Region, returned: float) -> list[str]:
     if unexplored := region.cuts[0].explored.inputs(cut.space.free):
         notes.append(f"No run reaches part of the range of {listing(unexplored)}; it is not cut.")
     return notes
+
+
+def doubt_of_emptiness(history: History, left: RegionSample) -> str | None:
+    made = len(history.completed)
+    if not left.empty or not (lacking := runs_to_search(made, history.problem.space)):
+        return None
+    return (
+        f"A match in a small part of the box could have escaped {counted(made, 'run')}. "
+        f"To look for one, design {lacking:,} more."
+    )
 
 
 def outcome(history: History, region: Region, left: RegionSample, rng: Rng) -> dict[str, Any]:

@@ -24,7 +24,8 @@ _STRAYING = 3.0  # times as far as nine runs in ten, which counts as near too: a
 _FORESEEN = 1 / 3  # of the way from the median run to a run's own value
 _SURPRISED = 1 / 3  # the share of the near runs that must be unforeseen
 _UNCONFIRMED = 3.0  # times the near runs' error: what they cannot show to be absent
-_REASON = "only a few runs come near its observation, and the others do not predict them"
+_UNFORESEEN = "only a few runs come near its observation, and the others do not predict them"
+_OFF_THE_SCALE = "a run near its observation has a value that its emulated scale cannot take"
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,10 @@ def surprises(
             continue
         transform = emulator.transform(name)
         foreseen = (transform.backward(unseen.mean) - middle) / (y[near] - middle)
-        if np.mean(foreseen < _FORESEEN) >= _SURPRISED or not transform.takes(y[near]).all():
-            found.reasons[name] = _REASON
+        if np.mean(foreseen < _FORESEEN) >= _SURPRISED:
+            found.reasons[name] = _UNFORESEEN
+        elif not transform.takes(y[near]).all():
+            found.reasons[name] = _OFF_THE_SCALE
         elif own_level <= level and emulator.reaches(name, level):
             errors = transform.forward(y[near]) - unseen.mean
             aim = np.clip(middle, *target.matching_values(row))

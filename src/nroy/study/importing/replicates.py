@@ -128,11 +128,16 @@ def _is_copied(
     in_order = defaultdict(list)
     for _, place, own in batch:
         in_order[place].append(own)
-    if all(str(own)[1:-1] in str(given[place]) for place, own in in_order.items()):
-        return True  # they stand together, as when new rows were put above them
+    if all(_stand_together(own, given[place]) for place, own in in_order.items()):
+        return True  # as when new rows were put above them
     from scipy.special import gammainc  # which is slow to import, and seldom needed here
 
     # Fresh rows would give a result about as often as these do, unless theirs seldom repeat.
     alone = Counter(place for (place, _), count in offered.items() if count == 1)
     rates = [offered[place, own] - alone[place] / len(given[place]) for place, own in needed]
     return bool(gammainc(list(needed.values()), rates).prod() < COINCIDENCE)
+
+
+def _stand_together(part: list[_Results], whole: list[_Results]) -> bool:
+    starts = (k for k, one in enumerate(whole) if one == part[0])
+    return any(whole[k : k + len(part)] == part for k in starts)
