@@ -43,3 +43,14 @@ def test_a_peak_is_kept_where_its_background_is_low(tmp_path):
         losses.append(1 - study.region.contains(POINTS[np.abs(peak(POINTS) - 1) < 0.1]).mean())
     assert max(losses) < 0.05
     assert np.median(volumes) < 0.1
+
+
+@pytest.mark.parametrize(("matched", "asked"), [("low", "high"), ("high", "low")])
+def test_a_peak_is_kept_at_a_level_other_than_the_matched_one(tmp_path, matched, asked):
+    alike = {"name": "high", "link": {"a_sd": 0.01, "b_sd": 0.001, "gamma": 0.001}}
+    study = create(tmp_path, 3, [1.0], 0.05, levels=["low", alike], matching={"level": matched})
+    study.add(runs_of(peak, hypercube(100, 3, 10), level="low"))
+    study.wave()
+    out = study.check(POINTS, level=asked).ruled_out
+    assert out[np.abs(peak(POINTS) - 1) < 0.1].mean() < 0.05
+    assert out.mean() > 0.5

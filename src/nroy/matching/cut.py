@@ -44,9 +44,7 @@ class Cut:
     screened: int  # how many of those rule out enough, even at the ceiling, to be tried that way
     explored: Explored
     tangents: bool = True  # whether curved scales are compared by their tangents; not in format 1
-    within: tuple[
-        "Cut", ...
-    ] = ()  # it judges only the points that pass these; only format 1 has any
+    within: tuple["Cut", ...] = ()  # it judges only the points that pass these; only in format 1
 
     @property
     def quantities(self) -> tuple[Quantity, ...]:
@@ -171,9 +169,24 @@ class Cut:
         return replace(
             self._against(target.only(usable)),
             level=level,
-            variances=self.changed(lambda _, variance: variance.unbounded()).variances,
+            variances=tuple(branch._variances_at(level) for branch in self.branches),
             within=tuple(other.at_level(level, target) for other in self.within),
         )
+
+    def _variances_at(self, level: int) -> dict[str, CuttingVariance]:
+        """A ceiling holds only at its own level, but the doubt behind a floor passes along links.
+
+        A floor of format 1 was only a bound for quick sweeps, and stands for no such doubt.
+        """
+        found = {}
+        for name, variance in self.variances[0].items():
+            floor = 0.0
+            if variance.floor and self.tangents and self.emulator.reaches(name, level):
+                gain = self.emulator.inheritance(name, *sorted((self.level, level))) ** 2
+                if gain:
+                    floor = variance.floor * (gain if level > self.level else 1 / gain)
+            found[name] = replace(variance.unbounded(), floor=floor)
+        return found
 
     def arguments(self, column: int, points: Array) -> tuple[str, Array, int]:
         """What the emulator needs to predict one of the quantities."""
