@@ -87,3 +87,14 @@ def test_the_search_for_a_witness_finds_a_small_tilted_one_in_twelve_inputs():
         return np.abs((points - centre) @ mixing).max(axis=1) / 0.01 - 3
 
     assert excess(minimise(excess, rng.random((120, 12)), rng, 0.0)[None]) <= 0
+
+
+def test_a_region_stays_empty_through_a_wave_that_uses_no_observation(tmp_path):
+    tables = {"observations": observed({"y": 5.0}, sd=0.05)}
+    study = stated(tmp_path, tables, "ab", outputs={"y": {}, "z": {}})
+    add_runs(study, {"y": "a + b", "z": "a"}, 12).wave()
+    wave = study.wave(outputs=["z"])
+    assert (wave.verdict, wave.conflict["observations"]) == ("empty", ["y"])
+    with pytest.raises(StateError, match=r"region is empty: no input meets y\. .* reconcile it\."):
+        study.sample(3)
+    assert len(study.design(30)) == 30

@@ -78,11 +78,11 @@ class History:
 
     def require_region(self) -> None:
         if self.last and self.last.conflict:
+            names = self.last.conflict["observations"]
+            together, them = (" together", "them") if len(names) > 1 else ("", "it")
             raise StateError(
-                "The region is empty: "
-                f"no input meets {listing(self.last.conflict['observations'])} "
-                "together. "
-                f"{command('status')} says how much more discrepancy would reconcile them."
+                f"The region is empty: no input meets {listing(names)}{together}. "
+                f"{command('status')} says how much more discrepancy would reconcile {them}."
             )
 
     def sample(self, count: int, rng: Rng) -> Array:

@@ -14,6 +14,7 @@ from nroy.matching.cut import Cut
 from nroy.matching.history import History
 from nroy.matching.region import Region
 from nroy.matching.rules import USUAL_CUTOFF
+from nroy.problem.inputs import Space
 from nroy.sampling.splitting import RegionSample
 
 _NOTABLE = 0.02  # the share given back that is worth a note
@@ -72,8 +73,10 @@ def outcome(history: History, region: Region, left: RegionSample, rng: Rng) -> d
     """The verdict, and the figures behind it."""
     problem, domain, cut = history.problem, history.explored, region.cuts[-1]
     names = cut.target.observations.names
-    if not names:
-        return {"verdict": "continue", "cuts": {}, "budget": {}, "removable": {}, "conflict": None}
+    conflict = _conflict(problem.space, region, left, rng) if left.empty else None
+    if not names:  # the cuts before the last may yet have left nothing
+        verdict = "empty" if left.empty else "continue"
+        return {"verdict": verdict, "cuts": {}, "budget": {}, "removable": {}, "conflict": conflict}
     cutoff = cut.rules.cutoffs.get("maximum", USUAL_CUTOFF)
     entering = domain.closest if domain.empty else domain.points[:_POINTS]
     each = region.implausibilities(entering)
@@ -84,15 +87,6 @@ def outcome(history: History, region: Region, left: RegionSample, rng: Rng) -> d
     sources |= {f"discrepancy: {name}": values for name, values in budget.discrepancy.items()}
     sources["measurement"] = budget.measurement
 
-    conflict = None
-    if left.empty:
-        found = diagnose(region, left.closest, rng)
-        conflict = {
-            "closest": problem.space.free.frame(found.closest[None]).to_dict("records")[0],
-            "implausibility": found.implausibility,
-            "observations": found.observations,
-            "extra_sd": found.extra_sd,
-        }
     settled = (
         len(names) == len(problem.observations)
         and budget.removable.max() <= SETTLED
@@ -112,6 +106,16 @@ def outcome(history: History, region: Region, left: RegionSample, rng: Rng) -> d
         },
         "removable": dict(zip(names, budget.removable.tolist(), strict=True)),
         "conflict": conflict,
+    }
+
+
+def _conflict(space: Space, region: Region, left: RegionSample, rng: Rng) -> dict[str, Any]:
+    found = diagnose(region, left.closest, rng)
+    return {
+        "closest": space.free.frame(found.closest[None]).to_dict("records")[0],
+        "implausibility": found.implausibility,
+        "observations": found.observations,
+        "extra_sd": found.extra_sd,
     }
 
 
