@@ -234,3 +234,50 @@ def test_observations_may_be_a_dict_of_values_and_of_limits():
 def test_errors_in_python_speak_python(call, message):
     with pytest.raises(nroy.NroyError, match=message):
         call(Study.create(None, **STATED))
+
+
+def test_a_function_called_here_does_not_repeat_runs_that_a_worker_finished(tmp_path, monkeypatch):
+    calls = tmp_path / "calls"
+
+    def counting(x, level, seed):
+        with calls.open("a") as file:
+            print(seed, file=file)
+        return {"y": x["a"]}
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    study = Study.create("folder", simulator=counting, **STATED)
+    study.design(3)
+    apart = Study.open("folder", 1, True, simulator={"python": counting, "timeout": 60})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("nroy.study.verbs.run.store_results", interrupt)
+        apart.run()
+    assert study.status().next.startswith("Collect")
+    assert study.run() == 0
+    runs = study.runs(details=True)
+    assert (runs.state == "done").all() and runs.executor[0] == "local"
+    assert calls.read_text().split().count(str(runs.seed[0])) == 1
+
+
+def test_a_function_called_here_never_starts_a_run_that_was_withdrawn_meanwhile():
+    calls = []
+
+    def withdrawing(x):
+        calls.append(x)
+        Study.open("folder", quiet=True).withdraw("r0003")
+        return simulate(x)
+
+    study = Study.create("folder", simulator=withdrawing, **STATED)
+    study.design(3)
+    assert study.run() == 0
+    assert len(calls) == 2 and study.runs().state.tolist() == ["done", "done", "withdrawn"]
+
+
+def test_a_vectorised_sd_that_is_not_one_for_each_run_is_not_dropped_in_silence(capsys):
+    together = {"python": lambda x: {"y": x["a"], "y_sd": 0.1}, "vectorised": True}
+    study = Study.create(None, simulator=together, **STATED | {"quiet": False})
+    study.design(3)
+    study.run()
+    assert "gave y_sd, but not for each of its 3 runs" in capsys.readouterr().err
+    assert (study.runs().state == "done").all()

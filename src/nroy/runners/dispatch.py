@@ -46,13 +46,17 @@ def settle_if_answered(jobs: Sequence[Job], retries: int, quietly: bool = False)
     return True
 
 
-def all_failed(errors: Mapping[str, str | None]) -> StateError:
-    """Given the error of each of the first runs."""
+def stop_if_all_failed(
+    errors: Mapping[str, str | None], stop_after: int, cause: BaseException | None = None
+) -> None:
+    """Judged by the first runs to start: the first to end are the likeliest to have failed."""
+    if not (errors and len(errors) == stop_after and all(errors.values())):
+        return
     run, error = next(iter(errors.items()))
-    return StateError(
+    raise StateError(
         f"The first {len(errors)} runs all failed, so the rest are left pending. Correct "
         f"the simulator, or set stop_after = 0 under [simulator] to go on.\n{run}: {error}"
-    )
+    ) from cause
 
 
 class Dispatch:
@@ -128,7 +132,7 @@ class Dispatch:
             if not jobs:
                 continue
             first_runs = self._first_runs[level]
-            self._stop_if_all_failed(first_runs)
+            stop_if_all_failed(first_runs, self._simulator.stop_after)
             self._pools.add(pool := self._pool(jobs[0]))
             held = sum(other is pool for _, other in self._active.values())
             for _ in range(min(len(jobs), pool.capacity() - held)):
@@ -137,11 +141,6 @@ class Dispatch:
                 self._finished_before[job.run] = self._finished
                 if len(first_runs) < self._simulator.stop_after:
                     first_runs[job.run] = None
-
-    def _stop_if_all_failed(self, errors: dict[str, str | None]) -> None:
-        """Judged by the first runs to start: the first to end are the likeliest to have failed."""
-        if errors and len(errors) == self._simulator.stop_after and all(errors.values()):
-            raise all_failed(errors)
 
     def _collect(self, job: Job) -> Result | None:
         if result := stored_result(job):

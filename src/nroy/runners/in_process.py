@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nroy.errors import StateError
+from nroy.errors import StateError, listing
 from nroy.problem.simulator import Simulator
 from nroy.runners.arguments import adapted, name_of
 from nroy.runners.arrays import array_names, by_run
 from nroy.runners.calling import RunError
-from nroy.runners.dispatch import all_failed
+from nroy.runners.dispatch import stop_if_all_failed
 from nroy.runners.jobs import Job, Result
-from nroy.runners.notices import UnusableOutputs
+from nroy.runners.notices import UnusableOutputs, notify
 from nroy.runners.outputs import Outputs, as_plain, checked_outputs
 from nroy.runners.processes import without_forks
 
@@ -36,19 +36,24 @@ class InProcess:
         self._raised: BaseException | None = None
         self._unusable = UnusableOutputs()
 
-    def results(self, jobs: Sequence[Job]) -> Generator[list[Result], None, None]:
-        """Those of each call. After Ctrl-C, the runs not yet finished stay pending."""
+    def results(
+        self, jobs: Sequence[Job], is_wanted: Callable[[Job], bool]
+    ) -> Generator[list[Result], None, None]:
+        """Those of each call. After Ctrl-C, the runs not yet finished stay pending.
+
+        A run is passed over if it is no longer wanted when its turn comes.
+        """
         by_level = defaultdict(list)
         for job in jobs:
             by_level[job.level].append(job)
         for batch in by_level.values():
             if self._simulator.vectorised:
-                yield self._together(batch)
+                if wanted := list(filter(is_wanted, batch)):
+                    yield self._together(wanted)
                 continue
             errors: dict[str, str | None] = {}
-            for job in batch:
-                if errors and len(errors) == self._simulator.stop_after and all(errors.values()):
-                    raise all_failed(errors) from self._raised
+            for job in filter(is_wanted, batch):
+                stop_if_all_failed(errors, self._simulator.stop_after, self._raised)
                 result = self._alone(job)
                 errors[job.run] = result.error
                 yield [result]
@@ -107,6 +112,12 @@ class InProcess:
             raise StateError(
                 f"The simulator returned {cause} for {count} runs, which are still pending. A "
                 "vectorised simulator returns a dict of arrays, with a value for each run."
+            )
+        sds = (f"{name}_sd" for name in self._outputs)
+        if unused := [name for name in sds if named.get(name) is not None and name not in columns]:
+            notify(
+                f"The simulator gave {listing(unused)}, but not for each of its {count} runs, so "
+                "that is not stored. Have it give an sd in the same shape as its output."
             )
         columns |= {name: [f"the shape {_shape(named[name])}"] * count for name in wrong}
         return [{name: values[row] for name, values in columns.items()} for row in range(count)]

@@ -43,7 +43,8 @@ def prepare(
     template = ParameterFile(simulator, study) if simulator.template else None
     search_path = [str(Path(entry).absolute()) for entry in sys.path]
     reference = name_of(function) if function else simulator.python
-    sent, orders = pickled(function) if function else None, []
+    sent = pickled(function) if function and not all(job.command for job in jobs) else None
+    orders = []
     forms = forms_of(outputs)
     wanted = dict.fromkeys(outputs) | forms if forms else list(outputs)
     for job in jobs:

@@ -90,9 +90,14 @@ def _holds(run: Run, outputs: dict[str, float]) -> bool:
     return all(math.isfinite(old) and same_result(old, new) for old, new in stored)
 
 
+def begun_runs(workspace: Workspace) -> set[str]:
+    """The ids of those that have a folder, which a run made in this process has not."""
+    return {folder.name for folder in workspace.store.run_folder("any").parent.glob("*")}
+
+
 def _with_folders(workspace: Workspace, ids: Collection[str]) -> list[Run]:
     """Those of the runs that a table settled, and that nroy had begun to work on."""
-    begun = {folder.name for folder in workspace.store.run_folder("any").parent.glob("*")}
+    begun = begun_runs(workspace)
     runs = (workspace.ledger.runs[run] for run in ids if run in begun)
     return [run for run in runs if run.designed and "file" in run.provenance and not run.withdrawn]
 

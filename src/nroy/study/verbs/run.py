@@ -12,11 +12,11 @@ from nroy.numerics.threads import allowed_cores
 from nroy.runners.execute import execute, require_queue
 from nroy.runners.functions import load_function
 from nroy.runners.in_process import InProcess
-from nroy.runners.jobs import Job, Result
+from nroy.runners.jobs import Job, Result, has_result, is_running
 from nroy.runners.notices import notices_to
 from nroy.runners.preparing import prepare
 from nroy.study.storage.ledger import Run
-from nroy.study.verbs.collecting import collect_overtaken, job_for, store_results
+from nroy.study.verbs.collecting import begun_runs, collect_overtaken, job_for, store_results
 from nroy.study.versions.current import CurrentSimulator, stated_simulator
 from nroy.study.workspace import Workspace
 
@@ -72,18 +72,27 @@ class _Runner:
         return here if simulator.vectorised or not apart else None
 
     def _elsewhere(self, jobs: Sequence[Job]) -> list[Job]:
-        return [job for job in jobs if job.command or not self.here]
+        """Those for other processes, and any that one has made, or is making, already."""
+        if not self.here:
+            return list(jobs)
+        begun = begun_runs(self.workspace)
+        return [job for job in jobs if job.command or (job.run in begun and self._is_in_hand(job))]
+
+    def _is_in_hand(self, job: Job) -> bool:
+        """A worker takes over a run whose holder dies, and cannot call a vectorised function."""
+        return has_result(job.folder) or (is_running(job.folder) and not self.simulator.vectorised)
 
     def try_out(self, jobs: Sequence[Job]) -> None:
         executor, home = self.workspace.settings.executor, self.workspace.store.home
-        function = None if self.here else self.function
-        prepare(self._elsewhere(jobs), self.simulator, executor, home, (), "", True, function)
+        prepare(self._elsewhere(jobs), self.simulator, executor, home, (), "", True, self.function)
 
     def results(self, jobs: Sequence[Job]) -> Generator[list[Result], None, None]:
-        workspace = self.workspace
+        workspace, others = self.workspace, self._elsewhere(jobs)
         if self.here:
-            yield from self.here.results([job for job in jobs if not job.command])
-        if others := self._elsewhere(jobs):
+            apart, runs = {job.run for job in others}, workspace.ledger.runs
+            own = [job for job in jobs if job.run not in apart]
+            yield from self.here.results(own, lambda job: runs[job.run].pending)
+        if others:
             results = execute(
                 others,
                 self.simulator,
@@ -92,7 +101,7 @@ class _Runner:
                 outputs=self.outputs,
                 workers=workspace.handle.jobs or allowed_cores(),
                 detach=self.detach,
-                function=None if self.here else self.function,
+                function=self.function,
             )
             with closing(results):
                 yield from ([result] for result in results)
