@@ -87,3 +87,7 @@ def test_a_hidden_truth_survives_a_wave_that_cuts_at_the_largest_box(tmp_path):
     wave = study.wave(outputs=["smf_9.00", "size_9.00", "metallicity_9.00"])
     assert wave.level == "L100" and 0 < wave.volume < 0.8
     assert study.region.contains(truth)[0]
+
+
+def test_its_folder_may_be_named_by_a_string(tmp_path):
+    assert galaxies.create(str(tmp_path / "study"), quiet=True).status().verdict == "continue"

@@ -50,3 +50,9 @@ def test_nothing_is_proposed_if_the_files_could_not_be_written(study, tmp_path):
     assert "'c' is undefined" in refusal(study, "design", "-n", 3, "--write", tmp_path / "other")
     plain = create(tmp_path / "plain")
     assert "names none" in refusal(plain, "design", "-n", 3, "--write", tmp_path / "other")
+
+
+def test_replicates_are_not_ignored_when_no_run_is_asked_for(study, tmp_path):
+    study.design(2)
+    message = refusal(study, "design", "--replicates", 3, "--write", tmp_path / "jobs")
+    assert "exactly one of" in message

@@ -217,3 +217,17 @@ def test_a_lost_or_damaged_event_is_named(study, damage):
     event = study.path / "events" / "000001.json"
     event.unlink() if damage is None else event.write_bytes(damage)
     assert "000001.json" in refusal(study, "status")
+
+
+def test_a_result_may_be_added_from_within_its_runs_folder(study, tmp_path, monkeypatch):
+    study.design(2)
+    (folder := tmp_path / "r0002").mkdir()
+    (folder / "outputs.json").write_text('{"y": 1.5}')
+    monkeypatch.chdir(folder)
+    assert study.add("outputs.json") == ["r0002"]
+
+
+def test_a_failed_rows_own_number_is_not_taken_for_an_output(tmp_path):
+    study = create(tmp_path / "study", outputs=None, observations=None)
+    study.add(runs(2).assign(run=[1, 2], state=["done", "failed"]))
+    assert study.runs().state.tolist() == ["done", "failed"]

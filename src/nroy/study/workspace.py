@@ -4,7 +4,7 @@ Nothing here imports SciPy or numba, so that `status` and `runs` start quickly.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -27,7 +27,7 @@ from nroy.study.console import Console
 from nroy.study.deriving import derive, fill
 from nroy.study.functions import Function, UserFunctions
 from nroy.study.storage.fields import FieldStore
-from nroy.study.storage.ledger import Ledger, Run, numbers
+from nroy.study.storage.ledger import IMPORTED_ID, Ledger, Run, numbers
 from nroy.study.storage.renames import require_known_names
 from nroy.study.storage.staleness import changes, code_of
 from nroy.study.storage.statement import read_problem
@@ -122,6 +122,12 @@ class Workspace(ExitStack):
     @property
     def space(self) -> Space:
         return self.stated.space
+
+    @property
+    def has_simulator(self) -> bool:
+        settings = self.settings
+        stated = settings.simulator or any(level.command for level in settings.levels)
+        return bool(stated or self.handle.simulator)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -239,10 +245,13 @@ class Workspace(ExitStack):
         first = run.values.get(self._first_output)
         if isinstance(first, float) and math.isfinite(first) and not self.settings.runs.missing:
             return "done"  # as is usual, and far quicker to see
-        outputs = self.stated.results(run.values) or run.values.keys() - self.settings.inputs.keys()
-        stated, values = self.settings.runs, (run.number(name) for name in outputs)
+        stated, values = self.settings.runs, map(run.number, self.outputs_for(run.values))
         results = (math.isfinite(y) and (not stated.missing or stated.is_result(y)) for y in values)
         return "done" if any(results) else "failed"
+
+    def outputs_for(self, values: Mapping[str, Any]) -> Collection[str]:
+        """The outputs of a run with these values. If none is declared, any column may be one."""
+        return self.stated.results(values) or values.keys() - {*self.settings.inputs, IMPORTED_ID}
 
     @cached_property
     def _first_output(self) -> str:

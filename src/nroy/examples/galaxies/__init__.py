@@ -92,7 +92,7 @@ def create(
         }
     stated = _statement() | {"observations": observations} | options
     study = nroy.Study.create(path, seed=seed, **stated)
-    write_table(targets.reference_run(), path / "reference.csv")
+    write_table(targets.reference_run(), Path(path) / "reference.csv")
     return study
 
 

@@ -168,11 +168,8 @@ class Recogniser:
                 yield self.runs[run], sure
 
     def _finite(self, values: dict[str, Any]) -> set[str]:
-        """The outputs that have a value. In a study that declares none, any column may be one."""
-        names = self.workspace.problem.results(values) or values.keys() - {
-            *self._inputs,
-            IMPORTED_ID,
-        }
+        """The outputs that have a value."""
+        names = self.workspace.outputs_for(values)
         return {k for k in names if isinstance(v := values.get(k), float) and math.isfinite(v)}
 
     def _agrees(self, run: Run, row: Row) -> bool:

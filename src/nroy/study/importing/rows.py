@@ -187,7 +187,7 @@ def _failed(
     workspace: Workspace, values: dict[str, Any], source: str
 ) -> tuple[dict[str, Any], str | None]:
     """What a failed run left in its outputs is no result, so it is kept in the run's error."""
-    names = workspace.problem.results(values) or values.keys() - workspace.settings.inputs.keys()
+    names = workspace.outputs_for(values)
     left = {k: v for k, v in values.items() if k in names and isinstance(v, float)}
     shown = ", ".join(f"{name} = {value!r}" for name, value in left.items())
     error = f"{source} marks it as failed, with {shown}." if left else None

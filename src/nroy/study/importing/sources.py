@@ -41,7 +41,8 @@ def _in_file(workspace: Workspace, path: Path) -> Table:
     """One row with no id and no inputs belongs to the run that its file or folder is named for."""
     source = path if is_dataset(path) else FileContent(str(path), read_file(path).content)
     table = table_of_runs(workspace, source)
-    named = [part for part in (path.stem, path.parent.name) if part in workspace.ledger.runs]
+    folder = path.absolute().parent.name
+    named = [part for part in (path.stem, folder) if part in workspace.ledger.runs]
     bare = not any(name in table for name in ("run", *workspace.space.names))
     one_run = len(table) == 1 or long_curves(workspace.settings, table)
     return table.with_column("run", named[:1] * len(table)) if named and bare and one_run else table

@@ -39,7 +39,7 @@ def sensitivity(
     values: Mapping[str, Any] | None,
     outputs: str | Sequence[str] | None,
     vary_controls: bool,
-    groups: Mapping[str, str | Sequence[str]] | None = None,
+    groups: Mapping[str, str | Sequence[str]] | None,
 ) -> pd.DataFrame:
     if table not in (known := [*TABLES, "constraints"]):
         raise InputError(

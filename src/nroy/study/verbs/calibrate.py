@@ -9,7 +9,6 @@ from nroy.errors import InputError, StateError, listing
 from nroy.inference.beliefs import Beliefs, Setting
 from nroy.inference.calibration import Calibration, calibration, in_user_units, restored
 from nroy.inference.forecaster import side_by_side
-from nroy.inference.posterior import FEWEST_EFFECTIVE
 from nroy.inference.shifts import shift_draws, stated_shifts
 from nroy.interface import command, option
 from nroy.study.arguments import require_count
@@ -21,12 +20,12 @@ MOST_DRAWS = 200_000
 
 def calibrate(
     workspace: Workspace,
-    n: int = FEWEST_EFFECTIVE,
-    values: Mapping[str, Any] | None = None,
-    perfect: bool = False,
-    effort: float = 1.0,
-    seed: int | None = None,
-    discrepancy: bool = False,
+    n: int,
+    values: Mapping[str, Any] | None,
+    perfect: bool,
+    effort: float,
+    seed: int | None,
+    discrepancy: bool,
 ) -> pd.DataFrame:
     require_count(n, MOST_DRAWS)
     if not 0 < effort <= 1000:

@@ -22,15 +22,17 @@ from nroy.study.workspace import Workspace
 
 def design(
     workspace: Workspace,
-    n: int | None = None,
-    level: str | None = None,
-    budget: float | None = None,
-    acceptable: bool = False,
-    screening: bool = False,
-    write: Path | None = None,
-    replicates: int = 1,
+    n: int | None,
+    level: str | None,
+    budget: float | None,
+    acceptable: bool,
+    screening: bool,
+    write: Path | None,
+    replicates: int,
 ) -> pd.DataFrame:
-    asks_for_runs = (n, level, budget) != (None, None, None) or acceptable or screening
+    asks_for_runs = (
+        (n, level, budget, replicates) != (None, None, None, 1) or acceptable or screening
+    )
     if write is not None and not asks_for_runs:
         return _write_pending(workspace, write)
     if (n is not None) + (budget is not None) + screening != 1:

@@ -23,12 +23,12 @@ _BEFORE = ("mean", "sd", *QUANTILES)
 
 def forecast(
     workspace: Workspace,
-    values: Mapping[str, Any] | None = None,
-    outputs: str | Sequence[str] | None = None,
-    prior: bool = False,
-    perfect: bool = False,
-    draws: int | None = None,
-    x: Mapping[str, Any] | Sequence[float] | None = None,
+    values: Mapping[str, Any] | None,
+    outputs: str | Sequence[str] | None,
+    prior: bool,
+    perfect: bool,
+    draws: int | None,
+    x: Mapping[str, Any] | Sequence[float] | None,
 ) -> pd.DataFrame:
     if x is not None:
         if outputs:

@@ -28,9 +28,7 @@ _REASONS = {
 }
 
 
-def match(
-    workspace: Workspace, budget: float, waves: int | None = None, detach: bool = False
-) -> None:
+def match(workspace: Workspace, budget: float, waves: int | None, detach: bool) -> None:
     require_budget(budget)
     if waves is not None and not (isinstance(waves, Integral) and waves > 0):
         raise InputError(f"{option('waves')} is {waves}. Give a whole number, 1 or more.")

@@ -100,9 +100,7 @@ def _note_level(workspace: Workspace, table: Table, level: int) -> None:
         )
 
 
-def predict(
-    workspace: Workspace, source: TableSource | Array, level: str | None = None
-) -> pd.DataFrame:
+def predict(workspace: Workspace, source: TableSource | Array, level: str | None) -> pd.DataFrame:
     index = workspace.settings.level_index(level)
     table, unit = read_points(workspace, source)
     workspace.problem.require_outputs()
@@ -170,9 +168,9 @@ def _at_most_favourable(
 def check(
     workspace: Workspace,
     source: TableSource | Array,
-    level: str | None = None,
-    each: bool = False,
-    emulator_variance: bool = True,
+    level: str | None,
+    each: bool,
+    emulator_variance: bool,
 ) -> pd.DataFrame:
     index = workspace.settings.level_index(level)
     table, unit = read_points(workspace, source, may_be_open=True)
@@ -262,7 +260,7 @@ def _contains_numbers(history: History, values: Array) -> Array:
     return inside
 
 
-def sample(workspace: Workspace, n: int, seed: int | None = None) -> pd.DataFrame:
+def sample(workspace: Workspace, n: int, seed: int | None) -> pd.DataFrame:
     require_count(n, MOST_SAMPLES)
     history, space = workspace.history, workspace.space.free
     rng = workspace.rng("sample", len(workspace.wave_names), seed)

@@ -23,7 +23,7 @@ _KINDS = (".png", ".pdf", ".svg")
 _MOST_INPUTS, _MOST_OUTPUTS = 16, 60  # in one figure
 
 
-def report(workspace: Workspace, path: Path | None = None) -> Path:
+def report(workspace: Workspace, path: Path | None) -> Path:
     workspace.require_study()
     if path is None:
         path = workspace.store.home / "report.html"
@@ -41,7 +41,7 @@ def plain_findings(workspace: Workspace) -> dict[str, str]:
     return {f.question: f"{f.answer}. {f.detail}" for f in findings(snapshot(workspace))}
 
 
-def plot(workspace: Workspace, name: str, view: View, path: Path | None = None) -> Figure:
+def plot(workspace: Workspace, name: str, view: View, path: Path | None) -> Figure:
     if name not in FIGURES:
         raise InputError(f'There is no figure "{name}". {suggestion(name, FIGURES)}')
     entry, usual = FIGURES[name], asdict(View())

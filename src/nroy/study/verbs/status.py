@@ -133,13 +133,9 @@ def _making_runs(workspace: Workspace, pending: int, running: int) -> str:
         return (
             f"Wait for {counted(running, 'run')} under way. {command('run')} collects the results."
         )
-    settings = workspace.settings
-    ours = (
-        workspace.handle.simulator
-        or settings.simulator
-        or any(level.command for level in settings.levels)
+    how = (
+        command("run") if workspace.has_simulator else f"your simulator, and then {command('add')}"
     )
-    how = f"{command('run')}" if ours else f"your simulator, and then {command('add')}"
     return f"Make {counted(pending - running, 'pending run')} with {how}."
 
 

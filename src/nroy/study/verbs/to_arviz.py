@@ -32,7 +32,7 @@ def import_arviz() -> Any:
     return arviz
 
 
-def to_arviz(workspace: Workspace, path: Path | None = None) -> Any:
+def to_arviz(workspace: Workspace, path: Path | None) -> Any:
     """The two independent runs are the chains. With a `path`, it is also written as NetCDF."""
     if path is not None:
         require_writable(path, workspace)

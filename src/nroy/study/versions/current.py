@@ -24,7 +24,7 @@ from nroy.study.workspace import Workspace
 def stated_simulator(workspace: Workspace) -> tuple[Simulator, Callable[..., Any] | None]:
     """[simulator] with what `Study.open` was given laid over it, and the function if it was one."""
     settings, given = workspace.settings, dict(workspace.handle.simulator)
-    if not (given or settings.simulator or any(level.command for level in settings.levels)):
+    if not workspace.has_simulator:
         raise InputError(
             'study.toml has no [simulator]. Add one, as python = "model.py:simulate" or '
             'command = ["{study}/model"]; or give a function to Study.open, as simulator; or '
