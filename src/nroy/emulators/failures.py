@@ -10,6 +10,7 @@ from scipy.special import log_ndtr
 from nroy.arrays import Array
 from nroy.emulators.gp import records
 from nroy.emulators.gp.classifier import Classifier
+from nroy.problem.input_spec import Input
 from nroy.problem.inputs import Space
 from nroy.problem.run_table import RunTable
 
@@ -80,10 +81,19 @@ class Failures:
         if spec.choices:
             where = f"is {spec.choices[np.bincount(spec.index(unit[failing, column])).argmax()]}"
         else:
-            limit = spec.from_unit(unit[order[row : row + 1, column], column])[0]
-            where = f"is {'below' if surplus[row, column] > 0 else 'above'} {limit:.2g}"
+            # The limit is the nearest value at which runs succeed, which matters for an integer.
+            below = bool(surplus[row, column] > 0)
+            limit = unit[order[min(row + below, len(unit) - 1), column], column]
+            where = f"is {'below' if below else 'above'} {_written(spec, limit)}"
         share = f"about {failing.mean():.0%}" if failing.mean() >= 0.01 else "under 1%"
         return (
             f"Runs fail in {share} of the box, chiefly where {name} {where}. "
             "Failing rules nothing out, but designs and posteriors keep away from that part."
         )
+
+
+def _written(spec: Input, unit: float) -> str:
+    """An input's value, with digits enough to place it within a few hundredths of the range."""
+    low, value, high = spec.from_unit(np.array([0.0, unit, 1.0]))
+    digits = 2 + int(np.ceil(np.log10(max(abs(value) / (high - low), 1.0))))
+    return f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}"
