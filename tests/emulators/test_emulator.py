@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nroy import Emulator, InputError
+from nroy import Emulator, InputError, load
 from tests.support.cube import hypercube, rmse
 
 X, TEST = hypercube(40, 3), hypercube(300, 3, seed=1)
@@ -253,3 +253,24 @@ def test_a_wrong_shape_of_sd_or_key_of_a_link_is_refused_by_name():
         Emulator().fit(x, x, sd=np.ones(3))
     with pytest.raises(InputError, match='Did you mean "a_sd"'):
         Emulator(links={0: {"asd": 0.1}}).fit(x, x)
+
+
+@pytest.mark.parametrize(
+    "link", [{"gamma": -1}, {"a_sd": np.nan}, {"b_sd": "0.1"}, {"length": 0}, {"size": -1}]
+)
+def test_a_link_s_impossible_value_is_refused_by_name(link):
+    with pytest.raises(InputError, match=f"A link has {next(iter(link))} = "):
+        Emulator(links={1: link}).fit(X, smooth(X), level=np.arange(40) // 30)
+
+
+def test_a_mask_of_categorical_columns_is_not_taken_for_the_indices_0_and_1():
+    with pytest.raises(InputError, match="Give their indices"):
+        Emulator(categorical=[False, False, True]).fit(X, smooth(X))
+
+
+def test_levels_and_categorical_columns_that_are_listed_in_arrays_can_be_saved(tmp_path):
+    x, sizes = np.column_stack([X, np.arange(40) % 2]), np.repeat([32, 64], [30, 10])
+    fitted = Emulator(np.unique(sizes), categorical=np.array([3])).fit(x, smooth(x), level=sizes)
+    loaded = load(fitted.save(tmp_path / "model.npz"))
+    assert loaded.levels == [32, 64]
+    np.testing.assert_array_equal(loaded.predict(x)[:, 0], fitted.predict(x))

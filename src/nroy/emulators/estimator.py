@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +24,8 @@ from nroy.emulators.prediction import is_active
 from nroy.emulators.transforms import TRANSFORMS
 from nroy.errors import InputError, listing, suggestion
 from nroy.numerics.threads import single_threaded_blas, thread_map
+
+_POSITIVE = "length", "size"  # the keys of a link that cannot be 0
 
 
 class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -227,11 +230,13 @@ class Emulator(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore
         return self.levels_.index(label)
 
     def _categorical(self, width: int) -> list[int]:
+        if any(isinstance(column, bool | np.bool_) for column in self.categorical):
+            raise InputError("categorical marks columns as True or False. Give their indices.")
         if wrong := [c for c in self.categorical if c not in range(-width, width)]:
             raise InputError(
                 f"categorical has {wrong[0]!r}, but X has {width} columns. Give their indices."
             )
-        return [column % width for column in self.categorical]
+        return [int(column) % width for column in self.categorical]
 
     def _judgements(self, y: Array) -> Judgements:
         for value, known in ((self.covariance, CORRELATIONS), (self.output_transform, TRANSFORMS)):
@@ -269,6 +274,11 @@ def _link(stated: Mapping[str, float]) -> Link:
     known = [field.name for field in fields(Link) if field.name != "shrunk"]
     if unknown := [key for key in stated if key not in known]:
         raise InputError(f'A link has no key "{unknown[0]}". {suggestion(unknown[0], known)}')
+    for key, value in stated.items():
+        usable, positive = isinstance(value, Real) and 0 <= value < np.inf, key in _POSITIVE
+        if value is not None and (not usable or (positive and value == 0)):
+            wanted = "above 0" if positive else "of at least 0"
+            raise InputError(f"A link has {key} = {value!r}. Give a finite number {wanted}.")
     return Link(**stated, shrunk=False)
 
 
