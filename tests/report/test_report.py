@@ -87,6 +87,9 @@ def test_space_that_no_run_has_reached_is_not_shown_as_a_good_fit(tmp_path):
     red, _, blue, _ = image.to_rgba(3.0)
     assert blue > red
     assert least[:, :8].min() < 0.5 < 10 < least[:, :8].max()
+    *slices, whole = study.plot("emulator", inputs=["a"]).axes
+    assert (whole.images[0].get_array()[:, -20:] == 3).all()
+    assert (slices[-1].lines[0].get_ydata()[-80:] == 3).all()
 
 
 def test_the_same_study_gives_the_same_report(tmp_path):

@@ -217,6 +217,12 @@ class Snapshot:
         names = series(map(self.names.of, cutting[-1].explored.inputs(self.space)), 3)
         return f"{percent(1 - judged.mean())} of the region lies beyond the runs in {names}."
 
+    @property
+    def unexplored_note(self) -> str:
+        """For a figure that shows the implausibility."""
+        drawn = "It is not cut, and counts as standing at the cutoff."
+        return self.unexplored and f"{self.unexplored} {drawn}"
+
     @cached_property
     def constraints(self) -> list[Constraint]:
         """What the region says of each input, the most constrained first."""

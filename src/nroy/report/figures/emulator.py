@@ -15,7 +15,7 @@ from nroy.report.axes import InputAxis, image, logarithmic, name_axis, robust_li
 from nroy.report.charts import NARROW, WIDE, Chart, Key, NothingToDrawError, Panel
 from nroy.report.figures.triangle import forbid, implausibility_bar, implausibility_scale
 from nroy.report.observed import SPREAD, band_keys, extent
-from nroy.report.projections import nominal_cutoff
+from nroy.report.projections import implausibility, nominal_cutoff
 from nroy.report.snapshot import Snapshot, View
 from nroy.report.style import BLUE, INK, MUTED, RED
 from nroy.report.wording import sentences, series, undrawn
@@ -68,6 +68,7 @@ def emulator(study: Snapshot, view: View) -> Chart:
         sentences(
             f"The slices pass through {through}, and show only the runs near them."
             * (len(centre) > 1),
+            study.unexplored_note * cuts,
             undrawn(study.names.of(name) for name in reached if name not in outputs),
         ),
         columns=columns,
@@ -164,7 +165,7 @@ class _Slice:
         for region in self.regions:
             excess = region.excess(self._usable)
             colour, width = (INK, 1.4) if region is self.regions[-1] else (MUTED, 0.5)
-            axes.plot(self._x, np.maximum(cutoff + excess, 0), color=colour, linewidth=width)
+            axes.plot(self._x, implausibility(cutoff, excess), color=colour, linewidth=width)
         top = max(4 * cutoff, 2 * (cutoff + excess.min()))
         left = ((excess <= 0) & self._allowed).tolist()
         axes.fill_between(self._x, 0, top, where=left, color=_LEFT, linewidth=0.8)
@@ -180,7 +181,7 @@ def _map(study: Snapshot, region: Region, axes: Axes) -> None:
     points = np.stack(np.meshgrid(middles, middles), axis=-1).reshape(-1, 2)
     cutoff = nominal_cutoff(region)
     values, allowed = np.full(len(points), np.inf), region.domain.contains(points)
-    values[allowed] = np.maximum(cutoff + region.excess(points[allowed], study.mapper), 0)
+    values[allowed] = implausibility(cutoff, region.excess(points[allowed], study.mapper))
     scale = implausibility_scale(cutoff, study.worst_conflict)
     image(axes, values.reshape(_MAP_STEPS, -1), cmap=scale.cmap, norm=scale.norm)
     forbid(axes, ~allowed.reshape(_MAP_STEPS, -1))

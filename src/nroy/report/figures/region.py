@@ -82,14 +82,13 @@ def _chart(
     triangle = Triangle(projection, axes, _marks(study, waves), title, least, depth_scale(alike))
     drawn = {axis.name for axis in axes.values()}
     hidden = [study.names.of(name) for name in study.ranked_inputs if name not in drawn]
-    unexplored = f"{study.unexplored} It is not cut, and counts as standing at the cutoff."
     return Chart(
         _caption(view, projection.cutoff, bool(volume)),
         Sheet(triangle.frame, triangle.fill),
         note=sentences(
             f"Searched over but not drawn: {series(hidden)}." * bool(hidden),
             "Faint mottling in the green is sampling noise." * (volume > 0.3),
-            unexplored * bool(study.unexplored),
+            study.unexplored_note,
             "The constraints allow nothing, or next to nothing, in the grey cells."
             * bool(projection.forbidden.any()),
         ),

@@ -4,7 +4,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nroy.arrays import Array, Map, Rng
+from nroy.arrays import Array, Map, Rng, evenly
 from nroy.matching.assessment import Assessment
 from nroy.matching.cut import Cut
 from nroy.matching.region import Region
@@ -27,13 +27,17 @@ def nominal_cutoff(region: Region) -> float:
     return 3.0
 
 
-class Projector:
-    """The implausibility of a point is the cutoff plus `Region.excess`.
+def implausibility(cutoff: float, excess: Array) -> Array:
+    """What every figure shows of a point: the cutoff plus `Region.excess`.
 
     Under the default rule, that is the largest over all cuts and observations. A point that no
     cut judges, since no run is near it, passes but is not known to fit: it stands at the cutoff.
-    Every value is attained at a point of its cell, so none is below the true minimum.
     """
+    return np.asarray(np.clip(cutoff + np.where(np.isneginf(excess), 0.0, excess), 0, 1e12))
+
+
+class Projector:
+    """Every value is attained at a point of its cell, so none is below the true minimum."""
 
     def __init__(self, region: Region, seeds: Array, rng: Rng, mapper: Map = map) -> None:
         """`seeds` are points in or near the region. Some cut must cut."""
@@ -113,7 +117,7 @@ class Projector:
                 (finest, finest.assess_predictions(points, predictions, not exact)),
             ]
             excess = np.max([assessment.excess for _, assessment in assessed], axis=0)
-            values = np.clip(self.cutoff + np.where(np.isneginf(excess), 0.0, excess), 0, 1e12)
+            values = implausibility(self.cutoff, excess)
             found[exact] = Evaluations(
                 points, values, np.hstack([_signed(*one) for one in assessed])
             )
@@ -122,7 +126,7 @@ class Projector:
 
 def _signed(cut: Cut, assessment: Assessment) -> Array:
     """Smooth functions whose largest size follows the cut's implausibility: a column each."""
-    spread = np.linspace(0, len(cut.order) - 1, min(len(cut.order), _SPREAD)).astype(int)
+    spread = evenly(len(cut.order), _SPREAD)
     columns = list(assessment.signed[np.union1d(cut.order[:_CUTTERS], spread)])
     if assessment.multivariate is not None:
         shift = nominal_cutoff(Region((cut,), cut.space.free.domain)) - (
