@@ -185,8 +185,3 @@ def usual(values: Array, log: bool = False) -> Array:
     """The values, without any that would flatten the rest."""
     low, high = robust_limits(values, log=log)
     return np.asarray(values[(values >= low) & (values <= high)])
-
-
-def spaced(count: int, most: int) -> Array:
-    """Up to `most` of `count` rows, from the first to the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

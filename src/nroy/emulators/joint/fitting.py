@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nroy.arrays import Array, Map
+from nroy.arrays import Array, Map, evenly
 from nroy.emulators.gp.checks import AMPLE, bearing_on
 from nroy.emulators.gp.fitting import FEWEST_RUNS as FEWEST_FOR_A_LEVEL
 from nroy.emulators.gp.fitting import TooFewRunsError, Training, fit_output
@@ -280,7 +280,7 @@ def _inflation(test: Tested, cheapest: bool, stated: bool) -> Array:
     if stated or not cheapest:
         return squares
     ratios = []
-    for point in np.unique(np.linspace(0, len(squares) - 1, _STUDENTS).astype(int)):
+    for point in evenly(len(squares), _STUDENTS):
         if len(own := standardised[np.isfinite(standardised[:, point]), point]):
             own = own / np.sqrt(squares[point] + 1e-300)
             ratios.append(Student.fit(own, float(test.noise_share[point])).variance)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nroy.arrays import Array, Map
+from nroy.arrays import Array, Map, evenly
 from nroy.emulators.gp.fitting import Training
 from nroy.emulators.gp.scales import nearly_log, plain
 from nroy.emulators.joint.fitting import fit_joint
@@ -35,7 +35,7 @@ def learned_scale(training: Training, y: Array, mapper: Map) -> Transform:
     must_take, y = y[np.isfinite(y)], y[:, (y != 0).all(axis=0)]
     if not y.size:
         return plain(must_take)
-    y = y[:, np.unique(np.linspace(0, y.shape[1] - 1, _SAMPLED).astype(int))]
+    y = y[:, evenly(y.shape[1], _SAMPLED)]
     small = float(np.quantile(np.nanmedian(np.abs(y), axis=0), 0.01))
 
     def density(scale: Transform) -> float:

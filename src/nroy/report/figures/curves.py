@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from nroy.arrays import Array
-from nroy.report.axes import along_curve, logarithmic, name_axis, padded, spaced
+from nroy.arrays import Array, evenly
+from nroy.report.axes import along_curve, logarithmic, name_axis, padded
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.report.observed import bar_keys, bars, extent
 from nroy.report.snapshot import Snapshot, View
@@ -53,7 +53,7 @@ def _curve(
     levels, counts = np.unique(runs.level[usable], return_counts=True)
     level = int(levels[counts >= min(counts.max(), 5)].max())  # the highest with a few runs
     y = y[usable & (runs.level == level)]
-    y = y[spaced(len(y), _MOST_LINES)]
+    y = y[evenly(len(y), _MOST_LINES)]
     lines = [np.column_stack([x, line])[np.isfinite(line)] for line in y]
     axes.add_collection(LineCollection(lines, color=GREY, lw=0.6, rasterized=len(x) > 40))
     low, middle, high = np.quantile(list(means.values()), [0.05, 0.5, 0.95], axis=1)

@@ -9,7 +9,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import PercentFormatter
 
 from nroy.arrays import Array
-from nroy.emulators.prediction import HeldOut
+from nroy.emulators.prediction import HeldOut, is_active
 from nroy.report.axes import logarithmic, name_axis, name_rows, padded, rows_size
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.report.checks import Checks
@@ -166,7 +166,7 @@ def active(study: Snapshot, view: View) -> Chart:
         [label(k, ROW_LETTERS) for k in every[:_COLUMNS]],
         list(map(study.names.of, outputs)),
     )
-    shown = np.where(shares >= 1e-3, shares, np.nan)[:, order[:_COLUMNS]]
+    shown = np.where(is_active(shares), shares, np.nan)[:, order[:_COLUMNS]]
     shown /= np.maximum(np.nansum(shares, axis=1, keepdims=True), 1e-300)
 
     def draw(axes: Axes) -> None:

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import PercentFormatter
 
-from nroy.arrays import Array
+from nroy.arrays import Array, evenly
 from nroy.errors import counted
 from nroy.matching.cut import Cut
 from nroy.problem.run_table import RunTable
-from nroy.report.axes import InputAxis, logarithmic, name_axis, padded, spaced
+from nroy.report.axes import InputAxis, logarithmic, name_axis, padded
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.report.observed import band_keys, extent
 from nroy.report.snapshot import Snapshot, View
@@ -149,7 +149,7 @@ class _Regimes:
     def _dots(self, x: Array, y: Array, axes: Axes) -> None:
         size = 4.0 if len(x) < 200 else 2.6
         for own, colour, mark in zip(self.members, _COLOURS, MARKERS, strict=False):
-            rows = np.flatnonzero(own)[spaced(own.sum(), _MOST_RUNS)]
+            rows = np.flatnonzero(own)[evenly(own.sum(), _MOST_RUNS)]
             axes.plot(x[rows], y[rows], mark, color=colour, ms=size, mew=0)
 
     def draw_chances(self, axis: InputAxis, axes: Axes) -> None:

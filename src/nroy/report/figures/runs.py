@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from nroy.arrays import Array
+from nroy.arrays import Array, evenly
 from nroy.errors import counted
 from nroy.problem.run_table import RunTable
-from nroy.report.axes import along_curve, logarithmic, name_axis, padded, spaced, usual
+from nroy.report.axes import along_curve, logarithmic, name_axis, padded, usual
 from nroy.report.charts import NARROW, WIDE, Chart, Key, NothingToDrawError, Panel
 from nroy.report.observed import Observed, band_keys, bar_keys, bars, extent
 from nroy.report.snapshot import Snapshot, View
@@ -135,7 +135,7 @@ class _Drawing:
 
     def _rows(self, wave: int, level: int, most: int) -> Array:
         rows = np.flatnonzero((self.waves == wave) & (self.table.level == level))
-        return np.take(rows, spaced(len(rows), most))
+        return np.take(rows, evenly(len(rows), most))
 
     def _frame(
         self, values: Array, seen: list[Observed], log: bool, title: str, level: int, axes: Axes

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from nroy.arrays import evenly
 from nroy.interface import command
-from nroy.report.axes import name_axis, name_rows, padded, rows_size, spaced
+from nroy.report.axes import name_axis, name_rows, padded, rows_size
 from nroy.report.charts import Chart, Key, NothingToDrawError, Panel
 from nroy.report.results import held, staleness
 from nroy.report.snapshot import Snapshot, View
@@ -24,7 +25,7 @@ def _spread_out(study: Snapshot, view: View, table: pd.DataFrame, most: int) -> 
     names = list(table["output"].unique())
     if view.outputs:
         return study.outputs(view, dict.fromkeys(names), most)
-    return [names[k] for k in spaced(len(names), most)]
+    return [names[k] for k in evenly(len(names), most)]
 
 
 def _indices(study: Snapshot) -> pd.DataFrame:
