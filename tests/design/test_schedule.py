@@ -1,6 +1,7 @@
 """What `match` spends, and how it tests its own verdicts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
@@ -98,7 +99,7 @@ def test_a_design_by_hand_searches_an_empty_region_too(asked):
     study.run()
     first = study.wave()
     assert first.verdict == "empty"
-    assert "could have escaped 12 runs. To look for one, design 48 more" in " ".join(first.notes)
+    assert "escaped the runs so far. To look for one, design 48 more" in " ".join(first.notes)
     assert len(study.design(**asked)) == 48
     study.run()
     study.wave()
@@ -116,3 +117,30 @@ def test_a_design_is_refused_once_the_box_is_searched_and_no_doubt_is_left():
     assert (last.verdict, last.notes) == ("empty", [])
     with pytest.raises(nroy.StateError, match="region is empty"):
         study.design(5)
+
+
+def test_replicates_do_not_count_as_searching():
+    study = nroy.Study.create(
+        None, BOX, observations={"y": (5, 0.05)}, simulator=lambda x: x["a"] + x["b"], quiet=True
+    )
+    study.design(10, replicates=4)
+    study.run()
+    assert "design 30 more" in " ".join(study.wave().notes)
+    assert len(study.design(budget=100)) == 30
+
+
+def test_a_search_runs_no_discrete_setting_twice():
+    inputs = {name: {"min": 1, "max": 5, "integer": True} for name in "ab"}
+    study = nroy.Study.create(
+        None, inputs, observations={"y": (50, 0.05)}, simulator=lambda x: x["a"] + x["b"]
+    )
+    study.add(
+        pd.DataFrame({"a": [1, 2, 3, 4, 5] * 2, "b": [1, 4, 2, 5, 3, 3, 1, 5, 2, 4]}).eval(
+            "y = a + b"
+        )
+    )
+    assert "design 15 more" in " ".join(study.wave().notes)
+    study.design(budget=100)
+    study.run()
+    assert len(study.runs()) == len(study.runs().drop_duplicates(["a", "b"])) == 25
+    assert not any("escaped" in note for note in study.wave().notes)

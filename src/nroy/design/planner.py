@@ -67,6 +67,12 @@ def level_costs(problem: Problem) -> dict[int, float]:
     return {k: level.cost or 0.0 for k, level in enumerate(levels) if k <= problem.matched_level}
 
 
+def _new(unit: Array, made: Array) -> Array:
+    """Each point once, unless it has been `made`. Discrete inputs have only so many settings."""
+    firsts = np.unique(np.vstack([made, unit]), axis=0, return_index=True)[1] - len(made)
+    return np.asarray(unit[np.sort(firsts[firsts >= 0])])
+
+
 class Planner:
     """Each public method proposes a batch for one purpose. None of them records anything."""
 
@@ -149,11 +155,13 @@ class Planner:
 
     def searching(self, most: int) -> Batch | None:
         """Up to `most` cheap runs in the gaps of the box, if too few stand behind `empty`."""
-        count = min(most, runs_to_search(len(self.runs), self.space))
-        if count <= 0 or not self.found.empty:
+        if not self.found.empty:
+            return None
+        if (count := min(most, runs_to_search(self.runs.unit, self.space))) <= 0:
             return None
         unit = self._viable(self.history.region.domain.sample(CANDIDATES + 5 * count, self.rng))
-        if not len(unit := unit[well_spread(unit, count, self.runs.unit, whiten=False)]):
+        unit = _new(unit[well_spread(unit, count, self.runs.unit, whiten=False)], self.runs.unit)
+        if not len(unit):
             return None
         return Batch([0] * len(unit), unit, "They look for a match that no run has hinted at.")
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from math import inf, prod
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _MOST_ROUNDS = 25  # after which the set of observations is only added to
 _POINTS = 200  # of the closest, and of the box, that the set must rule out at first
 _AS_CLOSE = 1.002  # times the least excess, up to which the closest input may be polished
 _COMFORTABLE = 2.0  # an implausibility that is not worth lowering
-_SEARCHING = 20  # runs for each input, before a region is taken to be empty
+_SEARCHING = 20  # points run for each input, before a region is taken to be empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +32,14 @@ class Conflict:
     extra_sd: dict[str, float]  # independent discrepancy that would let the closest input pass
 
 
-def runs_to_search(made: int, space: Space) -> int:
-    """How many more runs should look through the box, before nothing is said to match.
+def runs_to_search(made: Array, space: Space) -> int:
+    """At how many more points runs should look through the box, before nothing is said to match.
 
-    A peak that fills 3 / n of the box escapes n runs one time in twenty.
+    A peak that fills 3 / n of the box escapes n points one time in twenty.
     """
-    return max(0, _SEARCHING * len(space.names) - made)
+    settings = prod(spec.count or inf for spec in space.inputs.values())
+    wanted = int(min(_SEARCHING * len(space.names), settings))
+    return max(0, wanted - len(np.unique(made, axis=0)))
 
 
 def diagnose(region: Region, closest: Array, rng: Rng) -> Conflict:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nroy.arrays import Array, Map, Rng
 from nroy.emulators.prediction import SAFELY_CONSTANT
-from nroy.errors import counted, listing
+from nroy.errors import listing
 from nroy.matching.budget import SETTLED, variance_budget
 from nroy.matching.conflict import diagnose, runs_to_search
 from nroy.matching.cut import Cut
@@ -60,11 +60,11 @@ def cautions(region: Region, returned: float) -> list[str]:
 
 
 def doubt_of_emptiness(history: History, left: RegionSample) -> str | None:
-    made = len(history.completed)
-    if not left.empty or not (lacking := runs_to_search(made, history.problem.space)):
+    space = history.problem.space
+    if not left.empty or not (lacking := runs_to_search(history.completed.unit, space)):
         return None
     return (
-        f"A match in a small part of the box could have escaped {counted(made, 'run')}. "
+        "A match in a small part of the box could have escaped the runs so far. "
         f"To look for one, design {lacking:,} more."
     )
 
