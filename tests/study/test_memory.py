@@ -275,9 +275,17 @@ def test_a_function_called_here_never_starts_a_run_that_was_withdrawn_meanwhile(
 
 
 def test_a_vectorised_sd_that_is_not_one_for_each_run_is_not_dropped_in_silence(capsys):
-    together = {"python": lambda x: {"y": x["a"], "y_sd": 0.1}, "vectorised": True}
+    together = {"python": lambda x: {"y": x["a"], "y_sd": [0.1, 0.2]}, "vectorised": True}
     study = Study.create(None, simulator=together, **STATED | {"quiet": False})
     study.design(3)
     study.run()
     assert "gave y_sd, but not for each of its 3 runs" in capsys.readouterr().err
     assert (study.runs().state == "done").all()
+
+
+def test_one_vectorised_sd_serves_every_run():
+    together = {"python": lambda x: {"y": x["a"], "y_sd": 0.1}, "vectorised": True}
+    study = Study.create(None, simulator=together, **STATED)
+    study.design(3)
+    study.run()
+    assert study.runs().y_sd.tolist() == [0.1] * 3

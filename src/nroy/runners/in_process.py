@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Sequence
 from datetime import UTC, datetime
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,8 @@ class InProcess:
                 f"The simulator returned {cause} for {count} runs, which are still pending. A "
                 "vectorised simulator returns a dict of arrays, with a value for each run."
             )
-        sds = (f"{name}_sd" for name in self._outputs)
+        sds = [f"{name}_sd" for name in self._outputs]
+        columns |= {k: [named[k]] * count for k in sds if isinstance(named.get(k), Real)}
         if unused := [name for name in sds if named.get(name) is not None and name not in columns]:
             notify(
                 f"The simulator gave {listing(unused)}, but not for each of its {count} runs, so "

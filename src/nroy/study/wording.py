@@ -29,7 +29,7 @@ def describe_wave(summary: Summary, constrained: bool) -> str:
         lines = [f"{head}: {left} is left. Verdict: {summary.verdict}."]
     else:
         fitted = counted(len(summary.emulated) - len(summary.set_aside), "output")
-        lines = [f"{head}: emulated {fitted}. No observation is used, so nothing is cut."]
+        lines = [f"{head}: emulated {fitted}. No observation is used, so it cuts nothing."]
     reasons: dict[str, list[str]] = {}
     for name, reason in summary.set_aside.items():
         reasons.setdefault(reason, []).append(name)
