@@ -21,6 +21,7 @@ from nroy.emulators.gp.links import fit_link, unrun_link
 from nroy.emulators.gp.many_runs import with_every_run
 from nroy.emulators.gp.monotone import made_monotone
 from nroy.emulators.gp.output import OutputEmulator
+from nroy.emulators.gp.own_errors import expected_variances
 from nroy.emulators.gp.planes import Planes
 from nroy.emulators.gp.runs import Runs, pool
 from nroy.emulators.gp.scales import learn_scale, plain
@@ -66,6 +67,10 @@ class Training:
 
     def absent_at(self, level: int) -> tuple[int, ...]:
         return self.absent[level] if self.absent else ()
+
+    def expected(self, y: Array, stated: Array) -> Array:
+        """Stated variances on the emulated scale, freed of any dependence on their own noise."""
+        return expected_variances(self.x[:, : len(self.inputs)], self.level, y, stated)
 
 
 def fit_output(training: Training) -> OutputEmulator:
@@ -233,6 +238,7 @@ def _transformed(training: Training, transform: Transform) -> tuple[Array, Array
         y[rows] = pseudo_values(transform, _points(training), training.y[rows])
     if training.sd is not None:
         variance[rows] = (training.sd[rows] * transform.slope(training.y[rows])) ** 2
+        variance = training.expected(y[:, None], variance[:, None])[:, 0]
     if training.judgements.anchored:
         envelope = np.where(training.x[:, -1] > 1e-6, training.x[:, -1], np.nan)
         y, variance = (y - training.x[:, -2]) / envelope, variance / envelope**2

@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 
 from nroy.arrays import Array, evenly
+from nroy.emulators.gp.pilot import MOST_RUNS, pilot_errors
 
 FEWEST_RUNS = 6
 """At one level, to tell its noise from its signal."""
 MOST_COMPONENTS = 32
-_PILOT_RUNS, _RIDGES = 300, (1e-3, 0.03, 0.3, 3.0)
 _LEAST_NOISE = 1e-4  # of a point's variance, so that no point outweighs all the others
 _FILLINGS = 24  # rounds of refitting the values that are missing or doubtful
 _SHOWS = 0.2  # of its usual freedom from the fit, for a residual to count
@@ -167,7 +167,7 @@ def _noise(x: Array, values: Values, evening: float) -> Array:
     found = {}
     for k in (k for k in values.levels if (level == k).sum() >= FEWEST_RUNS):
         rows = np.flatnonzero(level == k)
-        rows = rows[evenly(len(rows), _PILOT_RUNS)]
+        rows = rows[evenly(len(rows), MOST_RUNS)]
         error = _pilot_error(x[rows], y[rows])
         if stated is not None:
             error = np.fmax(error - mean_of(stated[rows]), 0.05 * error)
@@ -185,15 +185,8 @@ def _noise(x: Array, values: Values, evening: float) -> Array:
 
 def _pilot_error(x: Array, y: Array) -> Array:
     """Each column's mean squared leave-one-out error under kernel ridge regression."""
-    x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-12) / np.sqrt(x.shape[1])
-    products = x @ x.T
-    squared = products.diagonal()[:, None] + products.diagonal() - 2 * products
-    kernel = 4 + products + 0.3 * products**2 + 0.3 * np.exp(-squared / 2)
     known, best = np.isfinite(y), np.full(y.shape[1], np.nan)
-    centred = np.nan_to_num(y - mean_of(y))
-    for ridge in _RIDGES:
-        precision = np.linalg.inv(kernel + ridge * np.eye(len(x)))
-        errors = (precision / precision.diagonal()[:, None]) @ centred
+    for errors in pilot_errors(x, np.nan_to_num(y - mean_of(y))):
         best = np.fmin(best, np.einsum("ij,ij,ij->j", errors, errors, known))
     counts = known.sum(axis=0)
     return np.where(counts >= FEWEST_RUNS, best / np.maximum(counts, 1), np.nan)

@@ -58,6 +58,7 @@ def fit_joint(
 
     `training` gives the runs' inputs and levels, and the judgements that the points share.
     """
+    stated = None if stated is None else training.expected(y, stated)
     present = np.isfinite(y).any(axis=1)
     counts = np.bincount(training.level[present])
     rows = np.flatnonzero(present & (training.level >= np.argmax(counts >= FEWEST_FOR_A_LEVEL)))
