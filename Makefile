@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs benchmarks
+.PHONY: demo test test-manual test-slow lint docs benchmarks
 
 demo: .venv/.product
 	rm -rf demo
 	$(BIN)/nroy demo demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow and not manual"
+
+test-manual: .venv/.dev
+	$(BIN)/pytest -q -n 2 -m manual tests/test_docs.py
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -m slow

@@ -15,7 +15,8 @@ SLOW = {"camels", "galaxies", "greenland", "experiments", "stochastic", "fields"
 
 
 def marked(page):
-    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem in SLOW))
+    mark = pytest.mark.slow if page.stem in SLOW else pytest.mark.manual
+    return pytest.param(page, id=page.stem, marks=mark)
 
 
 @pytest.mark.parametrize("page", [marked(p) for p in PAGES if BLOCK.search(p.read_text())])

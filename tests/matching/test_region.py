@@ -61,9 +61,16 @@ def test_a_later_wave_measures_what_it_leaves_of_a_small_region(tmp_path):
 
 
 def test_an_impossible_target_is_empty_and_is_never_sampled(tmp_path):
-    study = matched(tmp_path, lambda x: np.column_stack([x.sum(1), x[:, 0]]), 2, 12, [0.2, 0.9])
+    def simulate(x):
+        return np.column_stack([x.sum(1), x[:, 0]])
+
+    study = matched(tmp_path, simulate, 2, 12, [0.2, 0.9])
     assert (study.status().verdict, study.region.volume) == ("empty", 0)
     assert study.status().waves[0]["conflict"]["observations"] == ["y0", "y1"]
+    with pytest.raises(StateError, match="empty"):
+        study.sample(5)
+    settle(study, simulate, study.design(28))  # which searches the box
+    assert study.wave().verdict == "empty"
     for ask in (study.sample, study.design):
         with pytest.raises(StateError, match="empty"):
             ask(5)

@@ -108,6 +108,8 @@ def test_an_empty_region_is_a_verdict_from_which_nothing_is_drawn(study):
     edit(study, "y,1,", "y,5,", "observations.csv")
     assert nroy("redo", study, "-j", 1).code == 0
     assert (study.status().verdict, study.status().volume) == ("empty", 0)
+    assert "empty" in refusal(study, "sample", "-n", 3, code=1)
+    assert "look for a match" in nroy("design", study, "-n", 10).err
     assert nroy("wave", study, "-j", 1).code == 0
     for command in ("sample", "design"):
         assert "empty" in refusal(study, command, "-n", 3, code=1)
