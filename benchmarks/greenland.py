@@ -148,10 +148,12 @@ class Pool:
         beliefs = Beliefs(workspace.history)
         settings = [workspace.space.control_setting({"rcp": rcp}) for rcp in SCENARIOS]
         system, self.wanted = beliefs.system([Quantity("slc_2100", s) for s in settings])
-        made = vars(system.predict(system.quantities, beliefs.prior({}).draw(POOL, rng))).values()
+        made = system.predict(system.quantities, beliefs.prior({}).draw(POOL, rng))
 
         def predict(quantities, rows):
-            return Moments(*(part[rows, : len(quantities)] for part in made))
+            cells = rows, slice(len(quantities))
+            scales = None if made.scales is None else made.scales[:, *cells]
+            return Moments(made.mean[cells], made.sd[cells], made.log_chance[rows], scales)
 
         self.system, self.rng = replace(system, predict=predict), rng
 
