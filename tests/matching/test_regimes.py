@@ -6,7 +6,7 @@ import pytest
 
 from nroy import Study
 from nroy.design.aiming import at_the_boundary
-from tests.support.cube import hypercube, matched, rmse
+from tests.support.cube import create, hypercube, matched, rmse, runs_of
 
 NEAR_THE_EDGE = np.array([[0.5, 0.45, 0.5]])
 
@@ -78,3 +78,25 @@ def test_designs_probe_the_boundary_where_the_region_lies_beyond_it(tmp_path):
         chosen = at_the_boundary(workspace.history, 40, workspace.history.runs.unit)
     assert 2 <= len(chosen) <= 20
     assert np.abs(beyond(chosen)).max() < 0.1
+
+
+def fading(x):
+    """A cliff where b is small, which becomes a steep slope where it is large."""
+    a, b, c = x.T
+    fall = 3 * np.tanh((0.6 - a - 0.2 * c) / (0.001 + 0.25 * b**4))
+    return np.c_[fall + b * c + np.sin(2 * a), b + c**2]
+
+
+def test_a_jump_that_fades_into_a_slope_is_mostly_found_and_its_matches_kept(tmp_path):
+    """With only clear gaps, four of these designs have regimes, and the mean loss is 9%."""
+    x, values = hypercube(300_000, 3, 1), fading(np.array([[0.45, 0.3, 0.5]]))[0]
+    matches = x[(np.abs(fading(x) - values) < 2 * 0.03).all(axis=1)]
+    found, losses = [], []
+    for seed in range(10):
+        study = create(tmp_path / str(seed), 3, values, 0.03, outputs=None)
+        study.add(runs_of(fading, hypercube(100, 3, seed)))
+        found.append(study.wave().regimes == 2)
+        losses.append(1 - study.region.contains(matches).mean())
+    assert sum(found) >= 8
+    assert np.max(losses, where=found, initial=0) < 0.01
+    assert np.mean(losses) < 0.02

@@ -1,6 +1,7 @@
 """Looking for a jump in the runs: a gap in one output that parts them into two regimes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,19 @@ from nroy.problem.replicates import Replicates
 
 FEWEST_IN_A_REGIME = 5
 _BESIDE = 4  # values on each side, whose spacing a gap is set against
-_TIMES_THE_SPACING, _OF_THE_RANGE = 8.0, 0.1  # a clear gap is wider than both
-_MOST_WITHIN = 0.05  # the share of the runs that may lie within a gap
+_TIMES_THE_SPACING, _OF_THE_RANGE = 8.0, 0.1  # a gap is wider than both
 _MOST_TRIED = 2  # gaps, since each costs further fits
+
+
+class _Emptiness(NamedTuple):
+    """How empty a gap must be."""
+
+    most_within: float  # the share of the runs that may lie in it
+    for_each: float  # spacings by which it must be wider, for each of them
+    further: int  # values on each side that measure the spacing, for each of them
+
+
+_CLEAR, _FAINT = _Emptiness(0.05, 8.0, 0), _Emptiness(0.1, 2.5, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +31,7 @@ class Split:
     output: str
     side: Array  # of each run: -1 below the gap, 1 above it, and 0 within it or with no value
     width: float  # of the gap
-    clarity: float
+    clarity: tuple[bool, float]  # whether it is clear, and its width in spacings
 
 
 def splits(ensemble: Ensemble) -> list[Split]:
@@ -38,36 +49,39 @@ def splits(ensemble: Ensemble) -> list[Split]:
         if name not in observed and len(problem.observations):
             continue
         y = runs.column(name)
-        if gap := _gap(y[np.isfinite(y) & (runs.level == problem.matched_level)]):
-            low, high, clarity = gap
+        values = y[np.isfinite(y) & (runs.level == problem.matched_level)]
+        clear = _gap(values, _CLEAR)
+        if gap := clear or _gap(values, _FAINT):
+            low, high, spacings = gap
             if not any(low < least and most < high for least, most in observed.get(name, ())):
                 side = (y >= high).astype(int) - (y <= low)
-                found.append(Split(name, side[point], high - low, clarity))
+                found.append(Split(name, side[point], high - low, (bool(clear), spacings)))
     # Outputs that jump together part the runs alike, and the clearest stands for them all.
     distinct = {
         (one.side * one.side[np.abs(one.side).argmax()]).tobytes(): one
         for one in sorted(found, key=lambda one: one.clarity)
     }
-    return sorted(distinct.values(), key=lambda one: -one.clarity)[:_MOST_TRIED]
+    return sorted(distinct.values(), key=lambda one: one.clarity, reverse=True)[:_MOST_TRIED]
 
 
-def _gap(y: Array) -> tuple[float, float, float] | None:
-    """The widest, with its ends and its width in units of the spacing beside it, if it is clear.
+def _gap(y: Array, emptiness: _Emptiness) -> tuple[float, float, float] | None:
+    """The widest, with its ends and its width in units of the spacing beside it, if it counts.
 
-    A few runs may lie within it: those that the simulator caught on their way across.
+    A few runs may lie within it: those that the simulator caught on their way across, or more
+    if the jump fades into a steep slope in some part of the box.
     """
     y, edge = np.sort(y), FEWEST_IN_A_REGIME
     found = None
-    for within in range(1 + int(_MOST_WITHIN * len(y)) if len(y) else 0):
+    for within in range(1 + int(emptiness.most_within * len(y)) if len(y) else 0):
         widths = (y[within + 1 :] - y[: -within - 1])[edge - 1 : len(y) - edge - within]
         if not len(widths):
             break
         low, width = edge - 1 + int(widths.argmax()), float(widths.max())
         high = low + within + 1
-        spacing = (y[high + _BESIDE] - y[low - _BESIDE] - width) / (2 * _BESIDE) + 1e-3 * width
-        clear = width > max(
-            _TIMES_THE_SPACING * (1 + within) * spacing, _OF_THE_RANGE * (y[-1] - y[0])
-        )
-        if clear and (found is None or width > found[1] - found[0] + _TIMES_THE_SPACING * spacing):
+        beside = min(_BESIDE + emptiness.further * within, low, len(y) - 1 - high)
+        spacing = (y[high + beside] - y[low - beside] - width) / (2 * beside) + 1e-3 * width
+        least = (_TIMES_THE_SPACING + emptiness.for_each * within) * spacing
+        counts = width > max(least, _OF_THE_RANGE * (y[-1] - y[0]))
+        if counts and (found is None or width > found[1] - found[0] + _TIMES_THE_SPACING * spacing):
             found = y[low], y[high], width / spacing
     return found
