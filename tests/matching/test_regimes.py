@@ -100,3 +100,13 @@ def test_a_jump_that_fades_into_a_slope_is_mostly_found_and_its_matches_kept(tmp
     assert sum(found) >= 8
     assert np.max(losses, where=found, initial=0) < 0.01
     assert np.mean(losses) < 0.02
+
+
+@pytest.mark.parametrize("seed", [5, 6])
+def test_a_faint_gap_that_ends_at_the_observation_is_not_split(tmp_path, seed):
+    """Split there, these designs lose 7% and 15%."""
+    x, values = hypercube(300_000, 3, 1), [-1.2, 0.9]
+    study = create(tmp_path, 3, values, 0.05, outputs=None)
+    study.add(runs_of(fading, hypercube(100, 3, seed)))
+    study.wave()
+    assert study.region.contains(x[(np.abs(fading(x) - values) < 0.1).all(axis=1)]).mean() > 0.99

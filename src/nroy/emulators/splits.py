@@ -53,7 +53,8 @@ def splits(ensemble: Ensemble) -> list[Split]:
         clear = _gap(values, _CLEAR)
         if gap := clear or _gap(values, _FAINT):
             low, high, spacings = gap
-            if not any(low < least and most < high for least, most in observed.get(name, ())):
+            in_the_way = _lies_within if clear else _reaches_into
+            if not any(in_the_way(*ends, low, high) for ends in observed.get(name, ())):
                 side = (y >= high).astype(int) - (y <= low)
                 found.append(Split(name, side[point], high - low, (bool(clear), spacings)))
     # Outputs that jump together part the runs alike, and the clearest stands for them all.
@@ -62,6 +63,19 @@ def splits(ensemble: Ensemble) -> list[Split]:
         for one in sorted(found, key=lambda one: one.clarity)
     }
     return sorted(distinct.values(), key=lambda one: one.clarity, reverse=True)[:_MOST_TRIED]
+
+
+def _lies_within(least: float, most: float, low: float, high: float) -> bool:
+    return low < least and most < high
+
+
+def _reaches_into(least: float, most: float, low: float, high: float) -> bool:
+    """With its own width again on each side, which for a value takes 1 sd to 3.
+
+    The runs in a faint gap belong to no regime, so one that ended at the match would lose some.
+    """
+    width = most - least
+    return low < most + width and least - width < high
 
 
 def _gap(y: Array, emptiness: _Emptiness) -> tuple[float, float, float] | None:
