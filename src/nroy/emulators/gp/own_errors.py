@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from nroy.arrays import Array
-from nroy.emulators.gp.pilot import MOST_RUNS, pilot_errors
+from nroy.emulators.gp.pilot import PILOT_RUNS, pilot_errors
 
 _FEWEST_RUNS = 12  # at a level, to show how its errors follow its values
 _AS_A_FUNCTION = 0.3  # errors that follow only the output's mean give about 0.75
@@ -47,7 +47,7 @@ def _are_own(y: Array, sd: Array) -> bool:
 
 def _errors(x: Array, y: Array) -> Array:
     """Each value less what the other runs predict, with the ridge that suits its column."""
-    found, parts = np.zeros(y.shape), -(-len(y) // MOST_RUNS)
+    found, parts = np.zeros(y.shape), -(-len(y) // PILOT_RUNS)
     centred, known = np.nan_to_num(y - np.nanmean(y, axis=0)), np.isfinite(y)
     for part in (slice(first, None, parts) for first in range(parts)):
         tried = np.array(list(pilot_errors(x[part], centred[part])))

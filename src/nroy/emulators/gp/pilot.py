@@ -6,8 +6,8 @@ import numpy as np
 
 from nroy.arrays import Array
 
-MOST_RUNS = 300
-"""For one regression to stay quick."""
+PILOT_RUNS = 300
+"""The most in one regression, for it to stay quick."""
 _RIDGES = (1e-3, 0.03, 0.3, 3.0)
 
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from nroy.arrays import Array, evenly
-from nroy.emulators.gp.pilot import MOST_RUNS, pilot_errors
+from nroy.emulators.gp.pilot import PILOT_RUNS, pilot_errors
 
 FEWEST_RUNS = 6
 """At one level, to tell its noise from its signal."""
@@ -167,7 +167,7 @@ def _noise(x: Array, values: Values, evening: float) -> Array:
     found = {}
     for k in (k for k in values.levels if (level == k).sum() >= FEWEST_RUNS):
         rows = np.flatnonzero(level == k)
-        rows = rows[evenly(len(rows), MOST_RUNS)]
+        rows = rows[evenly(len(rows), PILOT_RUNS)]
         error = _pilot_error(x[rows], y[rows])
         if stated is not None:
             error = np.fmax(error - mean_of(stated[rows]), 0.05 * error)
