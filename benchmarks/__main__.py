@@ -9,7 +9,7 @@ from importlib import import_module
 from benchmarks.manual import write_tables
 
 NAMES = (
-    *("suite", "unseen", "narrow", "matching", "emulators", "links", "published"),
+    *("suite", "unseen", "narrow", "fronts", "matching", "emulators", "links", "published"),
     *("ensembles", "curves", "fields", "speed", "doors", "many_runs", "scale"),
     *("constraints", "lacking", "exported"),
     *("galaxies", "posteriors", "greenland", "experiments", "stochastic", "report"),

@@ -87,6 +87,28 @@ def lake(points):
     return np.c_[algae, depth, 20 * load + 2 * x[3], 6 * flushing - 2 * phosphorus + x[4]]
 
 
+def ignition(points):
+    """A reactor that runs away if it is warm and poorly cooled. The match is just short of that."""
+    x = points.T
+    heat, cooling = between(x[0], 12, 20), between(x[1], 3, 7)
+    rate_at_rest, damping = log_between(x[2], 0.08, 0.35), between(x[3], 0.06, 0.1)
+
+    def rate(t, s):
+        burning = s[1] / (0.02 + np.exp(-s[0] / (1 + damping * s[0])) / rate_at_rest)
+        return np.array([heat * burning - cooling * s[0], -burning])
+
+    seen = integrate(rate, np.array([0 * heat, 1 + 0 * heat]), 4, 320, 32)
+    return np.c_[seen[:, 0].max(axis=0), 10 * seen[15, 1], 10 * seen[31, 1], 4 * seen[1, 0]]
+
+
+def switch(points):
+    """A gene that turns on at some dose, the more abruptly the more its promoter cooperates."""
+    x, doses = points.T[:, :, None], np.array([0.6, 1, 3])
+    threshold, hill = log_between(x[0], 0.3, 4) * (0.7 + 0.6 * x[1]), log_between(x[2], 3, 60)
+    on = 1 / (1 + (threshold / doses) ** hill)
+    return between(x[3], 0.5, 2) * (1 + 0.3 * doses * x[1]) + between(x[4], 5, 9) * on
+
+
 _SPECTRUM = (0.4, 0.6, 0.65, 0.45, 0.5, 0.6, 0.4)
 PROBLEMS = {
     "spectrum": Problem(spectrum, _SPECTRUM, 0.02, 100),
@@ -97,4 +119,6 @@ PROBLEMS = {
     "afterglow": Problem(afterglow, (0.7, 0.75, 0.4, 0.3), 0.03, 120, 0.02),
     "many": Problem(many, tuple(np.random.default_rng(8).uniform(0.25, 0.75, 16)), 0.04, 240),
     "lake": Problem(lake, (0.36, 0.5, 0.45, 0.5, 0.55), 0.08, 150),
+    "ignition": Problem(ignition, (0.6, 0.4, 0.55, 0.35), 0.08, 120),
+    "switch": Problem(switch, (0.56, 0.5, 0.7, 0.45, 0.5), 0.08, 150),
 }

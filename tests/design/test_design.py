@@ -27,13 +27,16 @@ def test_the_first_design_is_an_optimised_latin_hypercube(tmp_path):
 
 
 def test_later_designs_lie_in_the_region_but_for_a_challenge_and_away_from_pending_runs(tmp_path):
-    study = matched(tmp_path, wavy, 3, 30, [0.8])
-    first, second = points(study.design(10)), points(study.design(10))
-    assert min(study.region.contains(batch).sum() for batch in (first, second)) >= 9
-    (tmp_path / "twin").mkdir()
-    unaware = points(matched(tmp_path / "twin", wavy, 3, 30, [0.8], seed=5).design(10))
-    apart, by_chance = (cdist(first, batch).min(axis=1).mean() for batch in (second, unaware))
-    assert apart > 1.3 * by_chance
+    gaps = []
+    for seed in range(6):
+        study, twin = (
+            matched(tmp_path / f"{seed}-{k}", wavy, 3, 30, [0.8], seed=seed + k) for k in (0, 5)
+        )
+        first, second, unaware = (points(one.design(10)) for one in (study, study, twin))
+        assert min(study.region.contains(batch).sum() for batch in (first, second)) >= 9
+        gaps.append([cdist(first, batch).min(axis=1).mean() for batch in (second, unaware)])
+    apart, by_chance = np.transpose(gaps)
+    assert (apart > by_chance).all() and apart.mean() > 1.3 * by_chance.mean()
 
 
 def test_designs_avoid_a_corner_where_runs_fail_and_waves_do_not_cut_it(tmp_path):

@@ -64,10 +64,12 @@ def cutting_moments(cut, output, points):
     x = (points - scaling.features.centre) * scaling.features.stretch
     mean, variance = adjusted(stage, x)
     stated = cut.variances[0][output]
-    nugget = stage.inactive.at(x, mean) + stage.stochastic.at(x, mean)
+    inactive, noise = stage.inactive.at(x, mean), stage.stochastic.at(x, mean)
+    front = np.interp(scaling.y_centre + scaling.y_scale * mean, *stated.fronts)
     predicted, wide = (
-        (variance * (stage.tail * margin) ** 2 + nugget) * stage.inflation * scaling.y_scale**2
-        for margin in (1, stated.margin)
+        (steep * (variance * (stage.tail * margin) ** 2 + inactive) + noise)
+        * (stage.inflation * scaling.y_scale**2)
+        for margin, steep in ((1, 1), (stated.margin, front))
     )
     wide = np.maximum(wide, stated.floor) * stated.factor**2
     narrow, share = np.maximum(stated.bulk * wide, predicted), wide / (wide + stated.rest)

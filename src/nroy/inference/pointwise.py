@@ -130,7 +130,7 @@ def _cut(cut: Cut, bank: Bank) -> int:
     emulator: GroupEmulator = cut.emulator
     if cut.within or not cut.tangents or len(cut.branches) > 1 or cut.rules.multivariate(0):
         raise DeclinedError
-    places, numbers = [], []
+    places, numbers, fronts = [], [], []
     for row, columns in zip(_rows(cut.target), cut.target.columns, strict=True):
         one, transform = cut.variance(columns[0]), cut.transforms[columns[0]]
         if one.envelope or one.correction != 1:
@@ -139,9 +139,10 @@ def _cut(cut: Cut, bank: Bank) -> int:
             places.append(bank.add(emulator, cut.quantities[columns[0]].output))
             widths = one.margin**2, one.noise, one.factor**2, one.floor, one.ceiling
             numbers.append([*row, *transform[:2], *widths, one.bulk, one.rest])
+            fronts.append(np.array(one.fronts))
     limits = np.array([*cut.rules.ranked(0).items()], float).reshape(-1, 2)
     rows = np.array(places, int), np.array(numbers).reshape(-1, 14)
-    return bank.packer.add(*rows, limits, cut.explored.gaps)
+    return bank.packer.add(*rows, limits, cut.explored.gaps, *fronts)
 
 
 @compiled
@@ -159,7 +160,11 @@ def _passes(packed: Packed, at: int, point: Array, x: Array, slack: float, resul
             for whole in (False, True):  # the least variance is often enough, and costs nothing
                 if fails:
                     mean, adjusted, inactive, noise = predict(packed, outputs[k], x, whole, results)
-                    variance = (row[7] * adjusted + inactive + row[8] * noise) * whole
+                    variance = 0.0
+                    if whole:
+                        fronts = matrix(floats, places, at + 4 + k)
+                        steep = np.interp(mean, fronts[0], fronts[1])
+                        variance = steep * (row[7] * adjusted + inactive) + row[8] * noise
                     wide = row[9] * min(max(variance, row[10]), row[11])
                     variance = _thinned(wide, adjusted + inactive + noise, row[12], row[13])
                     variance = max(variance, row[9] * row[10])

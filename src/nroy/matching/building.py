@@ -12,6 +12,7 @@ from nroy.emulators.transforms import LOGIT, Transform
 from nroy.errors import listing
 from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored, untried_controls
+from nroy.matching.fronts import Evidence, allowing_for_fronts
 from nroy.matching.ordering import best_cutters
 from nroy.matching.rules import Rules, resolve_rules
 from nroy.matching.surprises import Surprises
@@ -41,14 +42,15 @@ class Instruction:
 def assemble(
     problem: Problem,
     emulator: GroupEmulator,
-    runs: RunTable,
+    evidence: Evidence,
     target: Target,
     instruction: Instruction,
     points: Array,
     explored: Explored,
     surprises: Surprises,
 ) -> Cut:
-    """`runs` are those that the emulator was given, and `points` sample what it is to cut."""
+    """`points` sample what it is to cut."""
+    runs = evidence.table
     level, space, observations = problem.matched_level, problem.space, target.observations
     reasons = {
         name: _reason(problem, emulator, name, runs) or surprises.reasons.get(name)
@@ -62,11 +64,13 @@ def assemble(
     variances = []
     for regime, rows in emulator.regimes:
         own, by_output = runs if rows.all() else runs.showing(runs[rows]), {}
+        shown = evidence.in_regime(rows)
         for name in outputs:
             rest = _rest(target, name, regime.transform(name), together)
             variance = cutting_variance(regime, name, level, own).beside(rest)
             floor = max(variance.floor, surprises.floors.get(name, 0.0))
-            by_output[name] = replace(variance, floor=floor)
+            variance = replace(variance, floor=floor)
+            by_output[name] = allowing_for_fronts(variance, regime, name, level, shown, target)
         variances.append(by_output)
     cut = Cut(
         space=space,
@@ -212,5 +216,5 @@ def with_screen(cut: Cut, points: Array, rng: Rng) -> Cut:
 def _largest_variance(cut: Cut, columns: Sequence[int], points: Array) -> Array:
     """Over the settings at which one output is observed, before any factor, floor or thinning."""
     own = cut.variance(columns[0])
-    plain = CuttingVariance(margin=own.margin, noise=max(own.noise, 1.0))
+    plain = CuttingVariance(margin=own.margin, noise=max(own.noise, 1.0), fronts=own.fronts)
     return np.asarray(np.max([plain(cut.predict(c, points), points) for c in columns], axis=0))

@@ -18,11 +18,19 @@ from nroy.matching.budget import SETTLED, variance_budget
 from nroy.matching.building import Instruction, assemble, with_screen
 from nroy.matching.cut import Cut
 from nroy.matching.explored import Explored
+from nroy.matching.fronts import Evidence
 from nroy.matching.history import History, first_unlinked
 from nroy.matching.outliers import without_outliers
 from nroy.matching.readmission import readmitting
 from nroy.matching.region import Region
-from nroy.matching.selection import closest, distances, near, spread_out, with_observed_settings
+from nroy.matching.selection import (
+    closest,
+    distances,
+    near,
+    neighbours,
+    spread_out,
+    with_observed_settings,
+)
 from nroy.matching.sharpest import better_known, is_sharper
 from nroy.matching.surprises import surprises
 from nroy.problem.replicates import is_noisy
@@ -179,8 +187,10 @@ class Cascade:
         every = runs.showing(self.runs)
         judged = self.region.contains(every.unit[:, space.free_columns])
         doubts = surprises(emulator, every, target, judged, problem.matched_level)
+        beside = neighbours(self.runs, probes, space)
+        shown = Evidence(runs, own, beside[~beside.among(own.ids)])
         for instruction in instructions:
-            cut = assemble(problem, emulator, runs, target, instruction, probes, explored, doubts)
+            cut = assemble(problem, emulator, shown, target, instruction, probes, explored, doubts)
             cut = cut if self.region.cuts else with_screen(cut, probes, self.rng)
             cut, notes = readmitting(cut, self.runs, target, problem)
             self.region, self.notes = self.region.with_cut(cut), self.notes + notes

@@ -86,6 +86,15 @@ def closest(runs: RunTable, probes: Array, space: Space) -> RunTable:
     return runs[chosen]
 
 
+def neighbours(runs: RunTable, probes: Array, space: Space) -> RunTable:
+    """At each level, the nearest run to each of the `probes`."""
+    kept, points = np.zeros(len(runs), bool), runs.unit[:, space.free_columns]
+    for level in np.unique(runs.level[~runs.failed]):
+        rows = np.flatnonzero((runs.level == level) & ~runs.failed)
+        kept[rows[scipy.spatial.KDTree(points[rows]).query(probes)[1]]] = True
+    return runs[kept]
+
+
 def with_observed_settings(chosen: RunTable, runs: RunTable, problem: Problem) -> RunTable:
     """`chosen`, and those of the `runs` that show a control whose effect the chosen cannot.
 

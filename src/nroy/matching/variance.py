@@ -41,7 +41,9 @@ def thinned(wide: Any, predicted: Any, bulk: float, rest: float) -> Any:
 
 @dataclass(frozen=True)
 class CuttingVariance:
-    """W = (factor correction)^2 clip(margin^2 adjusted variance + nugget, floor, ceiling)
+    """W = (factor correction)^2 clip(F (margin^2 adjusted + inactive) + noise, floor, ceiling)
+
+    F is interpolated in `fronts`, at the prediction's mean.
 
     W puts 3 sd where the emulator's errors have a normal's tail. Their variance N = bulk W is
     smaller. Adding a normal error of variance `rest` thins the tails, so a cut uses
@@ -57,6 +59,7 @@ class CuttingVariance:
     noise: float = 1.0  # on the stochastic part of the nugget, which may have tails of its own
     bulk: float = 1.0  # N / W
     rest: float = 0.0  # the observation's error and the discrepancy, on the emulated scale
+    fronts: tuple[tuple[float, ...], ...] = (0.0,), (1.0,)  # rising means, and a factor at each
 
     @property
     def released(self) -> bool:
@@ -65,9 +68,9 @@ class CuttingVariance:
     def __call__(self, prediction: Prediction, points: Array) -> Array:
         if self.released:
             return np.full(len(points), RELEASED)
-        variance = prediction.variance + (self.margin**2 - 1) * prediction.adjusted_variance
-        if self.noise != 1:
-            variance = variance + (self.noise - 1) * prediction.stochastic
+        removable = self.margin**2 * prediction.adjusted_variance + prediction.inactive
+        steep = np.interp(prediction.mean, self.fronts[0], self.fronts[1])
+        variance = steep * removable + self.noise * prediction.stochastic
         ceiling = self.most(squared_radius(points) if self.envelope else None)
         wide = np.clip(self._widened(variance), self.least, ceiling)
         if not self.rest:

@@ -15,11 +15,14 @@ _BLOCK = 128  # points at a time, so that all their terms stay in the nearest ca
 
 
 class Polynomial(NamedTuple):
-    """With an envelope (a_0 + sum_j a_j u_j^2)^4, which grows towards the cube's corners."""
+    """With an envelope (a_0 + sum_j a_j u_j^2)^4, which grows towards the cube's corners.
+
+    Each a_j has one value for negative u_j, and another for positive.
+    """
 
     steps: Array  # for each term after the first: the earlier term, and j
     coefficients: Array
-    envelope: Array  # a
+    envelope: Array  # a_0, those for negative u, and then those for positive u
 
 
 def fitted(x: Array, y: Array, terms: int) -> Polynomial:
@@ -30,7 +33,7 @@ def fitted(x: Array, y: Array, terms: int) -> Polynomial:
     while True:
         coefficients = np.linalg.lstsq(basis @ basis.T, basis @ y)[0]
         if len(powers) >= terms:
-            return Polynomial(np.array(steps), coefficients, np.eye(1, len(u) + 1)[0])
+            return Polynomial(np.array(steps), coefficients, np.eye(1, 2 * len(u) + 1)[0])
         left = y - coefficients @ basis
         gains = ((basis * left) @ u.T) ** 2 / (basis**2 @ u.T**2)
         for best in np.argsort(-gains.ravel()).tolist():
@@ -47,7 +50,8 @@ def enveloping(polynomial: Polynomial, x: Array, sizes: Array) -> Polynomial:
     """With an envelope that follows the `sizes`, and is below none of them."""
     from scipy.optimize import nnls
 
-    basis, roots = np.column_stack([np.ones(len(x)), (2 * x - 1) ** 2]), sizes**0.25 + 1e-6
+    u, roots = 2 * x - 1, sizes**0.25 + 1e-6
+    basis = np.column_stack([np.ones(len(x)), u.clip(max=0) ** 2, u.clip(min=0) ** 2])
     envelope = nnls(basis, roots / roots.mean(), maxiter=50 * basis.shape[1])[0]
     envelope[0] += 0.05  # so that it is nowhere near 0
     return polynomial._replace(envelope=envelope * (roots / (basis @ envelope)).max())
@@ -78,9 +82,9 @@ def evaluate(polynomial: Polynomial, x: Array, rows: Array) -> Array:
             for b in range(_BLOCK):  # apart, since a loop that reads and writes `terms` is slow
                 terms[t + 1, b] = term[b]
         for j in range(len(u)):
-            weight = envelope[j + 1]
+            below, above = envelope[j + 1], envelope[j + 1 + len(u)]
             for b in range(_BLOCK):
-                root[b] += weight * u[j, b] * u[j, b]
+                root[b] += (below if u[j, b] < 0 else above) * u[j, b] * u[j, b]
         values, bounds = found[0, start:], found[1, start:]
         for b in range(len(block)):
             square = root[b] * root[b]

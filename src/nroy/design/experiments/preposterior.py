@@ -14,6 +14,7 @@ from nroy.emulators.protocol import Ensemble, GroupEmulator
 from nroy.errors import InputError, StateError, listing
 from nroy.interface import command, option
 from nroy.matching.building import objection
+from nroy.matching.fronts import Evidence, allowing_for_fronts
 from nroy.matching.history import History
 from nroy.matching.rules import maximum_cutoff
 from nroy.matching.variance import CuttingVariance, cutting_variance
@@ -132,13 +133,13 @@ class Preposterior:
             own = {}  # the mixture's variance, which holds the doubt about the regime
         # A wave thins a variance by the output's most precise observation, if there is one.
         observed = self.problem.observations.outputs
-        variances = {
-            name: own.get(name)
-            or cutting_variance(emulator, name, level, runs).beside(
-                0.0 if name in observed else np.inf
-            )
-            for name in self._outputs
-        }
+        variances = {name: own[name] for name in self._outputs if name in own}
+        for name in (name for name in self._outputs if name not in own):
+            variance = cutting_variance(emulator, name, level, runs)
+            if len(emulator.regimes) == 1:
+                shown = Evidence(runs, runs, runs[:0])
+                variance = allowing_for_fronts(variance, emulator, name, level, shown, None)
+            variances[name] = variance.beside(0.0 if name in observed else np.inf)
         return Emulators(space, level, emulator, variances)
 
     def _observed_mode(self) -> int | None:

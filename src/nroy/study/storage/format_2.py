@@ -25,7 +25,7 @@ Kinds = Sequence[type[GroupEmulator]]
 _SAMPLE = Fields("volume", "volume_se", "points", "closest")
 _CUT = Fields("level", "set_aside", "correlation", "order", "screened", "tangents")
 _VARIANCE = Fields("margin", "factor", "floor", "ceiling", "envelope", "correction")
-_OPTIONAL = Fields("noise", "bulk", "rest")
+_OPTIONAL = Fields("noise", "bulk", "rest", "fronts")
 _TARGET = Fields("shift", "discrepancy", "components")
 _OBSERVATIONS = Fields("lower", "upper", "sd_below", "sd_above", "covariance", "incidence")
 _DISTRIBUTION = Fields("kind", "sd", "shape")
@@ -94,6 +94,7 @@ def _variance_record(variance: CuttingVariance) -> dict[str, Any]:
 
 def _variance(record: Mapping[str, Any]) -> CuttingVariance:
     optional = _OPTIONAL.read({**_OPTIONAL.of(CuttingVariance()), **record})
+    optional["fronts"] = tuple(map(tuple, optional["fronts"]))
     return CuttingVariance(**_VARIANCE.read(record), **optional)
 
 
