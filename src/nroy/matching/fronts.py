@@ -84,13 +84,15 @@ def _misses(
 ) -> Array:
     """A row for each run beyond 3 sd: its prediction, its value, and the factor that covers it.
 
-    A noisy run may stray by chance, so noisy outputs have none.
+    A held-out run's sd is without the factor for heavy tails, which so comes on top: the heavier
+    they are, the further the next miss may lie beyond the worst so far. An unseen run is a harder
+    test already. Noisy outputs stray by chance, and have no misses.
     """
     transform, found = emulator.transform(output), [np.empty((0, 3))]
     if emulator.predict(output, runs.learned.unit[:1], level).scatter.any():
         return found[0]
     if held := emulator.held_out(output, level, runs.table.unit):
-        errors = np.abs(held.standardised) / (variance.margin * variance.factor)
+        errors = np.abs(held.standardised) / variance.margin
         found.append(np.c_[transform.forward(held.mean), transform.forward(held.actual), errors])
     y = runs.unseen.column(output)
     if (known := np.isfinite(y) & (runs.unseen.level == level) & transform.takes(y)).any():
