@@ -1,4 +1,7 @@
-"""A second set of the same kinds. No default was chosen with these in view: keep it so."""
+"""A second set of the same kinds. Choose no default with these in view.
+
+Only `lake` and `switch` have informed one, as docs/benchmarks.md says.
+"""
 
 import numpy as np
 
