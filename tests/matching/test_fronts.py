@@ -14,12 +14,16 @@ def front(x):
 
 def test_matches_beside_a_front_are_kept(tmp_path):
     matching, losses = POINTS[np.abs(front(POINTS) - 0.4) < 0.12], []
+    volumes = []
     for seed in range(10):
         study = create(tmp_path / str(seed), 3, [0.4], 0.06)
         study.add(runs_of(front, hypercube(100, 3, seed)))
-        assert not study.wave().set_aside
+        wave = study.wave()
+        assert not wave.set_aside
+        volumes.append(wave.volume)
         losses.append(1 - study.region.contains(matching).mean())
     assert max(losses) < 0.03
+    assert np.mean(volumes) < 0.7
 
 
 def table_of(study):

@@ -68,9 +68,9 @@ class CuttingVariance:
     def __call__(self, prediction: Prediction, points: Array) -> Array:
         if self.released:
             return np.full(len(points), RELEASED)
-        removable = self.margin**2 * prediction.adjusted_variance + prediction.inactive
+        systematic = self.margin**2 * prediction.adjusted_variance + prediction.inactive
         steep = np.interp(prediction.mean, self.fronts[0], self.fronts[1])
-        variance = steep * removable + self.noise * prediction.stochastic
+        variance = steep * systematic + self.noise * prediction.stochastic
         ceiling = self.most(squared_radius(points) if self.envelope else None)
         wide = np.clip(self._widened(variance), self.least, ceiling)
         if not self.rest:

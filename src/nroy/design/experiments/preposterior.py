@@ -133,13 +133,15 @@ class Preposterior:
             own = {}  # the mixture's variance, which holds the doubt about the regime
         # A wave thins a variance by the output's most precise observation, if there is one.
         observed = self.problem.observations.outputs
-        variances = {name: own[name] for name in self._outputs if name in own}
-        for name in (name for name in self._outputs if name not in own):
+        shown = Evidence(runs, runs, runs[:0])
+
+        def afresh(name: str) -> CuttingVariance:
             variance = cutting_variance(emulator, name, level, runs)
             if len(emulator.regimes) == 1:
-                shown = Evidence(runs, runs, runs[:0])
                 variance = allowing_for_fronts(variance, emulator, name, level, shown, None)
-            variances[name] = variance.beside(0.0 if name in observed else np.inf)
+            return variance.beside(0.0 if name in observed else np.inf)
+
+        variances = {name: own.get(name) or afresh(name) for name in self._outputs}
         return Emulators(space, level, emulator, variances)
 
     def _observed_mode(self) -> int | None:
